@@ -1,0 +1,44 @@
+"""Hyper basis function networks: RBF networks whose units each learn a centre and a metric."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hbfast.config import show_config
+from hbfast.kernels.layout import Basis
+from hbfast.network.model import Network
+
+if TYPE_CHECKING:
+    from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
+    from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
+    from hbfast.estimators.saving import load
+
+__version__ = "0.1.0"
+__all__ = [
+    "Basis",
+    "HyperBFClassifier",
+    "HyperBFRegressor",
+    "Network",
+    "RBFClassifier",
+    "RBFRegressor",
+    "load",
+    "show_config",
+]
+
+# Imported on first use, so that evaluating a network needs neither scikit-learn, SciPy nor Numba.
+_LAZY = {
+    "HyperBFClassifier": "estimators.hyperbf",
+    "HyperBFRegressor": "estimators.hyperbf",
+    "RBFClassifier": "estimators.rbf",
+    "RBFRegressor": "estimators.rbf",
+    "load": "estimators.saving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'hbfast' has no attribute {name!r}")
+    return getattr(import_module(f"hbfast.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

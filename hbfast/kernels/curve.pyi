@@ -1,0 +1,3 @@
+import numpy as np
+
+def hilbert_order(table: np.ndarray, offset: np.ndarray, transform: np.ndarray, origin: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,1 @@
+"""The ahead-of-time kernels: `kernels.pxi`, built once per instruction set and float type."""

@@ -1,0 +1,53 @@
+# Lanes run across rows. Each loss returns its sum and leaves dH/d(output) in `outputs`.
+
+from libc.math cimport INFINITY, log
+
+
+cdef inline double huber(
+    index n_outputs, vec delta, const vec* targets, const vec* weights, vec* outputs
+) noexcept nogil:
+    """r^2 up to |r| = delta, and its tangent beyond."""
+    cdef index width = TILE_ROWS // LANES, output, i
+    cdef vec sum = splat(0), residual, clipped
+    for output in range(n_outputs):
+        for i in range(width):
+            residual = outputs[output * width + i] - targets[output * width + i]
+            clipped = maximum(-delta, minimum(delta, residual))
+            sum += weights[i] * clipped * (residual + (residual - clipped))
+            outputs[output * width + i] = splat(2) * weights[i] * clipped
+    return total(sum)
+
+
+cdef inline double cross_entropy(
+    index n_classes, const vec* labels, const vec* weights, vec* outputs
+) noexcept nogil:
+    """Softmax cross-entropy. The targets are one column of class numbers."""
+    cdef index width = TILE_ROWS // LANES, label, i, lane
+    cdef vec top, partition, gap, miss, is_label
+    cdef double sum = 0
+    for i in range(width):
+        top = outputs[i]
+        for label in range(1, n_classes):
+            top = maximum(top, outputs[label * width + i])
+        partition = gap = splat(0)
+        for label in range(n_classes):
+            miss = labels[i] - splat(label)
+            gap = if_less(miss * miss, splat(0.25), top - outputs[label * width + i], gap)
+            outputs[label * width + i] = exp_minus(top - outputs[label * width + i])
+            partition += outputs[label * width + i]
+        for label in range(n_classes):
+            miss = labels[i] - splat(label)
+            is_label = if_less(miss * miss, splat(0.25), splat(1), splat(0))
+            outputs[label * width + i] = weights[i] * (outputs[label * width + i] / partition - is_label)
+        sum += total(weights[i] * gap)
+        for lane in range(LANES):
+            sum += (<const real*>&weights[i])[lane] * log((<real*>&partition)[lane])
+    return sum
+
+
+cdef double loss(
+    const Shape* shape, index kind, double huber_delta, const vec* targets, const vec* weights, vec* outputs
+) noexcept nogil:
+    if kind == CROSS_ENTROPY:
+        return cross_entropy(shape.n_outputs, targets, weights, outputs)
+    return huber(shape.n_outputs, splat(huber_delta if kind == HUBER else INFINITY), targets, weights, outputs)

@@ -1,0 +1,107 @@
+/* One SIMD register of HB_REAL, on the vector extensions of GCC and Clang. */
+#ifndef HBFAST_VECTOR_H
+#define HBFAST_VECTOR_H
+
+#include <math.h>
+#include <stdint.h>
+
+/* PANEL: how many factor rows, dimensions or outputs share a register tile with four rows. */
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define PANEL 4
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define PANEL 3
+#elif defined(__aarch64__)
+#define VECTOR_BYTES 16
+#define PANEL 4
+#else
+#define VECTOR_BYTES 16
+#define PANEL 2
+#endif
+
+typedef HB_REAL real;
+
+/* EXP_CUTOFF leaves room to multiply an activation by an error and a distance without going subnormal.
+   EXP2_TERMS is a Chebyshev fit of (2^f - 1) / f on [-1/2, 1/2], highest power first. */
+#ifdef HB_FLOAT32
+typedef uint32_t real_bits;
+#define MANTISSA_BITS 23
+#define MAX_DISTANCE 1e24
+#define EXP_CUTOFF 44
+#define real_sqrt sqrtf
+static const real EXP2_TERMS[] = {0.0013381302537320797, 0.009666368515385448, 0.05550381013796457,
+                                  0.2402234903802036, 0.6931471805599453};
+#else
+typedef uint64_t real_bits;
+#define MANTISSA_BITS 52
+#define MAX_DISTANCE 1e200
+#define EXP_CUTOFF 350
+#define real_sqrt sqrt
+static const real EXP2_TERMS[] = {4.4549605981865186e-10, 7.072585949269223e-09, 1.0178062445845774e-07,
+                                  1.321544258792169e-06, 1.525273382983612e-05, 0.0001540353044173605,
+                                  0.0013333558146416936, 0.009618129107606888, 0.0555041086648216,
+                                  0.24022650695910097, 0.6931471805599453};
+#endif
+
+#define LANES ((int)(VECTOR_BYTES / sizeof(real)))
+#define VECTOR_OP static inline __attribute__((always_inline))
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits vec_bits __attribute__((vector_size(VECTOR_BYTES)));
+
+VECTOR_OP vec splat(real value) { return value - (vec){0}; }
+
+/* a < b ? then : otherwise, lane by lane. */
+VECTOR_OP vec if_less(vec a, vec b, vec then, vec otherwise) {
+    vec_bits less = (vec_bits)(a < b);
+    return (vec)((less & (vec_bits)then) | (~less & (vec_bits)otherwise));
+}
+
+/* Both give `b` where `a` is NaN. */
+VECTOR_OP vec minimum(vec a, vec b) { return if_less(a, b, a, b); }
+VECTOR_OP vec maximum(vec a, vec b) { return if_less(b, a, a, b); }
+
+VECTOR_OP vec root(vec v) {
+    vec result;
+    for (int lane = 0; lane < LANES; lane++) result[lane] = real_sqrt(v[lane]);
+    return result;
+}
+
+#define ADD_HALVES(sum, whole, bytes)                             \
+    typedef real half##bytes __attribute__((vector_size(bytes))); \
+    union { __typeof__(whole) all; half##bytes half[2]; } sum##_parts = {whole}; \
+    half##bytes sum = sum##_parts.half[0] + sum##_parts.half[1]
+
+VECTOR_OP real total(vec v) {
+#if VECTOR_BYTES == 64
+    ADD_HALVES(wide, v, 32);
+    ADD_HALVES(narrow, wide, 16);
+#elif VECTOR_BYTES == 32
+    ADD_HALVES(narrow, v, 16);
+#else
+    vec narrow = v;
+#endif
+#ifdef HB_FLOAT32
+    return (narrow[0] + narrow[2]) + (narrow[1] + narrow[3]);
+#else
+    return narrow[0] + narrow[1];
+#endif
+}
+
+/* exp(-q) for q >= 0, and exactly 0 from EXP_CUTOFF on. */
+VECTOR_OP vec exp_minus(vec q) {
+    const vec minus_log2e = splat(-1.4426950408889634);
+    /* Adding 1.5 * 2^MANTISSA_BITS rounds to an integer and leaves it in the lowest bits. */
+    const vec rounder = splat(3 * ((real_bits)1 << (MANTISSA_BITS - 1)));
+    vec rounded = q * minus_log2e + rounder;
+    vec fraction = q * minus_log2e + (rounder - rounded);
+    vec power = splat(EXP2_TERMS[0]);
+    for (unsigned term = 1; term < sizeof EXP2_TERMS / sizeof(real); term++)
+        power = power * fraction + EXP2_TERMS[term];
+    power = power * fraction + 1;
+    vec scaled = (vec)((vec_bits)power + ((vec_bits)rounded << MANTISSA_BITS));
+    return if_less(q, splat(EXP_CUTOFF), scaled, splat(0));
+}
+
+#endif

@@ -1,0 +1,58 @@
+"""The one parallel driver: threads, scratch memory, the order of sums and the minibatch loop.
+
+Work is cut into pieces that depend on the problem alone and the pieces are added in a fixed order, so
+every thread count gives the same bits. Each array is checked here against the shape that the kernels
+will assume, whatever the floors above have checked.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport uint32_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+import numpy as np
+
+from hbfast.kernels.layout import aligned_zeros
+
+cdef extern from "hbfast/kernels/team.h" nogil:
+    ctypedef struct Counter:
+        pass
+
+    ctypedef struct Member:
+        Counter* done
+        Counter* shares
+        index n_threads, thread, n_mine
+
+    void begin_phase(Member*, index n_tasks)
+    index claim_task(Member*)
+    void end_phase(Member*)
+    bint HAS_OPENMP
+    int openmp_threads()
+    void prepare_for_forks()
+
+cdef enum:
+    # In vector multiply-adds: what a thread does between looks for Ctrl-C, and the least worth waking one for.
+    SLICE_COST = 100_000_000
+    THREAD_COST = 100_000
+
+prepare_for_forks()
+has_openmp = HAS_OPENMP
+
+
+def openmp_limit():
+    """What OMP_NUM_THREADS and threadpoolctl allow the calling thread."""
+    return openmp_threads()
+
+
+class NonFiniteInput(ValueError):
+    """A table holds NaN or infinity. The caller knows its name, and can say where."""
+
+
+include "driver_parts/arrays.pxi"
+include "driver_parts/skipping.pxi"
+include "driver_parts/tiles.pxi"
+include "driver_parts/points.pxi"
+include "driver_parts/engine.pxi"
+include "driver_parts/steps.pxi"

@@ -1,0 +1,133 @@
+# One row through the kernels: the output and its derivatives by the input.
+
+cdef extern from "<alloca.h>" nogil:
+    void* alloca(size_t size)
+
+cdef enum:
+    MAX_STACK_BYTES = 1 << 16
+
+cdef struct PointScratch:
+    char* pulls
+    char* u
+    double* by_u
+
+
+cdef inline index lay_point_scratch(const Model* model, char* memory, PointScratch* scratch) noexcept nogil:
+    cdef char* cursor = memory
+    cdef index n_dims = model.shape.n_dims
+    scratch.pulls = carve(&cursor, POINT_BLOCKS * n_dims * model.vector_bytes)
+    scratch.u = carve(&cursor, n_dims * model.itemsize)
+    scratch.by_u = <double*>carve(&cursor, model.shape.n_outputs * n_dims * sizeof(double))
+    return cursor - memory
+
+
+cdef inline bint map_point(const Model* model, const double* x, void* u) noexcept nogil:
+    """The one-row twin of the `load` kernel."""
+    cdef const Map* map = &model.inputs
+    cdef double value
+    cdef index dim, column
+    for column in range(map.n_columns):
+        if not isfinite(x[column]):
+            return False
+    for dim in range(map.n_dims):
+        value = -map.origin[dim]
+        if map.is_matrix:
+            for column in range(map.n_columns):
+                value += map.transform[column * map.n_dims + dim] * (x[column] - map.offset[column])
+        else:
+            value += map.transform[dim] * (x[dim] - map.offset[dim])
+        write_real(model, u, dim, max(value, -map.limit) if value < map.limit else map.limit)
+    return True
+
+
+cdef inline void point_by_u(
+    const Model* model, const void* u, double* y, double* by_u, char* pulls
+) noexcept nogil:
+    cdef index n_dims = model.shape.n_dims, n_outputs = model.shape.n_outputs, output, dim, first, turn
+    cdef double slope
+    for output in range(n_outputs):
+        y[output] = read_real(model, model.affine, output)
+    if by_u != NULL:
+        memset(by_u, 0, n_outputs * n_dims * sizeof(double))
+    for dim in range(n_dims * model.shape.has_linear):
+        for output in range(n_outputs):
+            slope = read_real(model, model.affine, (1 + dim) * n_outputs + output)
+            y[output] += slope * read_real(model, u, dim)
+            if by_u != NULL:
+                by_u[output * n_dims + dim] = slope
+    for turn in range(ceil_div(model.n_blocks, POINT_BLOCKS)):
+        first = turn * POINT_BLOCKS
+        model.kernels.point(
+            &model.shape, block_at(model, model.blocks, first), min(POINT_BLOCKS, model.n_blocks - first),
+            u, y, by_u, pulls,
+        )
+    for output in range(n_outputs):
+        y[output] += model.output_offset[output]
+
+
+cdef inline void chain_to_features(const Model* model, const double* by_u, double* jacobian) noexcept nogil:
+    cdef const Map* map = &model.inputs
+    cdef index output, column, dim
+    cdef double sum
+    for output in range(model.shape.n_outputs):
+        for column in range(map.n_columns):
+            if map.is_matrix:
+                sum = 0
+                for dim in range(map.n_dims):
+                    sum += map.transform[column * map.n_dims + dim] * by_u[output * map.n_dims + dim]
+            else:
+                sum = map.transform[column] * by_u[output * map.n_dims + column]
+            jacobian[output * map.n_columns + column] = sum
+
+
+cdef int evaluate_point(const Model* model, const double* x, double* y, double* jacobian) noexcept nogil:
+    cdef PointScratch scratch
+    cdef index n_bytes = lay_point_scratch(model, NULL, &scratch) + 63
+    cdef char* memory = <char*>(alloca(n_bytes) if n_bytes <= MAX_STACK_BYTES else malloc(n_bytes))
+    if memory == NULL:
+        return POINT_NO_MEMORY
+    lay_point_scratch(model, memory + (-<size_t>memory & 63), &scratch)
+    cdef bint finite = map_point(model, x, scratch.u)
+    if finite:
+        point_by_u(model, scratch.u, y, scratch.by_u if jacobian != NULL else NULL, scratch.pulls)
+        if jacobian != NULL:
+            chain_to_features(model, scratch.by_u, jacobian)
+    if n_bytes > MAX_STACK_BYTES:
+        free(memory)
+    return POINT_DONE if finite else POINT_NOT_FINITE
+
+
+cdef void hessian_by_u(
+    const Model* model, const char* matrices, const void* u, double* hessian, char* pulls
+) noexcept nogil:
+    cdef index n_dims = model.shape.n_dims, first, output, i, j, turn
+    memset(hessian, 0, model.shape.n_outputs * n_dims * n_dims * sizeof(double))
+    for turn in range(ceil_div(model.n_blocks, POINT_BLOCKS)):
+        first = turn * POINT_BLOCKS
+        model.kernels.hessian(
+            &model.shape, block_at(model, model.blocks, first),
+            matrices + first * (n_dims * (n_dims + 1) // 2) * model.vector_bytes,
+            min(POINT_BLOCKS, model.n_blocks - first), u, hessian, pulls,
+        )
+    for output in range(model.shape.n_outputs):
+        for i in range(n_dims):
+            for j in range(i):
+                hessian[j * n_dims + i] = hessian[i * n_dims + j]
+        hessian += n_dims * n_dims
+
+
+cdef void write_derivatives(
+    const Model* model, const Scratch* tile, const char* matrices, index n_rows, char* memory, double* out
+) noexcept nogil:
+    """Jacobians by the features or, given the metric `matrices`, Hessians by u."""
+    cdef PointScratch scratch
+    cdef index n_dims = model.shape.n_dims, n_outputs = model.shape.n_outputs, row, dim
+    lay_point_scratch(model, memory, &scratch)
+    for row in range(n_rows):
+        for dim in range(n_dims):
+            write_real(model, scratch.u, dim, read_real(model, tile.x, dim * TILE_ROWS + row))
+        if matrices == NULL:
+            point_by_u(model, scratch.u, tile.columns, scratch.by_u, scratch.pulls)
+            chain_to_features(model, scratch.by_u, out + tile.rows[row] * n_outputs * model.inputs.n_columns)
+        else:
+            hessian_by_u(model, matrices, scratch.u, out + tile.rows[row] * n_outputs * n_dims * n_dims, scratch.pulls)

@@ -1,0 +1,19 @@
+"""The instruction set in use: the best that this CPU has, unless HBFAST_ISA names another."""
+
+import os
+from importlib import import_module
+from types import ModuleType
+
+from hbfast.kernels.cpu import instruction_sets
+
+VECTOR_BYTES = {"baseline": 16, "avx2": 32, "avx512": 64}
+SUPPORTED = instruction_sets()
+ACTIVE = os.environ.get("HBFAST_ISA") or SUPPORTED[-1]
+
+if ACTIVE not in SUPPORTED:
+    raise ImportError(f"HBFAST_ISA is {ACTIVE!r}, but this CPU runs only {', '.join(SUPPORTED)}.")
+
+
+def variant(package: str, source: str, isa: str, dtype: str) -> ModuleType:
+    """The build of a vectorised source for one instruction set and float type."""
+    return import_module(f"{package}._{source}_{isa}_{dtype}")

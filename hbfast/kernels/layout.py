@@ -1,0 +1,171 @@
+"""How parameters are packed for the kernels, and the small records that travel with them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from hbfast.kernels import isa
+
+BASES = ("gaussian", "inverse_multiquadric", "matern52", "wendland")  # in the order of contract.pxd
+TILE_ROWS = 64
+ROW_MULTIPLE = 8
+VALUES_STRIDE = 65
+POINT_BLOCKS = 8
+MAX_SPATIAL_DIMS = 4
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A basis function of your own: `value(q)` is G and `derivative(q)` is dG/dq.
+
+    Both take and return one float, must compile with `numba.njit`, and must be finite for all q >= 0.
+    They run in the Numba kernels only. A network that uses them can be pickled and given to
+    `hbfast.jit`, but not saved, exported to C, called from Cython or asked for its Hessian.
+    """
+
+    value: Callable[[float], float]
+    derivative: Callable[[float], float]
+
+    def __post_init__(self) -> None:
+        if not (callable(self.value) and callable(self.derivative)):
+            raise TypeError("Basis takes two functions of q: the value and its derivative.")
+
+
+class Loss(NamedTuple):
+    name: str = "squared_error"
+    huber_delta: float = 1.0
+
+
+class ColumnMap(NamedTuple):
+    """(x - offset) @ transform - origin, where a one-dimensional transform is a diagonal."""
+
+    offset: np.ndarray
+    transform: np.ndarray
+    origin: np.ndarray
+
+    @classmethod
+    def of(cls, offset: np.ndarray, transform: np.ndarray) -> "ColumnMap":
+        return cls(np.ascontiguousarray(offset), np.ascontiguousarray(transform), np.zeros(transform.shape[-1]))
+
+    @classmethod
+    def identity(cls, n_columns: int) -> "ColumnMap":
+        return cls.of(np.zeros(n_columns), np.ones(n_columns))
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        centred = X - self.offset
+        return (centred @ self.transform if self.transform.ndim == 2 else centred * self.transform) - self.origin
+
+
+def aligned_zeros(size: int, dtype: DTypeLike) -> np.ndarray:
+    n_bytes = size * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    return memory[start : start + n_bytes].view(dtype)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that a kernel is specialised to. Factors are a lower triangle, or a diagonal and `rank` rows."""
+
+    n_dims: int
+    n_outputs: int
+    triangular: bool
+    rank: int
+    basis: str | Basis
+    dtype: str
+    isa: str = field(default_factory=lambda: isa.ACTIVE)
+
+    @property
+    def vector_bytes(self) -> int:
+        return isa.VECTOR_BYTES[self.isa]
+
+    @property
+    def lanes(self) -> int:
+        return self.vector_bytes // np.dtype(self.dtype).itemsize
+
+    @property
+    def n_factors(self) -> int:
+        return self.n_dims * (self.n_dims + 1) // 2 if self.triangular else self.n_dims * (1 + self.rank)
+
+    @property
+    def weights_start(self) -> int:
+        return self.n_dims + self.n_factors
+
+    @property
+    def n_parameters(self) -> int:
+        """Per unit: its centre, factors and weights. The shifts follow them."""
+        return self.weights_start + self.n_outputs
+
+    @property
+    def block_size(self) -> int:
+        return self.n_parameters + self.n_dims + self.rank
+
+    @property
+    def basis_code(self) -> int:
+        return BASES.index(self.basis) if isinstance(self.basis, str) else len(BASES)
+
+    def cython_kernels(self) -> dict[str, int]:
+        return isa.variant("hbfast.kernels.cython", "kernels", self.isa, self.dtype).ADDRESSES
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One flat array: blocks of [parameter][lane], then the affine part [1 + n_dims][output]."""
+
+    shape: Shape
+    n_units: int
+    has_linear: bool
+
+    @property
+    def n_blocks(self) -> int:
+        return math.ceil(self.n_units / self.shape.lanes)
+
+    @property
+    def affine_size(self) -> int:
+        return (1 + self.shape.n_dims * self.has_linear) * self.shape.n_outputs
+
+    @property
+    def affine_vectors(self) -> int:
+        return math.ceil(self.affine_size / self.shape.lanes)
+
+    @property
+    def affine_start(self) -> int:
+        return self.n_blocks * self.shape.block_size * self.shape.lanes
+
+    @property
+    def size(self) -> int:
+        return self.affine_start + self.affine_vectors * self.shape.lanes
+
+    def to_blocks(self, units: np.ndarray) -> np.ndarray:
+        """(unit, column) as (block, column, lane), with zeros in the spare lanes."""
+        padded = np.zeros((self.n_blocks * self.shape.lanes, units.shape[1]))
+        padded[: self.n_units] = units
+        return padded.reshape(self.n_blocks, self.shape.lanes, -1).transpose(0, 2, 1)
+
+    def pack(self, units: np.ndarray, affine: np.ndarray) -> np.ndarray:
+        """Pack `units` (n_units, n_parameters) and `affine`, with zeros in the spare lanes."""
+        packed = aligned_zeros(self.size, self.shape.dtype)
+        self._blocks(packed)[:] = self.to_blocks(units)
+        packed[self.affine_start :][: self.affine_size] = affine.ravel()
+        return packed
+
+    def pack_parameters(self, units: np.ndarray, affine: np.ndarray) -> np.ndarray:
+        """Like `pack`, but spare lanes are weightless copies of the last unit, so they widen no box."""
+        packed = self.pack(units, affine)
+        n_live = self.n_units - (self.n_blocks - 1) * self.shape.lanes
+        geometry = self._blocks(packed)[-1, : self.shape.weights_start]
+        geometry[:, n_live:] = geometry[:, n_live - 1, None]
+        return packed
+
+    def unpack(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        units = self._blocks(packed).transpose(0, 2, 1).reshape(-1, self.shape.n_parameters)
+        affine = packed[self.affine_start :][: self.affine_size].reshape(-1, self.shape.n_outputs)
+        return units[: self.n_units].astype(np.float64), affine.astype(np.float64)
+
+    def _blocks(self, packed: np.ndarray) -> np.ndarray:
+        blocks = packed[: self.affine_start].reshape(self.n_blocks, self.shape.block_size, self.shape.lanes)
+        return blocks[:, : self.shape.n_parameters]

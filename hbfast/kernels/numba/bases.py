@@ -1,0 +1,99 @@
+"""Each basis gives G(q), its decay -G'(q) and its curvature G''(q)."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numba
+from numba.core.errors import NumbaError
+
+from hbfast.kernels.layout import Basis, Shape
+from hbfast.kernels.numba.vector import (
+    Kernel,
+    Pointer,
+    Vec,
+    exp_minus,
+    inlined,
+    is_null,
+    lane_of,
+    maximum,
+    minimum,
+    root,
+    with_lane,
+)
+
+Activation = Callable[[Vec, float], tuple[Vec, Vec, Vec]]
+MAX_DISTANCE = {"float32": 1e24, "float64": 1e200}
+
+
+@inlined
+def gaussian(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
+    value = exp_minus(q)
+    return value, value, value
+
+
+@inlined
+def inverse_multiquadric(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
+    value = 1.0 / root(1.0 + minimum(q, max_distance))
+    falloff = value * value
+    decay = 0.5 * value * falloff
+    return value, decay, 1.5 * decay * falloff
+
+
+@inlined
+def matern52(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
+    near = minimum(q, max_distance)
+    r = root(5.0 * near)
+    falloff = exp_minus(r)
+    return (1.0 + r + 5 / 3 * near) * falloff, 5 / 6 * (1.0 + r) * falloff, 25 / 12 * falloff
+
+
+@inlined
+def wendland(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
+    r = root(minimum(q, max_distance))
+    falloff = maximum(1.0 - r, 0.0)
+    square = falloff * falloff
+    # G'' has a pole at the centre, but always multiplies something of size r^2.
+    return square * square * (4.0 * r + 1.0), 10.0 * square * falloff, 15.0 * square / maximum(r, 1e-15)
+
+
+BUILT_IN = {function.__name__: function for function in (gaussian, inverse_multiquadric, matern52, wendland)}
+
+
+@cache
+def users_own(basis: Basis, lanes: int) -> Activation:
+    try:
+        value_at, derivative_at = (
+            numba.njit("float64(float64)", error_model="numpy")(getattr(function, "py_func", function))
+            for function in (basis.value, basis.derivative)
+        )
+    except (NumbaError, TypeError) as error:
+        raise ValueError(f"A Basis needs Python functions of one float that numba.njit compiles. {error}") from error
+
+    @inlined
+    def own(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
+        near = value = decay = minimum(q, max_distance)
+        for lane in range(lanes):
+            value = with_lane(value, value_at(lane_of(near, lane)), lane)
+            decay = with_lane(decay, -derivative_at(lane_of(near, lane)), lane)
+        return value, decay, decay  # no curvature: Network refuses the Hessian
+
+    return own
+
+
+def activation_of(shape: Shape) -> tuple[Activation, float]:
+    function = BUILT_IN[shape.basis] if isinstance(shape.basis, str) else users_own(shape.basis, shape.lanes)
+    return function, MAX_DISTANCE[shape.dtype]
+
+
+def activate(shape: Shape) -> Kernel:
+    activation, max_distance = activation_of(shape)
+
+    def kernel(_: Pointer, values: Pointer, decays: Pointer, n_vectors: int) -> None:
+        if is_null(decays):
+            for i in range(n_vectors):
+                values[i] = activation(values[i], max_distance)[0]
+        else:
+            for i in range(n_vectors):
+                values[i], decays[i], _curvature = activation(values[i], max_distance)
+
+    return kernel

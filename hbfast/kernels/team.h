@@ -1,0 +1,80 @@
+/* Phases of tasks shared among threads without barriers.
+ *
+ * A barrier waits for every thread, so one that the system has put to sleep stalls them all. Here a
+ * phase ends when its tasks are done, whoever did them: each thread takes its own share first, which
+ * keeps data in its cache, then what is left of the others'. A thread that wakes late finds the old
+ * phases claimed and runs through them. */
+#ifndef HBFAST_TEAM_H
+#define HBFAST_TEAM_H
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdint.h>
+
+typedef struct {
+    int64_t value;
+    char own_cache_lines[120];
+} Counter;
+
+typedef struct {
+    Counter *done;   /* tasks finished, over all phases */
+    Counter *shares; /* per thread: phase << 32 | tasks of its share claimed in that phase */
+    int64_t n_threads, thread;
+    int64_t phase, n_tasks, n_shares_seen, n_mine, n_due;
+} Member;
+
+static inline void begin_phase(Member *member, int64_t n_tasks) {
+    member->phase += 1;
+    member->n_tasks = n_tasks;
+    member->n_due += n_tasks;
+    member->n_shares_seen = member->n_mine = 0;
+}
+
+/* The next task of this phase, or -1. */
+static inline int64_t claim_task(Member *member) {
+    for (; member->n_shares_seen < member->n_threads; member->n_shares_seen++) {
+        int64_t owner = (member->thread + member->n_shares_seen) % member->n_threads;
+        int64_t first = member->n_tasks * owner / member->n_threads;
+        int64_t size = member->n_tasks * (owner + 1) / member->n_threads - first;
+        if (size == 0) continue;
+        int64_t *share = &member->shares[owner].value;
+        int64_t seen = __atomic_load_n(share, __ATOMIC_RELAXED);
+        while (seen >> 32 <= member->phase) {
+            int64_t taken = seen >> 32 == member->phase ? seen & 0xffffffff : 0;
+            if (taken == size) break;
+            int64_t next = member->phase << 32 | (taken + 1);
+            if (__atomic_compare_exchange_n(share, &seen, next, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+                member->n_mine += 1;
+                return first + taken;
+            }
+        }
+    }
+    return -1;
+}
+
+/* Publish this thread's tasks and wait for the rest. */
+static inline void end_phase(Member *member) {
+    if (member->n_mine) __atomic_fetch_add(&member->done->value, member->n_mine, __ATOMIC_RELEASE);
+    for (int64_t spins = 0; __atomic_load_n(&member->done->value, __ATOMIC_ACQUIRE) < member->n_due; spins++) {
+        /* A long wait suggests that the thread we wait for needs this very core. */
+        if (spins > 1000) sched_yield();
+#ifdef __x86_64__
+        __builtin_ia32_pause();
+#endif
+    }
+}
+
+#ifdef _OPENMP
+#include <omp.h>
+#define HAS_OPENMP 1
+static inline int openmp_threads(void) { return omp_get_max_threads(); }
+/* A forked child would wait for ever on the parent's pool of threads, so drop the pool first. */
+static void drop_thread_pool(void) { omp_pause_resource_all(omp_pause_soft); }
+static inline void prepare_for_forks(void) { pthread_atfork(drop_thread_pool, NULL, NULL); }
+#else
+#define HAS_OPENMP 0
+static inline int openmp_threads(void) { return 1; }
+static inline void prepare_for_forks(void) {}
+#endif
+
+#endif

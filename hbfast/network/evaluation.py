@@ -1,0 +1,115 @@
+"""A network's parameters in the kernels' hands: packing, ordering in space, and chunks of rows."""
+
+import numpy as np
+
+from hbfast.kernels import spatial
+from hbfast.kernels.backends import FORWARD_KERNELS, GRADIENT_KERNELS, replacement_kernels
+from hbfast.kernels.driver import Engine, Quantity, Stepper
+from hbfast.kernels.layout import Basis, ColumnMap, Loss, aligned_zeros
+from hbfast.network.inputs import as_table, row_chunks
+from hbfast.network.metrics import Metric
+from hbfast.network.parameters import Parameters
+
+KERNELS_FOR = {
+    Quantity.OUTPUTS: FORWARD_KERNELS,
+    Quantity.DISTANCES: ("distances",),
+    Quantity.NEAREST: ("distances",),
+    Quantity.ACTIVATIONS: ("distances", "activate"),
+    Quantity.DECAYS: ("distances", "activate"),
+    Quantity.JACOBIANS: ("point",),
+    Quantity.HESSIANS: ("hessian",),
+}
+
+
+class Evaluator:
+    """Computes with fixed parameters. Safe to share between threads."""
+
+    def __init__(
+        self, parameters: Parameters, metric: Metric, basis: str | Basis, dtype: str, input_map: ColumnMap
+    ) -> None:
+        # Measuring from among the centres, in float64, keeps the digits of data with a large offset.
+        origin = np.sort(parameters.centers, axis=0)[len(parameters.centers) // 2]
+        self.input_map = input_map._replace(origin=origin)
+        self.output_offset = parameters.bias + (0 if parameters.linear is None else origin @ parameters.linear)
+        self.parameters = parameters._replace(centers=parameters.centers - origin, bias=0 * parameters.bias)
+        self.metric = metric
+        self.layout = parameters.layout(metric, basis, dtype)
+        self.reach = spatial.reach(self.layout.shape, self.layout.n_units)
+        self._engines: dict[tuple[str, tuple[str, ...], bool], Engine] = {}
+        self._unit_order: np.ndarray | None = None
+
+    def engine(self, backend: str, kernels: tuple[str, ...], skipping: bool = False) -> Engine:
+        key = (backend, kernels, skipping)
+        if key not in self._engines:
+            parameters = self.parameters.take(self.metric, self.unit_order()) if skipping else self.parameters
+            packed = self.layout.pack_parameters(parameters.units(self.metric), parameters.affine())
+            engine = Engine(self.layout, packed, self.input_map, self.output_offset, self.reach if skipping else None)
+            engine.use(replacement_kernels(self.layout.shape, backend, kernels))
+            self._engines[key] = engine
+        return self._engines[key]
+
+    def matrices(self) -> np.ndarray:
+        return self.metric.matrices(self.parameters.factors, *self.parameters.centers.shape)
+
+    def unit_order(self) -> np.ndarray:
+        if self._unit_order is None:
+            self._unit_order = spatial.order_units(self.parameters.centers, self.matrices())
+        return self._unit_order
+
+    def skips(self, n_rows: int) -> bool:
+        if self.reach is None:
+            return False
+        boxes = self.engine("auto", (), skipping=True).block_boxes
+        return spatial.skipping_pays(self.layout.shape, boxes, self.parameters.centers, n_rows)
+
+    def row_order(self, table: np.ndarray) -> np.ndarray:
+        return spatial.order_rows(table, self.input_map, self.parameters.centers)
+
+    def evaluate(
+        self, quantity: Quantity, X: np.ndarray, backend: str, n_threads: int, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(n_rows, width), written to `out` if given."""
+        skipping = quantity == Quantity.OUTPUTS and self.skips(len(X))
+        engine = self.engine(backend, KERNELS_FOR[quantity], skipping)
+        width = engine.width(quantity)
+        out = np.empty((len(X), width)) if out is None else out
+        direct = out.dtype == np.float64 and out.flags.c_contiguous and out.flags.aligned
+        matrices = self._packed_matrices() if quantity == Quantity.HESSIANS else None
+        for rows in row_chunks(len(X), X.shape[1] if direct else max(X.shape[1], width)):
+            table = as_table(X[rows])
+            result = out[rows] if direct else np.empty((len(table), width))
+            engine.evaluate(quantity, table, result, n_threads, self.row_order(table) if skipping else None, matrices)
+            if not direct:
+                out[rows] = result
+        return out
+
+    def loss_and_gradient(
+        self, X: np.ndarray, Y: np.ndarray, weights: np.ndarray | None, backend: str, n_threads: int
+    ) -> tuple[float, Parameters]:
+        skipping = self.skips(len(X))
+        engine = self.engine(backend, GRADIENT_KERNELS, skipping)
+        # Weights of any size fit float32 once the largest is 1.
+        largest = 1.0 if weights is None else float(weights.max(initial=0)) or 1.0
+        target_map = ColumnMap.of(self.output_offset, np.ones(Y.shape[1]))
+        weight_map = ColumnMap.of(np.zeros(1), np.array([1 / largest]))
+        stepper = Stepper(engine, max(1, len(X)), n_threads, Loss(), target_map, weight_map)
+        loss, total = 0.0, np.zeros(self.layout.size)
+        for rows in row_chunks(len(X), X.shape[1] + Y.shape[1]):
+            table = as_table(X[rows])
+            loss += stepper.add_gradient(
+                table,
+                as_table(Y[rows]),
+                None if weights is None else as_table(weights[rows]),
+                total,
+                self.row_order(table) if skipping else None,
+            )
+        gradient = Parameters.unpack(self.layout, self.metric, total * largest, is_gradient=True)
+        if gradient.linear is not None:
+            gradient.linear[:] += np.outer(self.input_map.origin, gradient.bias)
+        return loss * largest, gradient.take(self.metric, np.argsort(self.unit_order())) if skipping else gradient
+
+    def _packed_matrices(self) -> np.ndarray:
+        blocks = self.layout.to_blocks(self.matrices()[(..., *np.tril_indices(self.layout.shape.n_dims))])
+        packed = aligned_zeros(blocks.size, self.layout.shape.dtype)
+        packed[:] = blocks.ravel()
+        return packed

@@ -1,0 +1,101 @@
+"""Checking callers' arrays and reading them in chunks. No array is copied or converted whole."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hbfast.kernels.driver import is_table
+
+CHUNK_BYTES = 1 << 24
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """`values` as an array of real numbers, of the type it has."""
+    if hasattr(values, "tocsr"):
+        raise TypeError(f"{name} is sparse, but dense data is required. Convert it with {name}.toarray().")
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values. Drop or impute missing values first.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "OUS":
+            # A DataFrame knows how to turn its own missing values into NaN.
+            array = values.to_numpy(float, na_value=np.nan) if hasattr(values, "iloc") else array.astype(float)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"{name} must hold numbers, not {array.dtype}. Convert it first.")
+    return array
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    columns = list(getattr(X, "columns", ()))
+    return tuple(columns) if columns and all(isinstance(column, str) for column in columns) else None
+
+
+def as_rows(X: Any, n_features: int, feature_names: Sequence[str] | None = None) -> np.ndarray:
+    """The rows at which to evaluate a network."""
+    given = column_names(X)
+    if given and feature_names and given != tuple(feature_names):
+        raise ValueError(f"X has the columns {list(given)}, but must have {list(feature_names)}, in that order.")
+    rows = as_numbers(X, "X")
+    if rows.ndim != 2 or rows.shape[1] != n_features:
+        raise ValueError(
+            f"X must have shape (n_samples, {n_features}), not {rows.shape}. Pass a single point x as x[None]."
+        )
+    return rows
+
+
+def as_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    weights = as_numbers(sample_weight, "sample_weight")
+    if weights.ndim == 0:
+        weights = np.broadcast_to(weights, n_rows)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), one per row, not {weights.shape}.")
+    require_finite(weights, "sample_weight")
+    if n_rows and weights.min() < 0:
+        raise ValueError(f"sample_weight is negative at row {weights.argmin()}. Weights must be zero or more.")
+    return weights
+
+
+def require_some_weight(largest: float) -> None:
+    if largest == 0:
+        raise ValueError("sample_weight is all zero. At least one row needs a weight above zero.")
+
+
+def row_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Slices that each span about CHUNK_BYTES of float64."""
+    step = max(64, CHUNK_BYTES // (8 * max(1, n_columns)))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def as_table(chunk: np.ndarray) -> np.ndarray:
+    """A chunk in a form that the kernels read."""
+    return chunk if is_table(chunk) else chunk.astype(np.float64)
+
+
+def require_finite(array: np.ndarray, name: str, names: Sequence[str] | None = None) -> None:
+    if array.dtype.kind != "f":
+        return
+    table = array if array.ndim == 2 else array[:, None]
+    for rows in row_chunks(*table.shape):
+        chunk = as_table(table[rows])
+        finite = np.isfinite(chunk)
+        if not finite.all():
+            row, column = np.unravel_index(finite.argmin(), finite.shape)
+            fault = "NaN" if np.isnan(chunk[row, column]) else "infinity"
+            place = f" in column {names[column] if names else int(column)!r}" if array.ndim == 2 else ""
+            raise ValueError(
+                f"{name} has {fault}{place} (first at row {rows.start + row}). Drop or impute such values."
+            )
+
+
+def check_out(out: Any, shape: tuple[int, ...], rows: np.ndarray) -> None:
+    if not isinstance(out, np.ndarray) or out.dtype.kind != "f" or not out.flags.writeable:
+        raise ValueError("out must be a writeable NumPy array of floats.")
+    if out.shape != shape:
+        raise ValueError(f"out must have shape {shape}, not {out.shape}.")
+    if np.may_share_memory(out, rows) and np.shares_memory(out, rows):
+        raise ValueError("out must not share memory with X.")

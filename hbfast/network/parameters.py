@@ -1,0 +1,41 @@
+"""A network's numbers, and their way to and from the kernels' one row per unit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hbfast.kernels.layout import Basis, Layout, Shape
+from hbfast.network.metrics import Metric
+
+
+class Parameters(NamedTuple):
+    """A network's learned arrays, or the gradient by each."""
+
+    centers: np.ndarray
+    factors: np.ndarray
+    weights: np.ndarray
+    bias: np.ndarray
+    linear: np.ndarray | None
+
+    def layout(self, metric: Metric, basis: str | Basis, dtype: str) -> Layout:
+        n_units, n_dims = self.centers.shape
+        shape = Shape(n_dims, self.weights.shape[1], metric.triangular, metric.rank(self.factors), basis, dtype)
+        return Layout(shape, n_units, self.linear is not None)
+
+    def units(self, metric: Metric) -> np.ndarray:
+        return np.hstack([self.centers, metric.expand(self.factors, *self.centers.shape), self.weights])
+
+    def affine(self) -> np.ndarray:
+        return self.bias[None] if self.linear is None else np.vstack([self.bias, self.linear])
+
+    def take(self, metric: Metric, units: np.ndarray) -> "Parameters":
+        factors = self.factors if metric.shared else self.factors[units]
+        return self._replace(centers=self.centers[units], factors=factors, weights=self.weights[units])
+
+    @classmethod
+    def unpack(cls, layout: Layout, metric: Metric, packed: np.ndarray, *, is_gradient: bool) -> "Parameters":
+        units, affine = layout.unpack(packed)
+        n_dims = layout.shape.n_dims
+        centers, expanded, weights = np.split(units, [n_dims, layout.shape.weights_start], axis=1)
+        factors = (metric.collect if is_gradient else metric.contract)(expanded, n_dims)
+        return cls(centers, factors, weights, affine[0], affine[1:] if layout.has_linear else None)

@@ -1,0 +1,79 @@
+"""Checks on what a `Network` is built from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hbfast.kernels.layout import ColumnMap
+from hbfast.network.inputs import as_numbers
+from hbfast.network.metrics import Metric
+from hbfast.network.parameters import Parameters
+
+# Kernels clamp coordinates at 1e15 (float32) or 1e100; within this range of sizes that changes no result.
+SAFE_SIZE = {"float32": 1e11, "float64": 1e90}
+
+
+def frozen(values: Any, name: str, shape: tuple[int | str, ...]) -> np.ndarray:
+    """A finite float64 copy that cannot be made writeable. A letter in `shape` is any size but zero."""
+    array = as_numbers(values, name)
+    if array.ndim != len(shape) or not all(
+        size > 0 if isinstance(wanted, str) else size == wanted for size, wanted in zip(array.shape, shape, strict=True)
+    ):
+        raise ValueError(f"{name} must have shape ({', '.join(map(str, shape))}), not {array.shape}.")
+    array = np.frombuffer(array.astype(np.float64).tobytes()).reshape(array.shape)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} has NaN or infinity.")
+    return array
+
+
+def checked_arrays(
+    metric: Metric, centers: Any, factors: Any, weights: Any, bias: Any, linear: Any, offset: Any, transform: Any
+) -> tuple[Parameters, ColumnMap]:
+    centers = frozen(centers, "centers", ("K", "d"))
+    n_units, n_dims = centers.shape
+    wanted = (n_units, "1 + rank", n_dims) if metric.name == "lowrank" else metric.factor_shape(n_units, n_dims)
+    factors = frozen(factors, f"factors for metric={metric.name!r}", wanted)
+    if metric.triangular and np.triu(factors, 1).any():
+        raise ValueError(
+            f"factors for metric={metric.name!r} must be lower triangular. "
+            "For any other W, pass W.T @ W to Network.from_metric_matrices."
+        )
+    weights = as_numbers(weights, "weights")
+    weights = frozen(weights[:, None] if weights.ndim == 1 else weights, "weights", (n_units, "m"))
+    n_outputs = weights.shape[1]
+    bias = frozen(np.zeros(n_outputs) if bias is None else np.atleast_1d(bias), "bias", (n_outputs,))
+    linear = None if linear is None else frozen(linear, "linear", (n_dims, n_outputs))
+    transform = np.ones(n_dims) if transform is None else as_numbers(transform, "input_transform")
+    transform = frozen(transform, "input_transform", ("n_features", n_dims) if transform.ndim == 2 else (n_dims,))
+    offset = frozen(np.zeros(len(transform)) if offset is None else offset, "input_offset", (len(transform),))
+    return Parameters(centers, factors, weights, bias, linear), ColumnMap.of(offset, transform)
+
+
+def checked_dtype(dtype: Any) -> np.dtype:
+    if not any(choice == dtype for choice in map(np.dtype, SAFE_SIZE) if isinstance(dtype, str | type | np.dtype)):
+        raise ValueError(f"dtype must be float32 or float64, not {dtype!r}.")
+    return np.dtype(dtype)
+
+
+def checked_names(names: Sequence[str] | None, n_features: int) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    if isinstance(names, str) or len(names) != n_features or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"feature_names must be {n_features} strings, one per feature.")
+    return tuple(map(str, names))
+
+
+def check_range(centred: Parameters, dtype: np.dtype) -> None:
+    safe = SAFE_SIZE[dtype.name]
+    for name, lowest, highest in (
+        ("centers", 0, safe),
+        ("factors", 1 / safe, safe),
+        ("weights", safe**-2.5, safe**2.5),
+    ):
+        size = np.abs(getattr(centred, name)).max()
+        if size and not lowest <= size <= highest:
+            raise ValueError(
+                f"{name} of size {size:.0e} are beyond what {dtype} kernels hold ({lowest:.0e} to {highest:.0e}). "
+                "Rescale the data, with input_transform for features, or use dtype=float64."
+            )
