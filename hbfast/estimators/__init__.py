@@ -1,0 +1,1 @@
+"""scikit-learn's conventions around `training`, and `load`. Nothing numerical."""

@@ -13,14 +13,16 @@ MIN_UNITS = 256
 ORDERING_COST = 250
 
 
+def can_skip(shape: Shape, n_units: int) -> bool:
+    return shape.basis in ("gaussian", "wendland") and n_units >= MIN_UNITS and shape.n_dims <= MAX_SPATIAL_DIMS
+
+
 def reach(shape: Shape, n_units: int) -> float | None:
-    """The q beyond which G is below the unit roundoff, or None if this network is never skipped."""
-    if n_units < MIN_UNITS or shape.n_dims > MAX_SPATIAL_DIMS or os.environ.get("HBFAST_SKIP") == "off":
+    """The q beyond which G is below the unit roundoff, or None if nothing is to be skipped."""
+    if not can_skip(shape, n_units) or os.environ.get("HBFAST_SKIP") == "off":
         return None
     # The margin covers rounding in the boxes themselves.
-    if shape.basis == "gaussian":
-        return -1.01 * math.log(np.finfo(shape.dtype).eps / 2)
-    return 1.01 if shape.basis == "wendland" else None
+    return 1.01 * (-math.log(np.finfo(shape.dtype).eps / 2) if shape.basis == "gaussian" else 1)
 
 
 def order_rows(table: np.ndarray, input_map: ColumnMap, centers: np.ndarray) -> np.ndarray:

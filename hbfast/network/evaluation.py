@@ -103,7 +103,7 @@ class Evaluator:
                 total,
                 self.row_order(table) if skipping else None,
             )
-        gradient = Parameters.unpack(self.layout, self.metric, total * largest, is_gradient=True)
+        gradient = Parameters.from_rows(*self.layout.unpack(total * largest), self.layout, self.metric.collect)
         if gradient.linear is not None:
             gradient.linear[:] += np.outer(self.input_map.origin, gradient.bias)
         return loss * largest, gradient.take(self.metric, np.argsort(self.unit_order())) if skipping else gradient

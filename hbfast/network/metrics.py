@@ -52,6 +52,11 @@ class Metric:
         """The dimension that each expanded factor multiplies."""
         return np.tril_indices(n_dims)[1] if self.triangular else np.tile(np.arange(n_dims), 1 + rank)
 
+    def rows(self, n_dims: int, rank: int) -> np.ndarray:
+        """The row of W, which for lowrank is the diagonal above U, that each expanded factor is in."""
+        extra = np.repeat(n_dims + np.arange(rank), n_dims)
+        return np.tril_indices(n_dims)[0] if self.triangular else np.concatenate([np.arange(n_dims), extra])
+
     def diagonal(self, n_dims: int) -> np.ndarray:
         """Where W's diagonal lies among the expanded factors."""
         dims = np.arange(n_dims)

@@ -1,5 +1,6 @@
 """A network's numbers, and their way to and from the kernels' one row per unit."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,14 +29,19 @@ class Parameters(NamedTuple):
     def affine(self) -> np.ndarray:
         return self.bias[None] if self.linear is None else np.vstack([self.bias, self.linear])
 
+    def factor_sizes(self, metric: Metric) -> np.ndarray:
+        """For each unit, the w of a round unit whose R has the same trace."""
+        return np.sqrt((metric.expand(self.factors, *self.centers.shape) ** 2).sum(axis=1) / self.centers.shape[1])
+
     def take(self, metric: Metric, units: np.ndarray) -> "Parameters":
         factors = self.factors if metric.shared else self.factors[units]
         return self._replace(centers=self.centers[units], factors=factors, weights=self.weights[units])
 
     @classmethod
-    def unpack(cls, layout: Layout, metric: Metric, packed: np.ndarray, *, is_gradient: bool) -> "Parameters":
-        units, affine = layout.unpack(packed)
+    def from_rows(
+        cls, units: np.ndarray, affine: np.ndarray, layout: Layout, merge: Callable[[np.ndarray, int], np.ndarray]
+    ) -> "Parameters":
+        """Undo `units` and `affine`. `merge` is the metric's `contract` for values, `collect` for gradients."""
         n_dims = layout.shape.n_dims
         centers, expanded, weights = np.split(units, [n_dims, layout.shape.weights_start], axis=1)
-        factors = (metric.collect if is_gradient else metric.contract)(expanded, n_dims)
-        return cls(centers, factors, weights, affine[0], affine[1:] if layout.has_linear else None)
+        return cls(centers, merge(expanded, n_dims), weights, affine[0], affine[1:] if layout.has_linear else None)

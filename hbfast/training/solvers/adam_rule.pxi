@@ -117,13 +117,12 @@ cdef class AdamRule:
     cdef object kept_alive, across_ranks
     cdef readonly object capsule, failure
 
-    def __init__(self, layout, metric, penalty, first, second, rates, n_steps, across_ranks):
+    def __init__(self, layout, metric, first, second, rates, n_steps, across_ranks):
         self.kept_alive, self.across_ranks = (first, second, rates), across_ranks
         self.state = State(
             <vec*><size_t>first.ctypes.data, <vec*><size_t>second.ctypes.data, <vec*><size_t>rates.ctypes.data,
             layout.n_units, layout.n_blocks, layout.affine_vectors, n_steps,
-            penalty.weight_decay, penalty.metric_decay, penalty.sparsity, penalty.SPARSITY_FLOOR,
-            metric.isotropic, metric.shared, NULL,
+            0, 0, 0, 0, metric.isotropic, metric.shared, NULL,
         )
         if across_ranks is not None:
             self.state.owner = <PyObject*>self
@@ -131,6 +130,10 @@ cdef class AdamRule:
         if metric.shared or across_ranks is not None:
             self.rule.reduce = reduce
         self.capsule = PyCapsule_New(&self.rule, "hbfast.Rule", NULL)
+
+    def penalise(self, penalty):
+        self.state.weight_decay, self.state.metric_decay = penalty.weight_decay, penalty.metric_decay
+        self.state.sparsity, self.state.sparsity_floor = penalty.sparsity, penalty.SPARSITY_FLOOR
 
     cdef void sum_over_ranks(self) noexcept:
         # Nothing can be raised through the driver's threads, so the solver raises it after the round.

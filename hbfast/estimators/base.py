@@ -1,0 +1,194 @@
+"""What all four estimators share: checking input, the fitted network, and saving."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hbfast.kernels.backends import BACKENDS, resolve_backend
+from hbfast.kernels.layout import BASES, Basis, ColumnMap, Loss
+from hbfast.kernels.threads import resolve_threads, single_threaded_blas
+from hbfast.network import inputs
+from hbfast.network.model import Network
+from hbfast.network.parameters import Parameters
+from hbfast.network.validation import checked_dtype, frozen
+from hbfast.training import task
+from hbfast.training.problem import Problem
+from hbfast.training.ranks import Ranks
+from hbfast.training.rows import Batch, Derived, Rows
+
+AUTO = StrOptions({"auto"})
+COUNT = Interval(Integral, 1, None, closed="left")
+Targets = tuple[np.ndarray | Derived, np.ndarray | Derived | None]
+
+
+def unless_auto(value: Any) -> Any:
+    return None if isinstance(value, str) and value == "auto" else value
+
+
+class NetworkEstimator(BaseEstimator):
+    """A subclass says what its targets are (`targets.py`) and how it is trained."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_units": [AUTO, COUNT],
+        "basis": [StrOptions(set(BASES)), Basis],
+        "scale": ["boolean"],
+        "dtype": "no_validation",
+        "backend": [StrOptions(set(BACKENDS))],
+        "n_threads": [None, COUNT],
+        "random_state": ["random_state", np.random.Generator],
+        "verbose": ["verbose"],
+    }
+    n_units: Any
+    centers: Any
+    basis: str | Basis
+    scale: bool
+    dtype: Any
+    backend: str
+    n_threads: int | None
+    random_state: Any
+    verbose: bool
+    network_: Network
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one `.npz` file, atomically, for `hbfast.load` or `Network.load`."""
+        from hbfast.estimators.saving import save
+
+        check_is_fitted(self)
+        save(self, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep each of the constructor's arguments, untouched, under its own name."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """A fit that fails or is interrupted leaves the estimator as it was."""
+        before = dict(vars(self))
+        try:
+            with single_threaded_blas():
+                yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def _check(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Check parameters and shapes, on all ranks together. Arrays keep their type and their place."""
+        with ranks.failing_together():
+            self._validate_params()
+            resolve_backend(self.backend, self.basis), resolve_threads(self.n_threads), self._dtype()
+            if y is None:
+                raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            table = self._table(X, reset, min_rows=int(ranks.size == 1))
+            targets = self._check_targets(y)
+            if len(targets) != len(table):
+                raise ValueError(f"X and y have inconsistent numbers of samples: {len(table)} and {len(targets)}.")
+            weights = None if sample_weight is None else inputs.as_sample_weight(sample_weight, len(table))
+            self._check_settings(len(table))
+            inputs.require_finite(table, "X", self._feature_names())
+            inputs.require_finite(targets, "y")
+        ranks.require_same("the columns of X", self._feature_names() or table.shape[1])
+        ranks.require_same("the shape of a row of y", targets.shape[1:])
+        if not any(ranks.gather(len(table))):
+            raise ValueError("No rank has any rows.")
+        for name, value in self._described().items():
+            ranks.require_same(name, value)
+        return table, targets, weights
+
+    def _problem(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, dtype: str) -> Problem:
+        rows = Rows(X, *self._encode(y, weights, ranks, reset), ranks)
+        loss, n_outputs = self._loss(), self._n_outputs(rows)
+        maps = ColumnMap.identity(rows.n_features), ColumnMap.identity(rows.n_targets)
+        return Problem(rows, *maps, loss, n_outputs, self.basis, dtype, self.backend, resolve_threads(self.n_threads))
+
+    def _adopt(self, problem: Problem, parameters: Parameters, metric: str, sample: Batch) -> None:
+        options = {"dtype": self._dtype() or "float64", "feature_names": self._feature_names()}
+        self.network_ = task.to_network(problem, parameters, metric, **options)
+        self.n_units_ = self.network_.n_units
+        self.feature_importances_ = task.feature_importances(problem, parameters, metric, sample)
+
+    def _table(self, X: Any, reset: bool, min_rows: int = 1) -> np.ndarray:
+        if np.ma.is_masked(X):
+            raise ValueError("X has masked values. Drop or impute missing values first.")
+        table = check_array(X, ensure_all_finite=False, ensure_min_samples=min_rows, estimator=self, input_name="X")
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return inputs.as_numbers(table, "X")
+
+    def _queries(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._table(X, reset=False, min_rows=0)
+
+    def _outputs(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        return self.network_.predict(X, out=out, backend=self.backend, n_threads=self.n_threads)
+
+    def _chunks_of_outputs(self, X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        for rows in inputs.row_chunks(len(X), X.shape[1] + 2 * self.network_.n_outputs):
+            try:
+                yield rows, self._outputs(X[rows])
+            except ValueError:
+                inputs.require_finite(X, "X", self._feature_names())  # to number the row within all of X
+                raise
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Outputs, targets and weights, a chunk at a time."""
+        table, targets = self._queries(X), self._check_targets(y)
+        if len(targets) != len(table) or not len(table):
+            raise ValueError(f"X and y need the same number of samples, above zero, not {len(table)} and {len(targets)}.")
+        inputs.require_finite(targets, "y")
+        weights = inputs.as_sample_weight(1 if sample_weight is None else sample_weight, len(table))
+        inputs.require_some_weight(largest := float(weights.max()))
+        for rows, outputs in self._chunks_of_outputs(table):
+            yield outputs, targets[rows], weights[rows].astype(np.float64) / largest
+
+    def _feature_names(self) -> tuple[str, ...] | None:
+        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    def _dtype(self) -> str | None:
+        return None if unless_auto(self.dtype) is None else checked_dtype(self.dtype).name
+
+    def _given_centers(self) -> np.ndarray:
+        centers = frozen(self.centers, "centers", ("K", self.n_features_in_))
+        if unless_auto(self.n_units) not in (None, len(centers)):
+            raise ValueError(f"n_units is {self.n_units}, but {len(centers)} centers were given.")
+        return centers
+
+    def _seed(self, ranks: Ranks) -> int:
+        """With random_state=None, from the system, so that NumPy's global state is left alone."""
+        state = self.random_state
+        if state is None or isinstance(state, np.random.Generator):
+            return ranks.first(int(np.random.default_rng(state).integers(1 << 31)))
+        return ranks.first(int(check_random_state(state).randint(1 << 31)))
+
+    def _described(self) -> dict[str, Any]:
+        """The parameters that shape the result, as JSON."""
+        from hbfast.estimators.saving import describe
+
+        incidental = ("n_threads", "verbose", "random_state", "checkpoint", "checkpoint_interval")
+        return {name: describe(value) for name, value in self.get_params().items() if name not in incidental}
+
+    def _check_settings(self, n_rows: int) -> None:
+        """Refuse what contradicts itself or cannot fit in memory, before any pass over the rows."""
+        raise NotImplementedError
+
+    def _check_targets(self, y: Any) -> np.ndarray:
+        raise NotImplementedError
+
+    def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool) -> Targets:
+        raise NotImplementedError
+
+    def _loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _n_outputs(self, rows: Rows) -> int:
+        raise NotImplementedError

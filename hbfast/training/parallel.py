@@ -1,0 +1,28 @@
+"""Independent jobs on Python threads. The kernels and BLAS release the GIL."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def in_threads(function: Callable[[Job], Result], jobs: Iterable[Job], n_threads: int) -> Iterator[Result]:
+    """`map`, in order, with few jobs begun ahead so that memory stays bounded."""
+    if n_threads == 1:
+        yield from map(function, jobs)
+        return
+    pool = ThreadPoolExecutor(n_threads)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(function, job))
+            if len(pending) > 2 * n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        # After Ctrl-C, do not keep the user waiting for jobs in progress.
+        pool.shutdown(wait=not pending, cancel_futures=True)

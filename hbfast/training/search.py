@@ -1,0 +1,182 @@
+"""Choosing a recipe on held-out rows of a sample, within a budget of work that grows with the data.
+
+Short Adam runs climb from the default recipe: each wave tries every move still in play, keeps the
+best, and retires those that did not help. Then the network is grown for as long as that pays, and what
+is left of the budget buys members to average.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hbfast.kernels.driver import Quantity
+from hbfast.network.metrics import METRICS
+from hbfast.training.monitor import Monitor, Outcome
+from hbfast.training.moves import SMALL_LOSS, Moves, Trial, scaled_penalties, whitened
+from hbfast.training.parallel import in_threads
+from hbfast.training.problem import Problem
+from hbfast.training.recipe import CORE_SECOND, Recipe, Settings, batch_rows
+from hbfast.training.rows import Batch
+from hbfast.training.runs import finish_with_lm, run_member
+
+MIN_ROWS = 20
+MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES, MAX_HELD_OUT = 1 << 17, 1 << 21, 8192
+MOVES = ("swap_metric", "turn", "focus", "whiten", "stiffen", "loosen", "sparsify", "add_linear", "sharpen", "sharpen_much")
+# Shares of the budget: one trial, and the most that climbing and then growing may have used.
+TRIAL_SHARE, CLIMBING_SHARE, GROWING_SHARE = 0.018, 0.3, 0.5
+MAX_MEMBERS = 8
+MIN_STEPS, MAX_STEPS = 300, 3000
+import os
+LOG = bool(os.environ.get("LOG"))
+
+
+def budget_for(n_rows: int, n_dims: int, n_outputs: int) -> float:
+    """About half a core-second for 600 rows of 4 columns, and as the square root of the data from there."""
+    return 0.5 * CORE_SECOND * math.sqrt(n_rows / 600) * (min(n_dims, 64) * math.sqrt(n_outputs) / 4) ** 0.35
+
+
+def lm_iterations(recipe: Recipe, n_rows: int, n_outputs: int) -> int:
+    """How long a Levenberg-Marquardt finish can afford to be; 0 if too short, or if it could fit noise."""
+    budget = CORE_SECOND * min(0.3 * (n_rows / 600) ** 2.5, 8)
+    count = min(int(budget / recipe.lm_cost(n_rows, n_outputs)), 200)
+    return count if count >= 40 and recipe.n_parameters(n_outputs) <= 0.7 * n_rows * n_outputs else 0
+
+
+class Search:
+    def __init__(self, problem: Problem, settings: Settings, seed: int, monitor: Monitor) -> None:
+        rng = np.random.default_rng([seed, 1 << 20])
+        self._n_rows = problem.rows.n_total
+        size = min(MAX_SAMPLE_ROWS, max(2048, MAX_SAMPLE_VALUES // problem.rows.n_features))
+        sample = problem.rows.sample(size, rng)
+        sample = sample.take(rng.permutation(len(sample.X)))
+        n_held_out = min(len(sample.X) // 5, MAX_HELD_OUT)
+        self._held_out, self._train = sample.take(slice(n_held_out)), sample.take(slice(n_held_out, None))
+        self._problem = replace(problem.on(self._train), dtype="float32", backend="auto")
+        self._asked = settings
+        self._settings = replace(settings, solver="adam", max_iter=None, learning_rate=None, batch_size=256 if len(sample.X) > 1 << 15 else None)
+        self._seed, self._monitor = seed, monitor
+        self._budget = budget_for(len(sample.X), problem.n_dims, problem.n_outputs)
+        self._spent = 0.0
+
+    def choose(self, default: Recipe) -> Recipe:
+        steps = TRIAL_SHARE * self._budget / self._cost(replace(default, n_steps=1))
+        if self._asked.n_units and steps < MIN_STEPS / 8:
+            return default  # a network this large is trained once
+        self._monitor.begin("choosing", None)
+        base = replace(default, n_steps=round(min(max(steps, MIN_STEPS), MAX_STEPS)))
+        first, *others = self._try([base, *filter(None, [whitened(base, self._asked, self._train, 1)])])
+        best = self._climb(others[0] if others and _gain(first, others[0]) > 0.05 else first)
+        if best.loss > 0.98 * self._constant_loss():
+            return scaled_penalties(base, self._asked, 1e4) or base
+        grown, still_growing = self._grow(best)
+        return self._exact(best, grown) or self._spend_the_rest(grown.recipe, still_growing)
+
+    def _climb(self, best: Trial) -> Trial:
+        in_play = list(MOVES)
+        while in_play and self._spent < CLIMBING_SHARE * self._budget + 8 * (len(in_play) == len(MOVES)) * self._spent:
+            moves = Moves(best, self._problem, self._asked, self._train.take(slice(8192)))
+            recipes = {name: recipe for name in in_play if (recipe := moves.named(name))}
+            trials = dict(zip(recipes, self._try(list(recipes.values())), strict=True))
+            if LOG: print("  %.4g" % best.loss, {k: round(t.loss / best.loss, 3) for k, t in trials.items()}, "%.2f" % (self._spent / self._budget))
+            in_play = [name for name, trial in trials.items() if _gain(best, trial) > 0.005]
+            best = min((trials[name] for name in in_play), key=lambda trial: trial.loss, default=best)
+        return best
+
+    def _grow(self, best: Trial) -> tuple[Trial, tuple[bool, bool]]:
+        """The best trial after growing, and whether more units and more steps each still helped."""
+        growing = (self._asked.n_units is None and 4 * best.recipe.n_units <= len(self._train.X), self._asked.max_iter is None)
+        first = True
+        while any(growing):
+            wider, longer = _grown(best.recipe, True, False), _grown(best.recipe, False, True)
+            recipes = [recipe for recipe, tried in zip((wider, longer), growing, strict=True) if tried]
+            if not first and self._spent + sum(map(self._cost, recipes)) > GROWING_SHARE * self._budget:
+                break
+            first = False
+            trials = self._try(recipes)
+            if LOG: print("  grow %.4g" % best.loss, growing, [round(t.loss / best.loss, 3) for t in trials], "%.2f" % (self._spent / self._budget))
+            gains = iter([_gain(best, trial) > 0.005 for trial in trials])
+            growing = (growing[0] and next(gains), growing[1] and next(gains))
+            if any(growing):
+                best = min(trials, key=lambda trial: trial.loss)
+        return best, growing
+
+    def _spend_the_rest(self, recipe: Recipe, growing: tuple[bool, bool]) -> Recipe:
+        asked, n_outputs = self._asked, self._problem.n_outputs
+        budget = (1 - GROWING_SHARE) * budget_for(self._n_rows, self._problem.n_dims, n_outputs) + max(0, GROWING_SHARE * self._budget - self._spent)
+        rows_per_step = batch_rows(asked, self._n_rows)
+        averages = asked.n_units is None and asked.solver in (None, "adam") and not METRICS[recipe.metric].shared
+
+        def affordable(recipe: Recipe) -> float:
+            return budget / (max(recipe.n_steps * rows_per_step, 2 * self._n_rows) * recipe.row_cost(n_outputs))
+
+        if asked.solver in (None, "adam"):
+            for wider in (True, False) * 4:
+                larger = _grown(recipe, wider, not wider)
+                if growing[not wider] and affordable(larger) >= 1 + 0.8 * averages and larger.n_units <= max(recipe.n_units, self._n_rows / 16):
+                    recipe = larger
+        if not averages:
+            return recipe
+        n_members = min(2 * round(affordable(recipe) / 2), MAX_MEMBERS) or 1
+        if any(growing):
+            recipe = replace(recipe, n_steps=round(recipe.n_steps * min(max(affordable(recipe) / n_members, 0.7), 1.5)))
+        return replace(recipe, n_members=n_members)
+
+    def _exact(self, small: Trial, rival: Trial) -> Recipe | None:
+        """A recipe that ends with Levenberg-Marquardt, if the data has so little noise that it wins."""
+        asked, problem = self._asked, self._problem
+        if rival.loss > SMALL_LOSS / 2 or not may_finish_with_lm(problem, asked):
+            return None
+        metrics = [asked.metric] if asked.metric else [small.recipe.metric, "diag"]
+        sizes = [asked.n_units] if asked.n_units else [64, 48, 32, 24, 16, 8]
+        for recipe in (replace(small.recipe, metric=metric, n_units=size) for metric in metrics for size in sizes):
+            if count := lm_iterations(recipe, self._n_rows, problem.n_outputs):
+                trial = self._trial(replace(recipe, lm_iterations=count // 3), problem.n_threads)
+                if LOG: print("  lm", recipe.n_units, recipe.metric, count, trial.loss / rival.loss)
+                return replace(recipe, lm_iterations=count) if trial.loss < rival.loss / 2 else None
+        return None
+
+    def _try(self, recipes: list[Recipe]) -> list[Trial]:
+        self._spent += sum(map(self._cost, recipes))
+        n_teams = max(1, min(self._problem.n_threads, len(recipes)))
+        return list(in_threads(lambda recipe: self._trial(recipe, self._problem.n_threads // n_teams), recipes, n_teams))
+
+    def _trial(self, recipe: Recipe, n_threads: int) -> Trial:
+        problem = replace(self._problem, inputs=recipe.inputs, n_threads=n_threads)
+        # One seed for all trials, so that they differ by their recipes and less by luck.
+        outcome = run_member(problem.mapped(), recipe, self._settings, np.random.default_rng(self._seed), self._monitor)
+        if recipe.lm_iterations:
+            outcome = finish_with_lm(problem, recipe, self._settings, outcome, self._monitor)
+        outputs = problem.evaluate(Quantity.OUTPUTS, outcome.parameters, METRICS[recipe.metric], self._held_out.X)
+        return Trial(recipe, outcome, self._scores(outputs))
+
+    def _scores(self, outputs: np.ndarray) -> np.ndarray:
+        """Classes are scored by Brier's rule, which unlike cross-entropy forgives a confident near miss."""
+        _, Y, weights = self._held_out
+        problem = self._problem
+        scores = (problem.residuals(outputs, Y) ** 2).sum(axis=1) if problem.classifies else problem.losses(outputs, Y)
+        return scores if weights is None else scores * weights
+
+    def _constant_loss(self) -> float:
+        outputs = np.zeros((len(self._held_out.X), self._problem.n_outputs))
+        if self._problem.classifies:
+            outputs += np.log(np.bincount(self._train.Y[:, 0].astype(int), self._train.weights, outputs.shape[1]) + 1e-3)
+        return float(self._scores(outputs).mean())
+
+    def _cost(self, recipe: Recipe) -> float:
+        return recipe.n_steps * batch_rows(self._settings, len(self._train.X)) * recipe.row_cost(self._problem.n_outputs)
+
+
+def may_finish_with_lm(problem: Problem, settings: Settings) -> bool:
+    untouched = settings.solver is None and settings.max_iter is None and not settings.early_stopping
+    return untouched and problem.loss.name == "squared_error" and settings.dtype != "float32"
+
+
+def _grown(recipe: Recipe, wider: bool, longer: bool) -> Recipe:
+    return replace(recipe, n_units=recipe.n_units * (1 + wider), n_steps=recipe.n_steps * (1 + longer))
+
+
+def _gain(old: Trial, new: Trial) -> float:
+    """The relative fall in held-out loss, less half a standard error so that luck is not chased."""
+    differences = old.losses - new.losses
+    return float(differences.mean() - differences.std() / math.sqrt(4 * len(differences))) / (old.loss or 1.0)

@@ -1,0 +1,44 @@
+"""SciPy's L-BFGS. It starts afresh each round, since its memory cannot be put in a checkpoint."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+
+from hbfast.network.parameters import Parameters
+from hbfast.training.solvers import FullBatchSolver
+
+
+def minimise(
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, count: int
+) -> tuple[np.ndarray, list[float]]:
+    """Where at most `count` iterations end, and the value after each."""
+    values: list[float] = []
+    # SciPy's tests of convergence are absolute for values under 1, and would stop a close fit early.
+    options = {"maxiter": count, "maxcor": 20, "ftol": 1e-15, "gtol": 1e-12}
+    result = minimize(
+        function,
+        start,
+        jac=True,
+        method="L-BFGS-B",
+        options=options,
+        callback=lambda intermediate_result: values.append(float(intermediate_result.fun)),
+    )
+    return result.x, values or [float(result.fun)]
+
+
+class LBFGS(FullBatchSolver):
+    ROUND_ITERATIONS = 100
+
+    def iterate(self, count: int) -> list[float]:
+        objective = self.objective
+        steps = Parameters.from_rows(*objective.step_sizes(), objective.layout, objective.metric.contract)
+        scales = objective.to_vector(steps)
+
+        def rescaled(point: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = objective.value_and_gradient(point * scales)
+            return value, gradient * scales
+
+        point, values = minimise(rescaled, self.vector / scales, count)
+        self.vector, self.converged = point * scales, len(values) < count
+        return values
