@@ -9,6 +9,8 @@ from hbfast.network.evaluation import Evaluator
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 
+LLOYD_ITERATIONS = 15
+
 
 def distinct_rows(u: np.ndarray) -> np.ndarray:
     """The number of each distinct row's first copy, ascending."""
@@ -30,7 +32,7 @@ def random_centers(u: np.ndarray, n_units: int, rng: np.random.Generator) -> np.
 
 
 def k_means(
-    u: np.ndarray, weights: np.ndarray | None, n_units: int, rng: np.random.Generator, n_iterations: int, n_threads: int
+    u: np.ndarray, weights: np.ndarray | None, n_units: int, rng: np.random.Generator, n_threads: int
 ) -> np.ndarray:
     """Lloyd's algorithm on hbfast's own kernels, which unlike scikit-learn's survive a fork."""
     centers = random_centers(u, n_units, rng)
@@ -38,7 +40,7 @@ def k_means(
     # A size at which float32 holds the squares, whatever the units.
     size = float(np.median(np.abs(u - centers[0]).max(axis=1))) or 1.0
     to_unit_size = ColumnMap.of(np.zeros(u.shape[1]), np.full(u.shape[1], 1 / size))
-    for _ in range(n_iterations):
+    for _ in range(LLOYD_ITERATIONS):
         units = Parameters(centers / size, np.ones(()), np.zeros((n_units, 1)), np.zeros(1), None)
         evaluator = Evaluator(units, METRICS["global"], "gaussian", "float32", to_unit_size)
         nearest = evaluator.evaluate(Quantity.NEAREST, u, "cython", n_threads)[:, 0].astype(np.intp)
@@ -48,9 +50,9 @@ def k_means(
     return centers
 
 
-def spacing(centers: np.ndarray, n_neighbours: int = 2) -> np.ndarray:
-    """Each centre's root mean square distance to its nearest others; never zero."""
-    n_neighbours = min(n_neighbours, len(centers) - 1)
+def spacing(centers: np.ndarray) -> np.ndarray:
+    """Each centre's root mean square distance to its two nearest others; never zero."""
+    n_neighbours = min(2, len(centers) - 1)
     if n_neighbours == 0:
         return np.full(1, np.sqrt(centers.shape[1]))
     distances = KDTree(centers).query(centers, list(range(2, n_neighbours + 2)))[0]

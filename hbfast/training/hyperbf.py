@@ -20,7 +20,6 @@ from hbfast.training.start import starting_point
 HELD_OUT_SHARE = 0.1
 # Numba's triangular kernels are a few percent faster and take seconds to compile (docs/performance.md).
 NUMBA_WORK = 100 * CORE_SECOND
-NOISE_FREE_LOSS = 2e-3
 
 
 class Fitted(NamedTuple):
@@ -59,7 +58,7 @@ def fit(problem: Problem, settings: Settings, seed: int, monitor: Monitor, warm:
         outcome = run_member(training, recipe, settings, np.random.default_rng(seed), monitor, "warm", held_out, start)
     else:
         outcome = run_members(training, recipe, settings, seed, monitor, held_out)
-    if not searches and outcome.loss_curve[-1] < NOISE_FREE_LOSS and search.may_finish_with_lm(problem, settings):
+    if not searches and outcome.loss_curve[-1] < search.NOISE_FREE_LOSS and search.may_finish_with_lm(problem, settings):
         recipe = replace(recipe, lm_iterations=search.lm_iterations(recipe, n_rows, problem.n_outputs))
     if recipe.lm_iterations:
         monitor.begin("finishing", 1)

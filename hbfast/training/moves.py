@@ -1,6 +1,5 @@
 """Changes to a recipe that may suit the data better. Each is read off the best trial so far."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -36,10 +35,6 @@ class Moves:
     def __init__(self, trial: Trial, problem: Problem, settings: Settings, sample: Batch) -> None:
         self._trial, self._recipe, self._settings, self._sample = trial, trial.recipe, settings, sample
         self._problem = replace(problem, inputs=trial.recipe.inputs)
-
-    def named(self, name: str) -> Recipe | None:
-        move: Callable[[], Recipe | None] = getattr(self, name)
-        return move()
 
     def stiffen(self) -> Recipe | None:
         return scaled_penalties(self._recipe, self._settings, 8) if self._trial.loss > SMALL_LOSS / 10 else None
@@ -114,6 +109,9 @@ class Moves:
         in_order = (residuals[np.argsort(column, kind="stable")] for column in X.T)
         scores = np.array([np.vdot(each[1:], each[:-1]) for each in in_order]) * np.sqrt(len(X)) / np.sum(residuals**2)
         return scores > max(4, scores.max() / 2)
+
+
+MOVES = [move for name, move in vars(Moves).items() if not name.startswith("_")]
 
 
 def may_rescale(settings: Settings) -> bool:

@@ -14,7 +14,7 @@ from hbfast.training.penalty import Penalty
 from hbfast.training.problem import Problem
 
 NOISY_LOSS = 0.02
-KNOBS = dict(center=2.0, factor=1.0, weight=0.5)
+CENTER_STEP, WEIGHT_STEP, AFFINE_STEP = 2.0, 0.7, 0.25  # beside 1 for the factors
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ class Objective:
         """Relative steps for each unit's row and for the affine part. A narrow unit moves as gently as a wide."""
         shape, sizes = self.layout.shape, self.start.factor_sizes(self.metric)[:, None]
         sizes = sizes.clip(min=np.median(sizes) / 4 or 1.0)
-        units = np.full((len(sizes), shape.n_parameters), KNOBS["weight"])
-        units[:, : shape.n_dims] = KNOBS["center"] * ("centers" not in self.fixed) / (sizes * np.sqrt(shape.n_dims))
-        units[:, shape.n_dims : shape.weights_start] = KNOBS["factor"] * ("metrics" not in self.fixed) * sizes
-        return units, np.full_like(self.start.affine(), 0.25)
+        units = np.full((len(sizes), shape.n_parameters), WEIGHT_STEP)
+        units[:, : shape.n_dims] = CENTER_STEP * ("centers" not in self.fixed) / (sizes * np.sqrt(shape.n_dims))
+        units[:, shape.n_dims : shape.weights_start] = ("metrics" not in self.fixed) * sizes
+        return units, np.full_like(self.start.affine(), AFFINE_STEP)
 
     def relaxed(self, loss: float) -> "Objective":
         """With the penalty in proportion to a loss so small that the data can hold little noise."""

@@ -105,7 +105,7 @@ def _place_centers(problem: Problem, settings: PlainSettings, rng: np.random.Gen
         return u[distinct_rows(u)]
     if settings.centers == "random":
         return random_centers(u, n_units, rng)
-    return k_means(u, sample.weights, n_units, rng, 15, problem.n_threads)
+    return k_means(u, sample.weights, n_units, rng, problem.n_threads)
 
 
 def _split(batch: Batch, rng: np.random.Generator) -> tuple[Batch, Batch]:

@@ -11,6 +11,7 @@ from hbfast.network.metrics import METRICS
 from hbfast.training.limits import require_memory
 
 RANK = 4
+SKIPPING_STEPS = 1200  # of batches many times the usual size
 MAX_FULL_DIMS = 10  # beyond this a low-rank metric does as well for less
 # Work is counted in multiply-adds, never timed, so that choices repeat. A core does about this many a second.
 CORE_SECOND = 7e10
@@ -102,7 +103,7 @@ def default_recipe(settings: Settings, inputs: ColumnMap, n_rows: int) -> Recipe
         alpha=given(settings.alpha, 0.05),
         metric_alpha=given(settings.metric_alpha, 0.005),
         feature_alpha=given(settings.feature_alpha, 0.0),
-        n_steps=min(max(round(45 * math.sqrt(n_rows)), 500), 8000),
+        n_steps=min(max(round(70 * math.sqrt(n_rows)), 500), 12000),
     )
 
 
@@ -111,7 +112,8 @@ def with_steps_for(recipe: Recipe, settings: Settings, n_rows: int, basis: str |
     steps_per_pass = n_rows / batch_rows(settings, n_rows, recipe.skips(basis))
     if settings.max_iter is not None:
         return replace(recipe, n_steps=max(1, math.floor(settings.max_iter * steps_per_pass)))
-    return replace(recipe, n_steps=max(recipe.n_steps, math.floor(2 * steps_per_pass)))
+    n_steps = min(recipe.n_steps, SKIPPING_STEPS) if recipe.skips(basis) else recipe.n_steps
+    return replace(recipe, n_steps=max(n_steps, math.floor(2 * steps_per_pass)))
 
 
 def require_room(settings: Settings, n_rows: int, n_features: int, n_outputs: int) -> None:

@@ -20,7 +20,7 @@ from hbfast.training.solvers.lbfgs import LBFGS
 from hbfast.training.solvers.lm import LevenbergMarquardt
 from hbfast.training.start import starting_point
 
-LR = dict(LEARNING_RATE=0.05, SKIP=0.02)
+LEARNING_RATE = 0.06
 WARM_LEARNING_RATE = 0.01
 MAX_ITER = {"lbfgs": 1000, "lm": 200, "gd": 2000}
 
@@ -90,9 +90,8 @@ def run_members(
 def _solver(objective: Objective, recipe: Recipe, settings: Settings, rng: np.random.Generator, warm: bool) -> Solver:
     problem = objective.problem
     if settings.solver in (None, "adam"):
-        skips = recipe.skips(problem.basis)
-        rate = settings.learning_rate or (WARM_LEARNING_RATE if warm else LR["SKIP"] if skips else LR["LEARNING_RATE"])
-        n_rows = batch_rows(settings, problem.rows.n_total, skips)
+        rate = settings.learning_rate or (WARM_LEARNING_RATE if warm else LEARNING_RATE)
+        n_rows = batch_rows(settings, problem.rows.n_total, recipe.skips(problem.basis))
         return Adam(objective, Schedule(recipe.n_steps, n_rows, rate, int(rng.integers(1 << 40))))
     max_iter = settings.max_iter or MAX_ITER[str(settings.solver)]
     if settings.solver == "gd":

@@ -6,34 +6,38 @@ is left of the budget buys members to average.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from hbfast.kernels.driver import Quantity
 from hbfast.network.metrics import METRICS
 from hbfast.training.monitor import Monitor, Outcome
-from hbfast.training.moves import SMALL_LOSS, Moves, Trial, scaled_penalties, whitened
+from hbfast.training.moves import MOVES, Moves, Trial, scaled_penalties, whitened
 from hbfast.training.parallel import in_threads
 from hbfast.training.problem import Problem
-from hbfast.training.recipe import CORE_SECOND, Recipe, Settings, batch_rows
+from hbfast.training.recipe import CORE_SECOND, Recipe, Settings, batch_rows, with_steps_for
 from hbfast.training.rows import Batch
 from hbfast.training.runs import finish_with_lm, run_member
 
 MIN_ROWS = 20
 MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES, MAX_HELD_OUT = 1 << 17, 1 << 21, 8192
-MOVES = ("swap_metric", "turn", "focus", "whiten", "stiffen", "loosen", "sparsify", "add_linear", "sharpen", "sharpen_much")
 # Shares of the budget: one trial, and the most that climbing and then growing may have used.
 TRIAL_SHARE, CLIMBING_SHARE, GROWING_SHARE = 0.018, 0.3, 0.5
+NOISE_FREE_LOSS = 1e-3
 MAX_MEMBERS = 8
 MIN_STEPS, MAX_STEPS = 300, 3000
-import os
-LOG = bool(os.environ.get("LOG"))
+
+Key = TypeVar("Key")
+Growth = Callable[[Recipe], Recipe]
 
 
 def budget_for(n_rows: int, n_dims: int, n_outputs: int) -> float:
     """About half a core-second for 600 rows of 4 columns, and as the square root of the data from there."""
-    return 0.5 * CORE_SECOND * math.sqrt(n_rows / 600) * (min(n_dims, 64) * math.sqrt(n_outputs) / 4) ** 0.35
+    return 0.55 * CORE_SECOND * math.sqrt(n_rows / 600) * (min(n_dims, 64) * math.sqrt(n_outputs) / 4) ** 0.35
 
 
 def lm_iterations(recipe: Recipe, n_rows: int, n_outputs: int) -> int:
@@ -61,85 +65,87 @@ class Search:
 
     def choose(self, default: Recipe) -> Recipe:
         steps = TRIAL_SHARE * self._budget / self._cost(replace(default, n_steps=1))
-        if self._asked.n_units and steps < MIN_STEPS / 8:
+        if self._asked.n_units and (steps < MIN_STEPS / 8 or default.skips(self._problem.basis)):
             return default  # a network this large is trained once
         self._monitor.begin("choosing", None)
         base = replace(default, n_steps=round(min(max(steps, MIN_STEPS), MAX_STEPS)))
-        first, *others = self._try([base, *filter(None, [whitened(base, self._asked, self._train, 1)])])
-        best = self._climb(others[0] if others and _gain(first, others[0]) > 0.05 else first)
+        first = self._try({"plain": base, "white": whitened(base, self._asked, self._train, 1)})
+        # Whitening discards the features' own axes and magnifies noise, so it must win clearly.
+        best = self._climb(first["white" if "white" in _winners(first["plain"], first, 0.05) else "plain"])
         if best.loss > 0.98 * self._constant_loss():
             return scaled_penalties(base, self._asked, 1e4) or base
-        grown, still_growing = self._grow(best)
-        return self._exact(best, grown) or self._spend_the_rest(grown.recipe, still_growing)
+        grown, still_helping = self._grow(best)
+        return self._exact(best, grown) or self._spend_the_rest(grown.recipe, still_helping)
 
     def _climb(self, best: Trial) -> Trial:
-        in_play = list(MOVES)
-        while in_play and self._spent < CLIMBING_SHARE * self._budget + 8 * (len(in_play) == len(MOVES)) * self._spent:
+        in_play = MOVES
+        while in_play:
             moves = Moves(best, self._problem, self._asked, self._train.take(slice(8192)))
-            recipes = {name: recipe for name in in_play if (recipe := moves.named(name))}
-            trials = dict(zip(recipes, self._try(list(recipes.values())), strict=True))
-            if LOG: print("  %.4g" % best.loss, {k: round(t.loss / best.loss, 3) for k, t in trials.items()}, "%.2f" % (self._spent / self._budget))
-            in_play = [name for name, trial in trials.items() if _gain(best, trial) > 0.005]
-            best = min((trials[name] for name in in_play), key=lambda trial: trial.loss, default=best)
+            trials = self._try({move: move(moves) for move in in_play})
+            in_play = _winners(best, trials)
+            best = min((trials[move] for move in in_play), key=lambda trial: trial.loss, default=best)
+            if self._spent > CLIMBING_SHARE * self._budget:
+                break
         return best
 
-    def _grow(self, best: Trial) -> tuple[Trial, tuple[bool, bool]]:
-        """The best trial after growing, and whether more units and more steps each still helped."""
-        growing = (self._asked.n_units is None and 4 * best.recipe.n_units <= len(self._train.X), self._asked.max_iter is None)
-        first = True
-        while any(growing):
-            wider, longer = _grown(best.recipe, True, False), _grown(best.recipe, False, True)
-            recipes = [recipe for recipe, tried in zip((wider, longer), growing, strict=True) if tried]
-            if not first and self._spent + sum(map(self._cost, recipes)) > GROWING_SHARE * self._budget:
+    def _grow(self, best: Trial) -> tuple[Trial, list[Growth]]:
+        """The best trial after growing, and the ways of growing that still helped when the budget ran out."""
+        in_play = self._growths()
+        while in_play:
+            trials = self._try({grow: grow(best.recipe) for grow in in_play})
+            in_play = _winners(best, trials)
+            best = min((trials[grow] for grow in in_play), key=lambda trial: trial.loss, default=best)
+            if self._spent + sum(self._cost(grow(best.recipe)) for grow in in_play) > GROWING_SHARE * self._budget:
                 break
-            first = False
-            trials = self._try(recipes)
-            if LOG: print("  grow %.4g" % best.loss, growing, [round(t.loss / best.loss, 3) for t in trials], "%.2f" % (self._spent / self._budget))
-            gains = iter([_gain(best, trial) > 0.005 for trial in trials])
-            growing = (growing[0] and next(gains), growing[1] and next(gains))
-            if any(growing):
-                best = min(trials, key=lambda trial: trial.loss)
-        return best, growing
+        return best, in_play
 
-    def _spend_the_rest(self, recipe: Recipe, growing: tuple[bool, bool]) -> Recipe:
+    def _growths(self) -> list[Growth]:
+        may_widen = self._asked.n_units is None and self._asked.solver != "lm"
+        return [wider] * may_widen + [longer] * (self._asked.max_iter is None)
+
+    def _spend_the_rest(self, recipe: Recipe, still_helping: list[Growth]) -> Recipe:
         asked, n_outputs = self._asked, self._problem.n_outputs
-        budget = (1 - GROWING_SHARE) * budget_for(self._n_rows, self._problem.n_dims, n_outputs) + max(0, GROWING_SHARE * self._budget - self._spent)
-        rows_per_step = batch_rows(asked, self._n_rows)
-        averages = asked.n_units is None and asked.solver in (None, "adam") and not METRICS[recipe.metric].shared
+        if asked.solver not in (None, "adam"):
+            return recipe
+        budget = budget_for(self._n_rows, self._problem.n_dims, n_outputs) - min(self._spent, GROWING_SHARE * self._budget)
+        averages = asked.n_units is None and not METRICS[recipe.metric].shared
 
         def affordable(recipe: Recipe) -> float:
-            return budget / (max(recipe.n_steps * rows_per_step, 2 * self._n_rows) * recipe.row_cost(n_outputs))
+            """How many members the budget buys."""
+            whole = with_steps_for(recipe, asked, self._n_rows, self._problem.basis)
+            return budget / (whole.n_steps * batch_rows(asked, self._n_rows) * recipe.row_cost(n_outputs))
 
-        if asked.solver in (None, "adam"):
-            for wider in (True, False) * 4:
-                larger = _grown(recipe, wider, not wider)
-                if growing[not wider] and affordable(larger) >= 1 + 0.8 * averages and larger.n_units <= max(recipe.n_units, self._n_rows / 16):
-                    recipe = larger
+        for grow in still_helping * 4:
+            larger = grow(recipe)
+            if affordable(larger) >= (1.8 if averages else 1) and larger.n_units <= max(recipe.n_units, self._n_rows / 16):
+                recipe = larger
         if not averages:
             return recipe
-        n_members = min(2 * round(affordable(recipe) / 2), MAX_MEMBERS) or 1
-        if any(growing):
-            recipe = replace(recipe, n_steps=round(recipe.n_steps * min(max(affordable(recipe) / n_members, 0.7), 1.5)))
-        return replace(recipe, n_members=n_members)
+        # An average gains from members that are each a little larger than is best alone.
+        for grow in self._growths():
+            if affordable(grow(recipe)) >= 5:
+                recipe = grow(recipe)
+        return replace(recipe, n_members=min(2 * round(affordable(recipe) / 2), MAX_MEMBERS) or 1)
 
     def _exact(self, small: Trial, rival: Trial) -> Recipe | None:
         """A recipe that ends with Levenberg-Marquardt, if the data has so little noise that it wins."""
         asked, problem = self._asked, self._problem
-        if rival.loss > SMALL_LOSS / 2 or not may_finish_with_lm(problem, asked):
+        if rival.loss > NOISE_FREE_LOSS or not may_finish_with_lm(problem, asked):
             return None
         metrics = [asked.metric] if asked.metric else [small.recipe.metric, "diag"]
-        sizes = [asked.n_units] if asked.n_units else [64, 48, 32, 24, 16, 8]
+        sizes = [asked.n_units] if asked.n_units else [64, 48, 32, 24, 16]
         for recipe in (replace(small.recipe, metric=metric, n_units=size) for metric in metrics for size in sizes):
             if count := lm_iterations(recipe, self._n_rows, problem.n_outputs):
                 trial = self._trial(replace(recipe, lm_iterations=count // 3), problem.n_threads)
-                if LOG: print("  lm", recipe.n_units, recipe.metric, count, trial.loss / rival.loss)
                 return replace(recipe, lm_iterations=count) if trial.loss < rival.loss / 2 else None
         return None
 
-    def _try(self, recipes: list[Recipe]) -> list[Trial]:
-        self._spent += sum(map(self._cost, recipes))
+    def _try(self, candidates: dict[Key, Recipe | None]) -> dict[Key, Trial]:
+        recipes = {key: recipe for key, recipe in candidates.items() if recipe}
+        self._spent += sum(map(self._cost, recipes.values()))
         n_teams = max(1, min(self._problem.n_threads, len(recipes)))
-        return list(in_threads(lambda recipe: self._trial(recipe, self._problem.n_threads // n_teams), recipes, n_teams))
+        trials = in_threads(partial(self._trial, n_threads=self._problem.n_threads // n_teams), recipes.values(), n_teams)
+        return dict(zip(recipes, trials, strict=True))
 
     def _trial(self, recipe: Recipe, n_threads: int) -> Trial:
         problem = replace(self._problem, inputs=recipe.inputs, n_threads=n_threads)
@@ -172,11 +178,15 @@ def may_finish_with_lm(problem: Problem, settings: Settings) -> bool:
     return untouched and problem.loss.name == "squared_error" and settings.dtype != "float32"
 
 
-def _grown(recipe: Recipe, wider: bool, longer: bool) -> Recipe:
-    return replace(recipe, n_units=recipe.n_units * (1 + wider), n_steps=recipe.n_steps * (1 + longer))
+def wider(recipe: Recipe) -> Recipe:
+    return replace(recipe, n_units=2 * recipe.n_units)
 
 
-def _gain(old: Trial, new: Trial) -> float:
-    """The relative fall in held-out loss, less half a standard error so that luck is not chased."""
-    differences = old.losses - new.losses
-    return float(differences.mean() - differences.std() / math.sqrt(4 * len(differences))) / (old.loss or 1.0)
+def longer(recipe: Recipe) -> Recipe:
+    return replace(recipe, n_steps=2 * recipe.n_steps)
+
+
+def _winners(best: Trial, trials: dict[Key, Trial], margin: float = 0.005) -> list[Key]:
+    """Those that beat `best` by `margin` and half a standard error besides, so that luck is not chased."""
+    gains = {key: best.losses - trial.losses for key, trial in trials.items()}
+    return [key for key, gain in gains.items() if gain.mean() - gain.std() / math.sqrt(4 * len(gain)) > margin * best.loss]

@@ -14,6 +14,7 @@ from hbfast.training.rows import Batch
 from hbfast.training.solvers import Solver
 
 N_ROUNDS = 50
+N_SKIPPING_ROUNDS = 12  # each begins by putting the units back in spatial order
 MAX_ROUND_ROWS = 1 << 22  # so that a long fit reports and checkpoints often
 
 
@@ -30,7 +31,8 @@ class Adam(Solver):
         self.objective, self.schedule = objective, schedule
         problem, layout, rows = objective.problem, objective.layout, objective.problem.rows
         self.step, self.last_step = 0, schedule.n_steps
-        self._round_steps = max(1, min(math.ceil(schedule.n_steps / N_ROUNDS), MAX_ROUND_ROWS // schedule.batch_rows))
+        n_rounds = N_ROUNDS if objective.reach is None else N_SKIPPING_ROUNDS
+        self._round_steps = max(1, min(math.ceil(schedule.n_steps / n_rounds), MAX_ROUND_ROWS // schedule.batch_rows))
         self.n_rounds = math.ceil(schedule.n_steps / self._round_steps)
         self._packed = {name: aligned_zeros(layout.size, problem.dtype) for name in ("values", "first", "second", "rates")}
         self._engine = problem.engine(layout, self._packed["values"], objective.reach)
