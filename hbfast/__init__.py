@@ -4,10 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hbfast.config import show_config
+from hbfast.embed.cython import get_include
 from hbfast.kernels.layout import Basis
 from hbfast.network.model import Network
 
 if TYPE_CHECKING:
+    from hbfast.comparison import compare
+    from hbfast.embed.export import export_c
+    from hbfast.embed.jit import jit
     from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
     from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
     from hbfast.estimators.saving import load
@@ -20,6 +24,10 @@ __all__ = [
     "Network",
     "RBFClassifier",
     "RBFRegressor",
+    "compare",
+    "export_c",
+    "get_include",
+    "jit",
     "load",
     "show_config",
 ]
@@ -30,11 +38,16 @@ _LAZY = {
     "HyperBFRegressor": "estimators.hyperbf",
     "RBFClassifier": "estimators.rbf",
     "RBFRegressor": "estimators.rbf",
+    "compare": "comparison",
+    "export_c": "embed.export",
+    "jit": "embed.jit",
     "load": "estimators.saving",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("hbfast.plot")
     if name not in _LAZY:
         raise AttributeError(f"module 'hbfast' has no attribute {name!r}")
     return getattr(import_module(f"hbfast.{_LAZY[name]}"), name)

@@ -7,10 +7,12 @@ will assume, whatever the floors above have checked.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport INFINITY, NAN, isfinite
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
+
+from hbfast.kernels.contract cimport *
 
 import numpy as np
 
@@ -36,6 +38,24 @@ cdef enum:
     # In vector multiply-adds: what a thread does between looks for Ctrl-C, and the least worth waking one for.
     SLICE_COST = 100_000_000
     THREAD_COST = 100_000
+
+cpdef enum Quantity:
+    OUTPUTS, DISTANCES, ACTIVATIONS, DECAYS, NEAREST, JACOBIANS, HESSIANS
+
+cdef struct Model:
+    Shape shape
+    Kernels kernels
+    Map inputs
+    char* blocks  # n_blocks blocks, then the affine part
+    const char* affine
+    const double* output_offset
+    index n_units, n_blocks, lanes, itemsize
+    index vector_bytes, block_bytes, parameter_vectors, affine_vectors
+    index point_blocks  # how many one call of a point kernel takes
+    bint decay_is_value
+    # Skipping: a box per block, then one per group of blocks. NULL when every block is visited.
+    double* boxes
+    double reach
 
 prepare_for_forks()
 has_openmp = HAS_OPENMP

@@ -14,7 +14,6 @@ BASES = ("gaussian", "inverse_multiquadric", "matern52", "wendland")  # in the o
 TILE_ROWS = 64
 ROW_MULTIPLE = 8
 VALUES_STRIDE = 65
-POINT_BLOCKS = 8
 MAX_SPATIAL_DIMS = 4
 
 

@@ -55,6 +55,11 @@ cdef class Engine:
     With a `reach`, blocks are skipped where all their units have a greater q.
     """
 
+    cdef Model model
+    cdef readonly object layout, packed
+    cdef object kept_alive, boxes
+    cdef double row_cost
+
     def __init__(self, layout, packed, input_map, output_offset, reach=None):
         cdef Model* model = &self.model
         shape = layout.shape
@@ -66,6 +71,7 @@ cdef class Engine:
         model.itemsize, model.vector_bytes = packed.itemsize, shape.vector_bytes
         model.block_bytes = model.shape.block_size * model.vector_bytes
         model.parameter_vectors, model.affine_vectors = shape.n_parameters, layout.affine_vectors
+        model.point_blocks = max(1, min(<index>POINT_BLOCKS, PULL_BYTES // (shape.n_dims * model.vector_bytes)))
         model.decay_is_value = model.shape.basis == GAUSSIAN
         model.blocks = checked_vectors(packed, shape.dtype, layout.size)
         model.affine = block_at(model, model.blocks, model.n_blocks)
@@ -148,6 +154,10 @@ cdef class Engine:
                 raise NonFiniteInput
             PyErr_CheckSignals()
             start = stop
+
+    def entry_point(self):
+        """The address of `void f(model, x, y, jacobian or NULL)`, and of its model. Valid while the engine lives."""
+        return <size_t>point_or_nan, <size_t>&self.model
 
     def at_point(self, X, bint jacobian=False):
         """The result for one finite, contiguous float64 row, or None for any other `X`."""

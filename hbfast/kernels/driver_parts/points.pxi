@@ -4,7 +4,11 @@ cdef extern from "<alloca.h>" nogil:
     void* alloca(size_t size)
 
 cdef enum:
-    MAX_STACK_BYTES = 1 << 16
+    PULL_BYTES = 1 << 15
+    MAX_STACK_BYTES = 1 << 18
+
+cdef enum:
+    POINT_DONE, POINT_NOT_FINITE, POINT_NO_MEMORY
 
 cdef struct PointScratch:
     char* pulls
@@ -15,7 +19,7 @@ cdef struct PointScratch:
 cdef inline index lay_point_scratch(const Model* model, char* memory, PointScratch* scratch) noexcept nogil:
     cdef char* cursor = memory
     cdef index n_dims = model.shape.n_dims
-    scratch.pulls = carve(&cursor, POINT_BLOCKS * n_dims * model.vector_bytes)
+    scratch.pulls = carve(&cursor, model.point_blocks * n_dims * model.vector_bytes)
     scratch.u = carve(&cursor, n_dims * model.itemsize)
     scratch.by_u = <double*>carve(&cursor, model.shape.n_outputs * n_dims * sizeof(double))
     return cursor - memory
@@ -55,10 +59,10 @@ cdef inline void point_by_u(
             y[output] += slope * read_real(model, u, dim)
             if by_u != NULL:
                 by_u[output * n_dims + dim] = slope
-    for turn in range(ceil_div(model.n_blocks, POINT_BLOCKS)):
-        first = turn * POINT_BLOCKS
+    for turn in range(ceil_div(model.n_blocks, model.point_blocks)):
+        first = turn * model.point_blocks
         model.kernels.point(
-            &model.shape, block_at(model, model.blocks, first), min(POINT_BLOCKS, model.n_blocks - first),
+            &model.shape, block_at(model, model.blocks, first), min(model.point_blocks, model.n_blocks - first),
             u, y, by_u, pulls,
         )
     for output in range(n_outputs):
@@ -81,6 +85,7 @@ cdef inline void chain_to_features(const Model* model, const double* by_u, doubl
 
 
 cdef int evaluate_point(const Model* model, const double* x, double* y, double* jacobian) noexcept nogil:
+    """In the user's units, from any thread. `jacobian` is [output][feature], or NULL."""
     cdef PointScratch scratch
     cdef index n_bytes = lay_point_scratch(model, NULL, &scratch) + 63
     cdef char* memory = <char*>(alloca(n_bytes) if n_bytes <= MAX_STACK_BYTES else malloc(n_bytes))
@@ -97,17 +102,27 @@ cdef int evaluate_point(const Model* model, const double* x, double* y, double* 
     return POINT_DONE if finite else POINT_NOT_FINITE
 
 
+cdef void point_or_nan(const Model* model, const double* x, double* y, double* jacobian) noexcept nogil:
+    """For callers to whom nothing can be raised."""
+    cdef index i
+    if evaluate_point(model, x, y, jacobian) != POINT_DONE:
+        for i in range(model.shape.n_outputs):
+            y[i] = NAN
+        for i in range(model.shape.n_outputs * model.inputs.n_columns * (jacobian != NULL)):
+            jacobian[i] = NAN
+
+
 cdef void hessian_by_u(
     const Model* model, const char* matrices, const void* u, double* hessian, char* pulls
 ) noexcept nogil:
     cdef index n_dims = model.shape.n_dims, first, output, i, j, turn
     memset(hessian, 0, model.shape.n_outputs * n_dims * n_dims * sizeof(double))
-    for turn in range(ceil_div(model.n_blocks, POINT_BLOCKS)):
-        first = turn * POINT_BLOCKS
+    for turn in range(ceil_div(model.n_blocks, model.point_blocks)):
+        first = turn * model.point_blocks
         model.kernels.hessian(
             &model.shape, block_at(model, model.blocks, first),
             matrices + first * (n_dims * (n_dims + 1) // 2) * model.vector_bytes,
-            min(POINT_BLOCKS, model.n_blocks - first), u, hessian, pulls,
+            min(model.point_blocks, model.n_blocks - first), u, hessian, pulls,
         )
     for output in range(model.shape.n_outputs):
         for i in range(n_dims):

@@ -1,0 +1,3 @@
+from hbfast.cli.main import main
+
+raise SystemExit(main())

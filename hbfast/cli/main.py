@@ -1,0 +1,125 @@
+"""The command's arguments, and its way of failing: one line on standard error, and a status above zero."""
+
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+import hbfast
+from hbfast.kernels.layout import BASES
+from hbfast.network.metrics import METRICS
+
+MODULES = {"fit": "training", "compare": "training", "predict": "models", "info": "models", "export": "models", "demo": "demo"}
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"hbfast: error: {message}. See '{self.prog} --help'.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        # Imported late, so that --help does not wait for scikit-learn.
+        getattr(import_module(f"hbfast.cli.{MODULES[arguments.command]}"), arguments.command)(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
+        return 141
+    except KeyboardInterrupt:
+        print("hbfast: interrupted.", file=sys.stderr)
+        return 130
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        print(f"hbfast: error: {' '.join(str(error).split()) or 'out of memory.'}", file=sys.stderr)
+        return 1
+    return 0
+
+
+def build_parser() -> ArgumentParser:
+    parser = Parser(prog="hbfast", description="Train and use hyper basis function networks.")
+    parser.add_argument("--version", action="version", version=f"hbfast {hbfast.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *groups: Callable[[ArgumentParser], None]) -> ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        for add_group in groups:
+            add_group(subparser)
+        subparser.add_argument("--json", action="store_true", help="write the result as JSON")
+        return subparser
+
+    fit = command("fit", "train a model on a table and save it", _data, _columns, _seed, _threads)
+    fit.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL", help="the .npz file to write")
+    fit.add_argument("--holdout", type=_share, default=0.1, metavar="SHARE", help="rows kept back to report the error (default 0.1)")
+    fit.add_argument("--plain", action="store_true", help="fit a plain RBF network")
+    fit.add_argument("--n-units", "--units", type=_at_least(1), metavar="K", help="default: chosen from the data")
+    fit.add_argument("--metric", choices=METRICS, help="default: chosen from the data")
+    fit.add_argument("--basis", choices=BASES, help="default: gaussian")
+    fit.add_argument("--solver", choices=("adam", "lbfgs", "lm", "gd"), help="default: chosen from the data")
+    fit.add_argument("--max-iter", type=_at_least(1), metavar="N", help="Adam's passes, or another solver's iterations")
+    fit.add_argument("--checkpoint", type=Path, metavar="FILE", help="the same command, run again, goes on from this file")
+    fit.add_argument("--checkpoint-interval", type=float, metavar="SECONDS", help="default: 60")
+    fit.add_argument("--mpi", action="store_true", help="share the rows among the ranks of mpiexec or srun")
+
+    predict = command("predict", "write one prediction for each row of a table", _model, _data, _threads)
+    predict.add_argument("-o", "--output", type=Path, metavar="CSV", help="default: standard output")
+    predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+
+    compare = command("compare", "set HyperBF against plain RBF on a table", _data, _columns, _seed, _threads)
+    compare.add_argument("--n-units", "--units", type=_at_least(1), nargs="+", metavar="K", help="the sizes to try")
+    compare.add_argument("--metric", choices=METRICS, nargs="+", help="the metrics to try")
+    compare.add_argument("--plot", type=Path, metavar="PICTURE", help="draw error against size and time")
+
+    command("info", "describe a saved model", _model)
+
+    export = command("export", "write a saved model as C and Fortran source", _model)
+    export.add_argument("folder", type=Path)
+    export.add_argument("--name", default="model", help="of the files, and the functions' prefix (default: model)")
+
+    demo = command("demo", "compare HyperBF with plain RBF on real terrain, and draw both", _seed, _threads)
+    demo.add_argument("-o", "--output", type=Path, default=Path("hbfast-demo.png"), metavar="PICTURE")
+    return parser
+
+
+def _model(parser: ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="a saved .npz model")
+
+
+def _data(parser: ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, help="a CSV or TSV file with a header, a .parquet file or a .npy array")
+    parser.add_argument("--decimal-comma", action="store_true", help="numbers are written like 3,14")
+    parser.add_argument("--encoding", choices=("utf-8", "latin-1", "utf-16"), default="utf-8")
+    parser.add_argument("--skip", type=_at_least(0), metavar="LINES", help="lines above the header, if not found unaided")
+
+
+def _columns(parser: ArgumentParser) -> None:
+    many: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COLUMN", "default": []}
+    parser.add_argument("--target", required=True, action="append", metavar="COLUMN", help="what to predict; repeat for several")
+    parser.add_argument("--task", choices=("regression", "classification"), help="default: text means classification")
+    parser.add_argument("--categorical", **many, help="features to use as categories")
+    parser.add_argument("--drop", **many, help="columns to leave out")
+
+
+def _seed(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=_at_least(0), default=0, help="default: 0")
+
+
+def _threads(parser: ArgumentParser) -> None:
+    parser.add_argument("--threads", type=_at_least(1), metavar="N", help="default: all cores")
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < lowest:
+            raise ArgumentTypeError(f"expected a whole number from {lowest} up, not {text!r}")
+        return int(text)
+
+    return whole_number
+
+
+def _share(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise ArgumentTypeError(f"expected a share from 0 to under 1, not {text!r}")
+    return float(text)

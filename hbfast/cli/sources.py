@@ -1,0 +1,166 @@
+"""Files of named columns, read a chunk at a time: CSV, TSV and Parquet through DuckDB, and `.npy`."""
+
+import glob
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+
+from hbfast.network.inputs import row_chunks
+
+NUMERIC_TYPES = ("int", "float", "double", "decimal", "boolean")
+
+
+class Dialect(NamedTuple):
+    """What the user may say of a text file."""
+
+    decimal_comma: bool = False
+    encoding: str = "utf-8"
+    skip: int | None = None
+
+
+class Chunk(NamedTuple):
+    numbers: np.ndarray  # (rows, columns), NaN where a cell is not a number
+    texts: np.ndarray  # (rows, columns) of str, "" where a cell is empty
+
+
+class Source(ABC):
+    path: Path
+    names: list[str]
+    n_blank_rows = 0  # rows with no cell filled, which `chunks` passed over
+
+    @abstractmethod
+    def chunks(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Chunk]:
+        """These columns as numbers, and those as text."""
+
+    def find(self, name: str) -> int:
+        """The column of this name or, failing that, the one that differs only in case, accents' coding or spaces."""
+        for matches in (
+            [column for column, own in enumerate(self.names) if own == name],
+            [column for column, own in enumerate(self.names) if _loosely(own) == _loosely(name)],
+        ):
+            if len(matches) > 1:
+                raise ValueError(f"{self.path} has {len(matches)} columns named {name!r}. Rename all but one.")
+            if matches:
+                return matches[0]
+        shown = ", ".join(repr(own[:40]) for own in self.names[:20]) + ", ..." * (len(self.names) > 20)
+        raise ValueError(f"{self.path} has no column {name!r}. Its columns are {shown}.{self.advice}")
+
+    @property
+    def advice(self) -> str:
+        return ""
+
+    def cell(self, column: int, row: int) -> str:
+        for _, texts in self.chunks([], [column]):
+            if row < len(texts):
+                break
+            row -= len(texts)
+        return texts[row, 0]
+
+
+class Array(Source):
+    """A `.npy` file: columns are the fields of a structured array, or else 0, 1, 2 and so on."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            array = np.lib.format.open_memmap(path, mode="r")
+        except ValueError as error:
+            raise ValueError(f"Cannot read {path} as an array of numbers or text: {error}") from None
+        if array.ndim != (1 if array.dtype.names else 2):
+            raise ValueError(f"{path} must hold a table of rows and columns, not an array of shape {array.shape}.")
+        self.path, self.names = path, list(array.dtype.names or map(str, range(array.shape[1])))
+        self._columns, self._n_rows = [array[name] for name in array.dtype.names or ()] or list(array.T), len(array)
+
+    def chunks(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Chunk]:
+        for rows in row_chunks(self._n_rows, len(numbers) + 8 * len(texts)):
+            size = rows.stop - rows.start
+            chunk = Chunk(np.full((size, len(numbers)), np.nan), np.empty((size, len(texts)), object))
+            for place, column in enumerate(numbers):
+                if self._columns[column].dtype.kind in "fiub":
+                    chunk.numbers[:, place] = self._columns[column][rows]
+            for place, column in enumerate(texts):
+                values = self._columns[column][rows]
+                chunk.texts[:, place] = np.where(values == values, values.astype(str), "")
+            yield chunk
+
+
+class Table(Source):
+    """Every cell of a text file is read as text, so that nothing is retyped behind the user's back."""
+
+    def __init__(self, path: Path, dialect: Dialect) -> None:
+        self.path, self._dialect = path, dialect
+        self._is_text = path.suffix.lower() not in (".parquet", ".pq")
+        # An absolute, escaped path is one local file: never a pattern or a URL.
+        self._arguments: dict[str, object] = {"path": glob.escape(str(path.resolve()))}
+        self._reader = "read_parquet($path, hive_partitioning = false)"
+        if self._is_text:
+            skip = "" if dialect.skip is None else f", skip = {dialect.skip:d}"
+            self._arguments["encoding"] = dialect.encoding
+            self._reader = (
+                "read_csv($path, all_varchar = true, header = false, quote = '\"', escape = '\"', comment = '', "
+                f"hive_partitioning = false, encoding = $encoding{skip})"
+            )
+        with self._query("*", "LIMIT 1") as result:
+            self._types = [str(column[1]).lower() for column in result.description]
+            # Reading the header as a row shows its names as they are, blank or repeated.
+            header = result.fetchone() if self._is_text else [column[0] for column in result.description]
+        if header is None:
+            raise ValueError(f"{path} is empty.")
+        self.names = [(name or "").strip() for name in header]
+
+    @property
+    def advice(self) -> str:
+        return " If that is not its header, say how many lines stand above it with --skip." * self._is_text
+
+    def chunks(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Chunk]:
+        filled = " OR ".join(f"{self._text(column)} != ''" for column in range(len(self.names))) if self._is_text else "true"
+        columns = [filled, *map(self._number, numbers), *map(self._text, texts)]
+        self.n_blank_rows = 0
+        with self._query(", ".join(columns)) as result:
+            result.fetchmany(int(self._is_text))
+            while rows := result.fetchmany(1 + 500_000 // len(columns)):
+                cells = np.array(rows, object)
+                cells = cells[cells[:, 0].astype(bool)]
+                self.n_blank_rows += len(rows) - len(cells)
+                yield Chunk(cells[:, 1 : 1 + len(numbers)].astype(np.float64), cells[:, 1 + len(numbers) :])
+
+    def _text(self, column: int) -> str:
+        return f"coalesce(nfc_normalize(trim(#{column + 1}::VARCHAR)), '')"
+
+    def _number(self, column: int) -> str:
+        if not self._is_text and any(kind in self._types[column] for kind in NUMERIC_TYPES):
+            value = f"#{column + 1}"
+        else:
+            # With decimal commas a point may be a thousands mark, so it must not be read as anything.
+            value = f"translate({self._text(column)}, ',.', '.?')" if self._dialect.decimal_comma else self._text(column)
+        return f"coalesce(TRY_CAST({value} AS DOUBLE), 'nan'::DOUBLE)"
+
+    @contextmanager
+    def _query(self, columns: str, limit: str = "") -> Iterator[duckdb.DuckDBPyConnection]:
+        try:
+            with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+                connection.execute("SET enable_progress_bar = false")
+                yield connection.execute(f"SELECT {columns} FROM {self._reader} {limit}", self._arguments)
+        except duckdb.Error as error:
+            # DuckDB goes on to list its own options, which this command does not have.
+            reason = " ".join(re.split(r"Possible [fS]|The search space|\n\n", str(error))[0].split())[:400]
+            advice = " Save it as UTF-8, or name its --encoding (latin-1 or utf-16)." * ("utf-8" in reason.lower())
+            raise ValueError(f"Cannot read {self.path}: {reason}{advice}") from None
+
+
+def open_source(path: Path, dialect: Dialect) -> Source:
+    if not path.is_file():
+        raise ValueError(f"There is no file {path}.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".npz"):
+        raise ValueError(f"Cannot read {path}. Save it as CSV, TSV, Parquet or .npy.")
+    return Array(path) if path.suffix.lower() == ".npy" else Table(path, dialect)
+
+
+def _loosely(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

@@ -1,0 +1,86 @@
+"""A network as C source, with a header and a Fortran module."""
+
+import math
+import os
+import re
+from contextlib import ExitStack
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+from hbfast.embed import require_network
+from hbfast.network.bases import require_built_in
+from hbfast.network.file import replacing
+from hbfast.network.metrics import METRICS
+from hbfast.network.model import Network
+
+# Fortran allows 63 characters, from a letter on, and the longest suffix is "_n_features".
+IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")
+# These would hide a header or a Fortran name that the exported code, or its caller, needs.
+TAKEN = {"math", "float", "stddef", "stdint", "stdio", "stdlib", "string", "features", "c_double", "iso_c_binding"}
+
+
+def export_c(network: Network, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
+    """Write `<name>.h`, `<name>.c` and `<name>.f90` into `folder`, and return their paths.
+
+    They define `<name>_predict(x, y)` and `<name>_jacobian(x, jacobian)` in double precision, and need
+    only C99 and libm.
+    """
+    basis = require_built_in(require_network(network).basis, "exported")
+    if not isinstance(name, str) or not IDENTIFIER.fullmatch(name):
+        raise ValueError(f"name must be an identifier: a letter, then up to 47 letters, digits or _. Not {name!r}.")
+    if name.lower() in TAKEN:
+        raise ValueError(f"The name {name!r} is taken by C's or Fortran's standard library. Choose another.")
+    fields = _fields(network) | {"name": name, "basis": basis.upper()}
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    paths = [Path(folder, name + suffix) for suffix in (".h", ".c", ".f90")]
+    with ExitStack() as drafts:
+        for path in paths:
+            template = files("hbfast.embed").joinpath("templates", f"model{path.suffix}.in").read_text()
+            drafts.enter_context(replacing(path)).write_text(Template(template).substitute(fields))
+    return paths
+
+
+def _fields(network: Network) -> dict[str, object]:
+    metric, (n_units, n_dims) = METRICS[network.metric], network.centers.shape
+    # Long enough to vectorise, and short enough that a block's scratch fits any stack.
+    lanes = min(n_units, 32 if n_dims <= 64 else 4)
+
+    def blocks(units: np.ndarray) -> str:
+        padded = np.zeros((math.ceil(n_units / lanes) * lanes, units.shape[1]))
+        padded[:n_units] = units
+        return _initialiser(padded.reshape(-1, lanes, units.shape[1]).mT)
+
+    factors = metric.expand(network.factors, n_units, n_dims)
+    linear = np.zeros((n_dims, network.n_outputs)) if network.linear is None else network.linear
+    # Only characters that cannot end a comment, continue a line or form a trigraph.
+    names = [re.sub(r"[^A-Za-z0-9 _.,:=()%+-]", "_", name)[:80] for name in network.feature_names or ()]
+    return {
+        "summary": f"{n_units} {network.metric} units, {network.basis} basis",
+        "feature_names": "".join(f"\n *   x[{number}]: {name}" for number, name in enumerate(names)),
+        "n_features": network.n_features,
+        "n_outputs": network.n_outputs,
+        "n_dims": n_dims,
+        "n_factors": factors.shape[1],
+        "n_blocks": math.ceil(n_units / lanes),
+        "lanes": lanes,
+        "triangular": int(metric.triangular),
+        "rank": metric.rank(network.factors),
+        "mixes_features": network.input_transform.ndim - 1,
+        "offset": _initialiser(network.input_offset),
+        "transform": _initialiser(network.input_transform.reshape(network.n_features, -1)),
+        "bias": _initialiser(network.bias),
+        "linear": _initialiser(linear),
+        "centers": blocks(network.centers),
+        "factors": blocks(factors),
+        "weights": blocks(network.weights),
+    }
+
+
+def _initialiser(array: np.ndarray) -> str:
+    if array.ndim > 1:
+        return "{\n" + ",\n".join(map(_initialiser, array)) + "}"
+    numbers = list(map(repr, array.tolist()))
+    return "{" + ",\n ".join(", ".join(numbers[start : start + 4]) for start in range(0, len(numbers), 4)) + "}"

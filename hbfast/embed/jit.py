@@ -1,0 +1,101 @@
+"""A network as Numba functions of one point."""
+
+from types import ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hbfast.embed import require_network
+from hbfast.kernels.driver import Engine
+from hbfast.network.model import Network
+
+MAX_JACOBIAN_SIZE = 1 << 15  # it is built on the stack
+
+# Numba never frees machine code, and cannot tell who has linked to it, so what it points to stays too.
+_ENGINES: set[Engine] = set()
+
+
+class JitNetwork(ModuleType):
+    """`predict(x, out)`, `jacobian(x, out)` and `predict_with_jacobian(x, y, jacobian)`.
+
+    It is a module so that `@njit` code can look these up on it.
+    """
+
+    predict: Any
+    jacobian: Any
+    predict_with_jacobian: Any
+
+
+def jit(network: Network) -> JitNetwork:
+    """Functions of one point that `@njit` code can call, inside `prange` too. They allocate nothing.
+
+    x has shape (n_features,), a value (n_outputs,) and a Jacobian (n_outputs, n_features). A NaN or
+    infinity in x gives NaN. The network's packed arrays stay alive until the process ends.
+    """
+    n_features, n_outputs = require_network(network).n_features, network.n_outputs
+    if n_features * n_outputs > MAX_JACOBIAN_SIZE:
+        raise ValueError(f"hbfast.jit takes up to {MAX_JACOBIAN_SIZE} features x outputs. Use Network.predict.")
+    engine = network._evaluator.engine("numba", ("point",))
+    _ENGINES.add(engine)
+    evaluate = _caller(*engine.entry_point())
+    wrong_x, wrong_y = f"x must have shape ({n_features},).", f"The value must have shape ({n_outputs},)."
+    wrong_jacobian = f"The Jacobian must have shape ({n_outputs}, {n_features})."
+    n_entries = n_outputs * n_features
+
+    # Copies on the stack let the arrays have any strides and type. A part that is None is compiled away.
+    @numba.njit(forceinline=True)
+    def predict_with_jacobian(x: np.ndarray, y: np.ndarray | None, jacobian: np.ndarray | None) -> None:
+        if x.shape != (n_features,):
+            raise ValueError(wrong_x)
+        point, value, slopes = _stack(n_features), _stack(n_outputs), _stack(n_entries)
+        for feature in range(n_features):
+            point[feature] = x[feature]
+        evaluate(point, value, slopes, jacobian is not None)
+        if y is not None:
+            if y.shape != (n_outputs,):
+                raise ValueError(wrong_y)
+            for output in range(n_outputs):
+                y[output] = value[output]
+        if jacobian is not None:
+            if jacobian.shape != (n_outputs, n_features):
+                raise ValueError(wrong_jacobian)
+            for output in range(n_outputs):
+                for feature in range(n_features):
+                    jacobian[output, feature] = slopes[output * n_features + feature]
+
+    compiled = JitNetwork(f"hbfast.jit({network!r})")
+    compiled.predict_with_jacobian = predict_with_jacobian
+    compiled.predict = numba.njit(lambda x, out: predict_with_jacobian(x, out, None))
+    compiled.jacobian = numba.njit(lambda x, out: predict_with_jacobian(x, None, out))
+    return compiled
+
+
+@intrinsic(prefer_literal=True)
+def _stack(typing: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        array = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), size.literal_value))
+        return builder.bitcast(array, ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(size), generate
+
+
+def _caller(function_address: int, model_address: int) -> Any:
+    @intrinsic
+    def evaluate(typing: Any, x: Any, y: Any, jacobian: Any, wanted: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            x, y, jacobian, wanted = values
+            # Marked as this process's own, so that Numba refuses to cache a caller on disk.
+            function, model = (context.add_dynamic_addr(builder, at, "hbfast") for at in (function_address, model_address))
+            signature = ir.FunctionType(ir.VoidType(), [model.type, x.type, y.type, jacobian.type])
+            arguments = [model, x, y, builder.select(wanted, jacobian, jacobian.type(None))]
+            builder.call(builder.bitcast(function, signature.as_pointer()), arguments)
+            return context.get_dummy_value()
+
+        return types.void(x, y, jacobian, types.boolean), generate
+
+    return evaluate

@@ -1,0 +1,102 @@
+"""What each rank runs for test_mpi.py. A failed assertion aborts them all."""
+
+import sys
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+from sklearn.base import clone
+
+from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor
+from hbfast.kernels.layout import ColumnMap, Loss
+from hbfast.network.metrics import METRICS
+from hbfast.training import rows
+from hbfast.training.objective import Objective
+from hbfast.training.penalty import Penalty
+from hbfast.training.problem import Problem
+from hbfast.training.ranks import Ranks
+from hbfast.training.recipe import Settings, default_recipe
+from hbfast.training.start import starting_point
+
+comm = MPI.COMM_WORLD
+X = np.random.default_rng(0).uniform(-1, 1, (1200, 2))
+y = np.sin(3 * X[:, 0]) + X[:, 1] ** 2
+X, y = X[np.argsort(y)], np.sort(y) + 0.02 * np.cos(np.arange(1200) ** 2)
+labels = np.array(["low", "middle", "highest"])[np.digitize(y, [0, 1])]
+# Uneven, each with its own range of targets; a third rank is empty.
+mine = [slice(0, 200), slice(200, None), slice(0, 0)][comm.rank]
+
+
+def fits(model, targets, least, part=mine, weights=None):
+    model = clone(model).set_params(n_threads=1, random_state=comm.rank)
+    model.fit(X[part], targets[part], weights, comm=comm)
+    assert model.score(X, targets) > least, (model, model.score(X, targets))
+    assert len(set(comm.allgather(model.network_.predict(X).tobytes()))) == 1
+    return model
+
+
+def gradient():
+    def problem(source):
+        return Problem(source, ColumnMap.identity(2), ColumnMap.identity(1), Loss(), 1, dtype="float64")
+
+    alone, together = problem(rows.Rows(X, y[:, None])), problem(rows.Rows(X[mine], y[mine, None], None, Ranks(comm)))
+    start = starting_point(alone, default_recipe(Settings(), alone.inputs, 1200), None, np.random.default_rng(0))
+    objectives = [Objective(each, METRICS["full"], start, Penalty(0.1, 0.1, 0.1)) for each in (alone, together)]
+    one, many = (each.value_and_gradient(each.to_vector(start) + 0.1) for each in objectives)
+    np.testing.assert_allclose(np.hstack(many), np.hstack(one), rtol=1e-12)
+
+
+def solvers():
+    fits(HyperBFRegressor(), y, 0.99)
+    for solver, max_iter in (("adam", 60), ("lbfgs", 60), ("lm", 10), ("gd", 600)):
+        fits(HyperBFRegressor(12, metric="full", solver=solver, max_iter=max_iter), y, 0.95)
+    fits(HyperBFRegressor(12, metric="tied", early_stopping=True), y, 0.95)
+    fits(HyperBFRegressor(500, metric="diag", max_iter=40), y, 0.95)
+    fits(RBFRegressor(40), y, 0.99, weights=None if comm.rank else np.full(200, 2.0))
+    fits(RBFRegressor(centers="all", alpha=1e-3, width=1), y, 0.99)
+    rows.WINDOW_BYTES = 4000
+    fits(HyperBFRegressor(12, metric="full", max_iter=60), y, 0.95)
+
+
+def classes_and_empty_parts():
+    for part in (mine, slice(0, 1200 * (comm.rank == 1))):
+        for model in (HyperBFClassifier(12, metric="full", max_iter=30, class_weight="balanced"), RBFClassifier(20)):
+            assert fits(model, labels, 0.9, part).classes_.tolist() == ["highest", "low", "middle"]
+        fits(HyperBFRegressor(12, max_iter=40), y, 0.9, part)
+
+
+def bad_input():
+    last = comm.rank == 1
+    for kind in (HyperBFRegressor, RBFRegressor):
+        for model, features, weights, message in (
+            (kind(), X * (np.nan if last else 1), None, "On rank 1: X has NaN"),
+            (kind(), X, np.full(1200, -1 if last else 1), "On rank 1: sample_weight is negative"),
+            (kind(), X, np.zeros(1200), "all zero"),
+            (kind(), X[:, : 1 + last], None, "agree on the columns"),
+            (kind(), X[last:], None, "On rank 1: X and y"),
+            (kind(8 + last), X, None, "agree on n_units"),
+            (kind(-1 if last else 8), X, None, "On rank 1: .*n_units"),
+        ):
+            with pytest.raises((ValueError, TypeError), match=message):
+                model.fit(features, y, weights, comm=comm)
+    with pytest.raises(ValueError, match="diverged"):
+        HyperBFRegressor(8, metric="diag", solver="gd", learning_rate=99).fit(X[mine], y[mine], comm=comm)
+    with pytest.raises(ValueError, match="type of the labels"):
+        HyperBFClassifier().fit(X, labels if last else y > 0, comm=comm)
+    with pytest.raises(OSError, match="On rank 0"):
+        HyperBFRegressor(checkpoint="no/such/folder").fit(X, y, comm=comm)
+
+
+def checkpoints():
+    model = HyperBFRegressor(12, metric="full", max_iter=40)
+    whole = fits(model, y, 0.9).predict(X)
+    for _ in range(2):
+        np.testing.assert_array_equal(fits(model.set_params(checkpoint="c", checkpoint_interval=0), y, 0.9).predict(X), whole)
+    with pytest.raises(ValueError, match="other data"):
+        fits(model, y + (comm.rank == 1), 0.9)
+
+
+for scenario in sys.argv[1:]:
+    globals()[scenario]()
+if all(comm.allgather(True)) and comm.rank == 0:
+    print("finished on", comm.size)

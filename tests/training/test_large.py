@@ -1,0 +1,111 @@
+"""Rows on disk. Windows and chunks are made small, so that small files count as large."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor
+from hbfast.network import inputs
+from hbfast.training import rows, search
+
+
+@pytest.fixture(autouse=True)
+def small_windows(monkeypatch):
+    monkeypatch.setattr(rows, "WINDOW_BYTES", 1 << 17)
+    monkeypatch.setattr(inputs, "CHUNK_BYTES", 1 << 18)
+    monkeypatch.setattr(search, "MAX_SAMPLE_ROWS", 2048)
+
+
+def table(n_rows, dtype="f8"):
+    X = np.random.default_rng(0).uniform(-1, 1, (n_rows, 6)).astype(dtype)
+    return X, (np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2]).astype(dtype)
+
+
+def on_disk(tmp_path, name, array):
+    np.save(tmp_path / f"{name}.npy", array)
+    return np.load(tmp_path / f"{name}.npy", mmap_mode="r")
+
+
+@pytest.mark.parametrize(
+    ("model", "dtype"),
+    [
+        (HyperBFRegressor(16, max_iter=1), "f2"),
+        (HyperBFRegressor(16, metric="full", max_iter=1, early_stopping=True), "f4"),
+        (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=2), ">f8"),
+        (HyperBFClassifier(16, metric="full", max_iter=1, class_weight="balanced"), "f4"),
+        (RBFRegressor(16), "f4"),
+    ],
+    ids=str,
+)
+def test_a_memory_map_is_never_copied_whole(tmp_path, model, dtype):
+    X, y = table(1_500_000, dtype)
+    y = y > 0 if isinstance(model, HyperBFClassifier) else y
+    X, y, weights = (on_disk(tmp_path, *pair) for pair in (("X", X), ("y", y), ("w", X[:, 5] > -0.9)))
+    out = np.memmap(tmp_path / "out", y.dtype, "w+", shape=y.shape)
+    model.fit(X[:100], y[:100])  # imports allocate too
+    tracemalloc.start()
+    score = model.set_params(random_state=0).fit(X, y, weights).score(X, y)
+    model.predict(X, out=out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(X)  # less than one column of float64
+    assert score > 0.05
+    np.testing.assert_array_equal(out[-1000:], model.predict(X[-1000:]).astype(out.dtype))
+
+
+@pytest.mark.parametrize("model", [HyperBFRegressor(16, max_iter=2), RBFRegressor(16), RBFClassifier(8)], ids=str)
+def test_disk_and_memory_give_the_same_bits(tmp_path, model):
+    X, y = table(20_000, "f4")
+    y = y > 0 if isinstance(model, RBFClassifier) else y
+    in_memory = model.set_params(random_state=0).fit(X, y).network_.predict(X)
+    mapped = model.fit(on_disk(tmp_path, "X", X), on_disk(tmp_path, "y", y)).network_.predict(X)
+    np.testing.assert_array_equal(mapped, in_memory)
+
+
+def test_sorted_rows_train_as_well_as_shuffled_ones():
+    X, y = table(60_000)
+    noisy = y + 0.1 * np.random.default_rng(1).normal(size=len(y))
+
+    def error(order):
+        model = HyperBFRegressor(32, metric="full", max_iter=10, random_state=0).fit(X[order], noisy[order])
+        return np.std(model.predict(X) - noisy)
+
+    assert max(error(np.argsort(noisy)), error(np.argsort(X[:, 0]))) < 1.03 * error(slice(None))
+
+
+def test_an_epochs_windows_cover_every_weighted_row_once():
+    numbers = np.arange(100_003.0)[:, None]
+    source = rows.Rows(numbers, numbers, numbers[:, 0] % 7)
+    assert source.n_windows > 3
+    seen = np.concatenate([source.window(source.n_windows + turn, seed=0).X for turn in range(source.n_windows)])
+    np.testing.assert_array_equal(np.sort(seen[:, 0]), numbers[numbers % 7 > 0])
+
+
+def test_a_feature_that_the_sample_misses_is_kept():
+    X, y = table(100_000)
+    X[:, 5] = np.arange(len(X)) == 77_777
+    assert HyperBFRegressor(4, metric="diag", max_iter=1, random_state=0).fit(X, y).network_.input_transform[5] > 0
+
+
+def test_a_late_nan_is_found_and_placed():
+    X, y = table(50_000)
+    classifier = HyperBFClassifier(4, metric="diag", max_iter=1).fit(X, y > 0)
+    X[43_210, 4] = np.nan
+    for call in (lambda: HyperBFRegressor().fit(X, y), lambda: classifier.predict(X)):
+        with pytest.raises(ValueError, match=r"NaN in column 4 \(first at row 43210\)"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "advice"),
+    [
+        (HyperBFRegressor(metric="full"), (1000, 50_000), "lowrank"),
+        (RBFRegressor(centers="all"), (10_000_000, 2), "kmeans"),
+        (HyperBFRegressor(20_000, metric="full", solver="lm"), (100_000, 8), "adam"),
+    ],
+    ids=str,
+)
+def test_what_cannot_fit_is_refused_before_the_rows_are_read(model, shape, advice):
+    with pytest.raises(ValueError, match=f"would need about [0-9,]+ GB.*{advice}"):
+        model.fit(np.broadcast_to(np.nan, shape), np.broadcast_to(np.nan, shape[0]))

@@ -1,0 +1,137 @@
+import numpy as np
+import oracle
+import pytest
+from scipy.interpolate import RBFInterpolator
+
+from hbfast import Basis, HyperBFClassifier, HyperBFRegressor
+
+
+def small(**options):
+    return HyperBFRegressor(**{"n_units": 12, "metric": "full", "random_state": 0} | options)
+
+
+@pytest.mark.parametrize(("solver", "max_iter"), [("adam", 200), ("lbfgs", 200), ("lm", 20), ("gd", 1500)])
+def test_each_solver_learns_to_regress_and_to_classify(wave, solver, max_iter):
+    X, y, queries, truth = wave
+    model = small(solver=solver, max_iter=max_iter).fit(X, y)
+    assert model.score(queries, truth) > 0.95
+    assert model.loss_curve_[-1] < model.loss_curve_[0] / 3
+    assert 0 < model.n_iter_ <= max_iter
+    classifier = HyperBFClassifier(12, metric="full", solver=solver, max_iter=max_iter, random_state=0)
+    assert classifier.fit(X, np.digitize(y, [0, 1])).score(queries, np.digitize(truth, [0, 1])) > 0.8
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"metric": metric} for metric in oracle.METRICS),
+        *({"basis": basis} for basis in list(oracle.BASES)[1:]),
+        {"dtype": np.float64, "scale": False},
+        {"dtype": "float32", "linear": True},
+    ],
+    ids=str,
+)
+def test_a_fitted_model_is_exactly_its_network(wave, options):
+    X, y, queries, truth = wave
+    model = small(**options).fit(X, y)
+    assert model.score(queries, truth) > 0.85
+    tolerance = 1e-5 if model.network_.dtype == np.float32 else 1e-12
+    oracle.assert_close(model.predict(queries), oracle.predict(model.network_, queries)[:, 0], tolerance)
+
+
+def test_numba_trains_as_cython_does_and_takes_a_users_basis(wave):
+    X, y, queries, _ = wave
+    options = {"dtype": "float64", "max_iter": 10, "metric": "diag"}
+    cython = small(basis="inverse_multiquadric", **options).fit(X, y)
+    numba = small(basis="inverse_multiquadric", backend="numba", **options).fit(X, y)
+    own = small(basis=Basis(lambda q: (1 + q) ** -0.5, lambda q: -0.5 * (1 + q) ** -1.5), **options).fit(X, y)
+    assert [cython.backend_, numba.backend_, own.backend_] == ["cython", "numba", "numba"]
+    oracle.assert_close(numba.predict(queries), cython.predict(queries), 1e-8)
+    oracle.assert_close(own.predict(queries), cython.predict(queries), 0.1)
+
+
+@pytest.mark.parametrize(("solver", "rate"), [("gd", 50.0), ("adam", 1e30)])
+def test_divergence_is_reported_and_leaves_no_model(wave, solver, rate):
+    model = small(solver=solver, learning_rate=rate)
+    with pytest.raises(ValueError, match=r"diverged.*learning_rate"):
+        model.fit(*wave[:2])
+    assert not hasattr(model, "network_")
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs", "lm", "gd"])
+def test_centres_or_metrics_can_be_held_fixed(wave, solver):
+    X, y = 10 * wave[0] + 5, wave[1]
+    held = small(centers=X[:12], fixed=("centers",), solver=solver, max_iter=5).fit(X, y).network_
+    np.testing.assert_allclose(held.centers, held.transform(X[:12]), rtol=0, atol=1e-14)
+    assert np.tril(held.factors, -1).any()
+    round_units = small(centers=X[:12], fixed="metrics", solver=solver, max_iter=5).fit(X, y).network_
+    assert not np.tril(round_units.factors, -1).any()
+    assert np.abs(round_units.centers - held.centers).max() > 1e-6
+
+
+def test_without_noise_the_default_solver_beats_interpolation():
+    X, queries = np.split(np.random.default_rng(0).uniform(0, 1, (1500, 2)), [800])
+    y, truth = (np.tanh(15 * (x[:, 1] - 0.3 - 0.5 * x[:, 0] ** 2)) for x in (X, queries))
+    model = small(n_units=24).fit(X, y)
+    assert model.solver_ == "adam+lm"
+    assert np.std(model.predict(queries) - truth) < np.std(RBFInterpolator(X, y, kernel="quintic")(queries) - truth)
+
+
+@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
+def test_a_warm_start_goes_on_from_the_fitted_network(wave, solver):
+    X, y, *_ = wave
+    model = small(solver=solver, max_iter=5, warm_start=True)
+    scores = [model.fit(X, 100 * y + 7).score(X, 100 * y + 7) for _ in range(3)]
+    assert scores[0] < scores[1] < scores[2]
+    with pytest.raises(ValueError, match="n_units=12"):
+        model.set_params(n_units=20).fit(X, y)
+
+
+def test_partial_fit_learns_from_batches_even_what_was_constant_in_the_first(wave):
+    X, y, queries, truth = wave
+    model = HyperBFRegressor(random_state=0).partial_fit(X * [1, 0, 1], np.zeros(500))
+    classifier = HyperBFClassifier(random_state=0).partial_fit(X[y > 0], (y > 0)[y > 0], classes=[False, True])
+    for rows in np.array_split(np.arange(500), 2) * 60:
+        model.partial_fit(X[rows], y[rows])
+        classifier.partial_fit(X[rows], y[rows] > 0)
+    assert model.score(queries, truth) > 0.95
+    assert classifier.score(queries, truth > 0) > 0.9
+    with pytest.raises(ValueError, match="not among the classes"):
+        classifier.partial_fit(X[:1], [5])
+
+
+def test_early_stopping_keeps_a_model_from_fitting_noise(wave):
+    X, _, queries, _ = wave
+    noise = np.random.default_rng(1).normal(size=500)
+    stopped, free = (small(n_units=64, early_stopping=early).fit(X, noise) for early in (True, False))
+    assert stopped.n_iter_ < free.n_iter_
+    assert stopped.predict(queries).std() < free.predict(queries).std() / 2
+
+
+def test_each_penalty_shrinks_what_it_names(wave):
+    X, y, *_ = wave
+    none = {"alpha": 0, "metric_alpha": 0, "feature_alpha": 0}
+    free, weights, metrics, sparse = (
+        small(**none | change).fit(X, y).network_ for change in ({}, {"alpha": 10}, {"metric_alpha": 3}, {"feature_alpha": 1})
+    )
+    assert np.sum(weights.weights**2) < np.sum(free.weights**2) / 3
+    assert np.sum(metrics.factors**2) < np.sum(free.factors**2) / 3
+    used, _, unused = np.linalg.norm(sparse.factors, axis=(0, 1))
+    assert unused < used / 50
+
+
+@pytest.mark.parametrize("options", [{}, {"n_units": 12, "metric": "full", "solver": "lm", "max_iter": 30}], ids=str)
+def test_hubers_loss_shrugs_off_wild_targets(wave, options):
+    X, y, queries, truth = wave
+    y = np.where(np.arange(500) % 20 == 0, 1e4, y)
+    assert HyperBFRegressor(loss="huber", random_state=0, **options).fit(X, y).score(queries, truth) > 0.95
+
+
+def test_verbose_shows_a_bar_with_the_loss(wave, capsys):
+    small().fit(*wave[:2])
+    assert capsys.readouterr() == ("", "")
+    small(verbose=True).fit(*wave[:2])
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert "100%" in err
+    assert "loss=" in err
