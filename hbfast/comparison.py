@@ -17,7 +17,8 @@ from hbfast.network import inputs
 from hbfast.network.metrics import metric_named
 
 PLAIN = "plain RBF"
-MAX_PLAIN_UNITS = 2048  # unless n_units asks for more
+# Unless n_units asks for more. A softmax costs many solves, so classifiers stop sooner.
+MAX_PLAIN_UNITS, MAX_PLAIN_CLASSIFIER_UNITS = 2048, 1024
 MIN_ROWS = 10
 
 
@@ -107,7 +108,7 @@ def compare(
     """Fit plain RBF and HyperBF networks of several sizes on one random split, and tabulate them.
 
     Plain RBF has its width and ridge tuned on training rows. It is also fitted with as many parameters
-    as each HyperBF model, and with up to 2,048 units, to see how many it needs to match.
+    as each HyperBF model, and with up to 2,048 units (1,024 for classes), to see how many it needs to match.
 
     Parameters
     ----------
@@ -144,7 +145,7 @@ def compare(
     learned = measure(models + [("HyperBF auto", hyperbf(**options))] * (metrics is None), "HyperBF")
     per_unit = X.shape[1] + (len(np.unique(split[1])) if classifies else int(np.prod(y.shape[1:])))
     equal = [round((entry.n_parameters or 0) / per_unit) for entry in learned]
-    most = min(MAX_PLAIN_UNITS, len(train))
+    most = min(MAX_PLAIN_CLASSIFIER_UNITS if classifies else MAX_PLAIN_UNITS, len(train))
     sizes = sorted({*ladder, *(size for size in (*equal, most) if 0 < size <= most)})
     fixed = dict(zip(sizes, measure([(PLAIN, plain(size, **options)) for size in sizes], PLAIN), strict=True))
     errors: dict[int | None, float] = {size: entry.test_error for size, entry in fixed.items()}

@@ -9,6 +9,7 @@ try:
     from matplotlib.axes import Axes
     from matplotlib.collections import PatchCollection
     from matplotlib.patches import Ellipse
+    from matplotlib.ticker import LogLocator
     from matplotlib.transforms import Affine2D
 except ImportError as error:
     raise ImportError("Pictures need Matplotlib: pip install matplotlib, or hbfast's extra [plot].") from error
@@ -114,6 +115,9 @@ def _error_against(comparison: Comparison, field: str, label: str, ax: Axes) -> 
     errors = [entry.test_error for entry in comparison]
     ax.set(xlabel=label, ylabel=f"test {comparison.measure}", xscale="log")
     ax.set_yscale("log" if 0 < 20 * min(errors) < max(errors) else "linear")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:,g}")
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
     ax.grid(alpha=0.3)
     ax.legend()
     return ax

@@ -91,7 +91,7 @@ def _data(parser: ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a CSV or TSV file with a header, a .parquet file or a .npy array")
     parser.add_argument("--decimal-comma", action="store_true", help="numbers are written like 3,14")
     parser.add_argument("--encoding", choices=("utf-8", "latin-1", "utf-16"), default="utf-8")
-    parser.add_argument("--skip", type=_at_least(0), metavar="LINES", help="lines above the header, if not found unaided")
+    parser.add_argument("--separator", metavar="TEXT", help="default: found in the file; ; with --decimal-comma")
 
 
 def _columns(parser: ArgumentParser) -> None:

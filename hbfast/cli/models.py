@@ -12,7 +12,7 @@ from scipy.special import softmax
 import hbfast
 from hbfast.cli import output
 from hbfast.cli.schema import Schema
-from hbfast.cli.sources import Dialect, Source, open_source
+from hbfast.cli.sources import Source, open_source
 from hbfast.network.file import replacing
 from hbfast.network.model import Network
 
@@ -24,7 +24,8 @@ def predict(arguments: Namespace) -> None:
     network, classes = getattr(model, "network_", model), getattr(model, "classes_", None)
     if arguments.probabilities and classes is None:
         raise ValueError(f"--probabilities needs a classifier, and {arguments.model} is not one.")
-    source = open_source(arguments.data, Dialect(arguments.decimal_comma, arguments.encoding, arguments.skip))
+    names = model.columns_["features"] if hasattr(model, "columns_") else network.feature_names
+    source = open_source(arguments, names[0] if names else None)
     schema = _schema(model, network, source)
     header = schema.targets + [f"p({label})" for label in (classes if arguments.probabilities else ())]
 
@@ -48,7 +49,7 @@ def predict(arguments: Namespace) -> None:
             (output.write_json if arguments.json else output.write_csv)(held, header, rows())
             held.seek(0)
             shutil.copyfileobj(held, sys.stdout)
-    output.note_blank_rows(source)
+    output.note_rows_passed_over(source)
 
 
 def info(arguments: Namespace) -> None:

@@ -18,9 +18,10 @@ def note(message: str) -> None:
     print(f"hbfast: {message}", file=sys.stderr)
 
 
-def note_blank_rows(source: Source) -> None:
-    if source.n_blank_rows:
-        note(f"passed over {source.n_blank_rows:,} rows of {source.path} with no cell filled.")
+def note_rows_passed_over(source: Source) -> None:
+    for count, which in ((source.n_title_rows, "above the header"), (source.n_blank_rows, "with no cell filled")):
+        if count:
+            note(f"passed over {count:,} row{'s' * (count > 1)} of {source.path} {which}.")
 
 
 def report(facts: dict[str, Any], as_json: bool) -> None:

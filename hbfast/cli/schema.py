@@ -75,12 +75,12 @@ def infer_schema(source: Source, targets: Sequence[str], categorical: Sequence[s
 
 
 def _is_used_without_name(source: Source, column: int) -> bool:
-    """A trailing separator makes a column with neither name nor cells, which is no column at all."""
+    """A column with neither name nor cells is no column at all."""
     for _, texts in source.chunks([], [column]):
         if value := next(filter(None, texts[:, 0]), None):
             raise ValueError(
                 f"Column {column + 1} of {source.path} has no name, but holds {value!r}. "
-                f"Name it, or leave it out with --drop ''.{source.advice}"
+                "Name it, or leave it out with --drop ''."
             )
     return False
 

@@ -4,6 +4,7 @@ import glob
 import re
 import unicodedata
 from abc import ABC, abstractmethod
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,14 @@ import numpy as np
 from hbfast.network.inputs import row_chunks
 
 NUMERIC_TYPES = ("int", "float", "double", "decimal", "boolean")
+# Padding short rows, with a null that no cell can spell, lets every line through as it is: the title, the
+# header with its blank or repeated names, and ragged rows, which would otherwise mislead the reader's sniffer.
+CSV_OPTIONS = (
+    "all_varchar = true, header = false, null_padding = true, nullstr = chr(1), parallel = false, "
+    """quote = '"', escape = '"', comment = '', hive_partitioning = false"""
+)
+MAX_TITLE_ROWS = 50
+BLANK, WHOLE, RAGGED = range(3)
 
 
 class Dialect(NamedTuple):
@@ -22,7 +31,7 @@ class Dialect(NamedTuple):
 
     decimal_comma: bool = False
     encoding: str = "utf-8"
-    skip: int | None = None
+    separator: str | None = None
 
 
 class Chunk(NamedTuple):
@@ -33,7 +42,7 @@ class Chunk(NamedTuple):
 class Source(ABC):
     path: Path
     names: list[str]
-    n_blank_rows = 0  # rows with no cell filled, which `chunks` passed over
+    n_title_rows = n_blank_rows = 0  # passed over: rows above the header, and rows with no cell filled
 
     @abstractmethod
     def chunks(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Chunk]:
@@ -93,42 +102,67 @@ class Array(Source):
 class Table(Source):
     """Every cell of a text file is read as text, so that nothing is retyped behind the user's back."""
 
-    def __init__(self, path: Path, dialect: Dialect) -> None:
+    def __init__(self, path: Path, dialect: Dialect, known_name: str | None) -> None:
         self.path, self._dialect = path, dialect
         self._is_text = path.suffix.lower() not in (".parquet", ".pq")
         # An absolute, escaped path is one local file: never a pattern or a URL.
-        self._arguments: dict[str, object] = {"path": glob.escape(str(path.resolve()))}
+        self._arguments = {"path": glob.escape(str(path.resolve()))}
         self._reader = "read_parquet($path, hive_partitioning = false)"
         if self._is_text:
-            skip = "" if dialect.skip is None else f", skip = {dialect.skip:d}"
             self._arguments["encoding"] = dialect.encoding
-            self._reader = (
-                "read_csv($path, all_varchar = true, header = false, quote = '\"', escape = '\"', comment = '', "
-                f"hive_partitioning = false, encoding = $encoding{skip})"
-            )
-        with self._query("*", "LIMIT 1") as result:
+            if separator := dialect.separator or ("\t" if path.suffix == ".tsv" else ";" * dialect.decimal_comma):
+                self._arguments["delim"] = separator
+            named = "".join(f", {name} = ${name}" for name in self._arguments if name != "path")
+            self._reader = f"read_csv($path, {CSV_OPTIONS}{named})"
+        with self._query("*", f"LIMIT {MAX_TITLE_ROWS * self._is_text}") as result:
             self._types = [str(column[1]).lower() for column in result.description]
-            # Reading the header as a row shows its names as they are, blank or repeated.
-            header = result.fetchone() if self._is_text else [column[0] for column in result.description]
-        if header is None:
-            raise ValueError(f"{path} is empty.")
-        self.names = [(name or "").strip() for name in header]
+            self.names = [column[0] for column in result.description]
+            top = [[(cell or "").strip() for cell in row] for row in result.fetchall()]
+        self._n_top_rows = 0
+        if self._is_text:
+            self._take_header(top, known_name)
+
+    def _take_header(self, top: list[list[str]], known_name: str | None) -> None:
+        """The header is the fullest of the first rows that name the column sought; rows above it are a title."""
+        filled = [number for number, row in enumerate(top) if any(row)]
+        if not filled:
+            raise ValueError(f"{self.path} is empty.")
+        naming = [number for number in filled if known_name and _loosely(known_name) in map(_loosely, top[number])]
+        header = max(naming or filled[:1], key=lambda number: sum(map(bool, top[number])))
+        self._n_top_rows, self.n_title_rows = header + 1, filled.index(header)
+        self.names = top[header][: max(column for column, name in enumerate(top[header]) if name) + 1]
 
     @property
     def advice(self) -> str:
-        return " If that is not its header, say how many lines stand above it with --skip." * self._is_text
+        if not self._is_text:
+            return ""
+        with self.path.open(encoding=self._dialect.encoding, errors="replace") as stream:
+            start = stream.read(100)
+        return f" It begins {start!r}. For numbers like 3,14 pass --decimal-comma; for other cuts, --separator."
 
     def chunks(self, numbers: Sequence[int], texts: Sequence[int]) -> Iterator[Chunk]:
-        filled = " OR ".join(f"{self._text(column)} != ''" for column in range(len(self.names))) if self._is_text else "true"
-        columns = [filled, *map(self._number, numbers), *map(self._text, texts)]
-        self.n_blank_rows = 0
+        columns = [self._row_kind(), *map(self._number, numbers), *map(self._text, texts)]
+        self.n_blank_rows = start = 0
         with self._query(", ".join(columns)) as result:
-            result.fetchmany(int(self._is_text))
+            result.fetchmany(self._n_top_rows)
             while rows := result.fetchmany(1 + 500_000 // len(columns)):
                 cells = np.array(rows, object)
-                cells = cells[cells[:, 0].astype(bool)]
+                cells = cells[cells[:, 0] != BLANK]
                 self.n_blank_rows += len(rows) - len(cells)
+                for row in np.flatnonzero(cells[:, 0] == RAGGED)[:1]:
+                    raise ValueError(
+                        f"Data row {start + row + 1} of {self.path} does not have the header's {len(self.names)} "
+                        f"cells. Mend or remove it.{self.advice if start + row == 0 else ''}"
+                    )
+                start += len(cells)
                 yield Chunk(cells[:, 1 : 1 + len(numbers)].astype(np.float64), cells[:, 1 + len(numbers) :])
+
+    def _row_kind(self) -> str:
+        if not self._is_text:
+            return str(WHOLE)
+        cells, width = [f"#{column + 1}" for column in range(len(self._types))], len(self.names)
+        blank, no_more = (f"trim(concat({', '.join(part)}, '')) = ''" for part in (cells, ["''", *cells[width:]]))
+        return f"CASE WHEN {blank} THEN {BLANK} WHEN #{width} NOT NULL AND {no_more} THEN {WHOLE} ELSE {RAGGED} END"
 
     def _text(self, column: int) -> str:
         return f"coalesce(nfc_normalize(trim(#{column + 1}::VARCHAR)), '')"
@@ -154,12 +188,14 @@ class Table(Source):
             raise ValueError(f"Cannot read {self.path}: {reason}{advice}") from None
 
 
-def open_source(path: Path, dialect: Dialect) -> Source:
+def open_source(arguments: Namespace, known_name: str | None) -> Source:
+    """`known_name` is a column that the file should have."""
+    path, dialect = arguments.data, Dialect(arguments.decimal_comma, arguments.encoding, arguments.separator)
     if not path.is_file():
         raise ValueError(f"There is no file {path}.")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".npz"):
         raise ValueError(f"Cannot read {path}. Save it as CSV, TSV, Parquet or .npy.")
-    return Array(path) if path.suffix.lower() == ".npy" else Table(path, dialect)
+    return Array(path) if path.suffix.lower() == ".npy" else Table(path, dialect, known_name)
 
 
 def _loosely(name: str) -> str:

@@ -15,7 +15,7 @@ import numpy as np
 import hbfast
 from hbfast.cli import output
 from hbfast.cli.schema import Schema, infer_schema
-from hbfast.cli.sources import Dialect, open_source
+from hbfast.cli.sources import open_source
 from hbfast.cli.spool import Part, spool
 from hbfast.network.file import replacing
 from hbfast.network.inputs import row_chunks
@@ -93,11 +93,11 @@ def save_figure(figure: Any, path: Path) -> None:
 def _table(arguments: Namespace, holdout: float, ranks: Ranks) -> Iterator[tuple[Schema, Part, Part]]:
     with tempfile.TemporaryDirectory(prefix="hbfast-") as folder:
         with ranks.failing_together():
-            source = open_source(arguments.data, Dialect(arguments.decimal_comma, arguments.encoding, arguments.skip))
+            source = open_source(arguments, arguments.target[0])
             schema = infer_schema(source, arguments.target, arguments.categorical, arguments.drop, arguments.task)
             train, held_out = spool(source, schema, Path(folder), holdout, arguments.seed, ranks)
         if ranks.rank == 0:
-            output.note_blank_rows(source)
+            output.note_rows_passed_over(source)
             some = train[1][:10_000]
             if not (arguments.task or schema.classes or (some % 1).any()) and len(np.unique(some)) <= min(30, len(some) / 4):
                 output.note("the target is a few whole numbers, taken as amounts. For classes, pass --task classification.")

@@ -96,13 +96,15 @@ class NetworkEstimator(BaseEstimator):
                 raise ValueError(f"X and y have inconsistent numbers of samples: {len(table)} and {len(targets)}.")
             weights = None if sample_weight is None else inputs.as_sample_weight(sample_weight, len(table))
             self._check_settings(len(table))
+            described = self._described() if ranks.size > 1 else {}
             inputs.require_finite(table, "X", self._feature_names())
             inputs.require_finite(targets, "y")
+        ranks.require_same("the estimator", type(self).__name__)
         ranks.require_same("the columns of X", self._feature_names() or table.shape[1])
         ranks.require_same("the shape of a row of y", targets.shape[1:])
         if not any(ranks.gather(len(table))):
             raise ValueError("No rank has any rows.")
-        for name, value in self._described().items():
+        for name, value in described.items():
             ranks.require_same(name, value)
         return table, targets, weights
 
@@ -119,8 +121,7 @@ class NetworkEstimator(BaseEstimator):
         self.feature_importances_ = task.feature_importances(problem, parameters, metric, sample)
 
     def _table(self, X: Any, reset: bool, min_rows: int = 1) -> np.ndarray:
-        if np.ma.is_masked(X):
-            raise ValueError("X has masked values. Drop or impute missing values first.")
+        inputs.require_numbers(X, "X")
         table = check_array(X, ensure_all_finite=False, ensure_min_samples=min_rows, estimator=self, input_name="X")
         validate_data(self, X, reset=reset, skip_check_array=True)
         return inputs.as_numbers(table, "X")

@@ -147,7 +147,7 @@ class HyperBF(NetworkEstimator):
         fixed = (self.fixed,) if isinstance(self.fixed, str) else tuple(self.fixed)
         if not set(fixed) <= {"centers", "metrics"}:
             raise ValueError(f"fixed may hold 'centers' and 'metrics', not {self.fixed!r}.")
-        given = {name: unless_auto(getattr(self, name)) for name in Settings.__dataclass_fields__}
+        given = {name: unless_auto(getattr(self, name, None)) for name in Settings.__dataclass_fields__}
         settings = Settings(**given | {"fixed": fixed, "dtype": self._dtype()})
         if self.centers is not None:
             centers = self._given_centers()

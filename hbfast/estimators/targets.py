@@ -124,6 +124,8 @@ class Classifier(ClassifierMixin, NetworkEstimator):
             found = _count_labels(y, weights)
         found_on_ranks = [pair for pair in ranks.gather(found) if len(pair[0])]
         inputs.require_some_weight(len(found_on_ranks))
+        if len({isinstance(labels[0], str) for labels, _ in found_on_ranks}) > 1:
+            raise ValueError("Ranks must agree on the type of the labels, but some have text and some do not.")
         present, numbers = np.unique(np.concatenate([labels for labels, _ in found_on_ranks]), return_inverse=True)
         masses = np.bincount(numbers, np.concatenate([mass for _, mass in found_on_ranks]))
         if reset:

@@ -10,12 +10,25 @@ from hbfast.kernels.driver import is_table
 CHUNK_BYTES = 1 << 24
 
 
+def require_numbers(values: Any, name: str) -> None:
+    """Refuse what a conversion to floats would misread, or fail on without saying where."""
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked values. Drop or impute missing values first.")
+    for label, column in values.items() if hasattr(values, "columns") and hasattr(values, "iloc") else ():
+        try:
+            if column.dtype.kind in "mM":
+                raise ValueError("it holds dates or times")
+            if column.dtype.kind == "O":
+                column.astype(float)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{name}'s column {label!r} is not numeric: {error}. Encode it or drop it.") from None
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """`values` as an array of real numbers, of the type it has."""
     if hasattr(values, "tocsr"):
         raise TypeError(f"{name} is sparse, but dense data is required. Convert it with {name}.toarray().")
-    if np.ma.is_masked(values):
-        raise ValueError(f"{name} has masked values. Drop or impute missing values first.")
+    require_numbers(values, name)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "OUS":
@@ -65,9 +78,9 @@ def require_some_weight(largest: float) -> None:
         raise ValueError("sample_weight is all zero. At least one row needs a weight above zero.")
 
 
-def row_chunks(n_rows: int, n_columns: int) -> Iterator[slice]:
+def row_chunks(n_rows: int, n_columns: int, least: int = 64) -> Iterator[slice]:
     """Slices that each span about CHUNK_BYTES of float64."""
-    step = max(64, CHUNK_BYTES // (8 * max(1, n_columns)))
+    step = max(least, CHUNK_BYTES // (8 * max(1, n_columns)))
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 

@@ -194,7 +194,7 @@ class Network:
         if weights is not None and len(weights):
             inputs.require_some_weight(weights.max())
         backend = resolve_backend(backend, self.basis)
-        with _naming_non_finite(inputs.column_names(X), X=rows, Y=targets):
+        with _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, Y=targets):
             return self._evaluator.loss_and_gradient(rows, targets, weights, backend, resolve_threads(n_threads))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -225,7 +225,7 @@ class Network:
         if out is not None:
             inputs.check_out(out, (len(rows), self.n_outputs), rows)
         backend = resolve_backend(backend, self.basis)
-        with _naming_non_finite(inputs.column_names(X), X=rows):
+        with _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows):
             return self._evaluator.evaluate(quantity, rows, backend, resolve_threads(n_threads), out)
 
     def __setattr__(self, name: str, value: object) -> None:

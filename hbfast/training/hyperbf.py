@@ -33,6 +33,8 @@ def fit(problem: Problem, settings: Settings, seed: int, monitor: Monitor, warm:
     """`problem` is in the user's units. A `warm` network is trained further, in its own input space."""
     sample, ranks, n_rows = task.draw_sample(problem.rows, seed), problem.rows.ranks, problem.rows.n_total
     problem = task.scaled(problem, sample, settings.scale, warm and _input_map(warm))
+    if warm:
+        problem = replace(problem, targets=_awake(problem.targets))
     recipe = _recipe_of(warm, settings, n_rows) if warm else default_recipe(settings, problem.inputs, n_rows)
     searches = warm is None and not (settings.n_units and settings.metric) and n_rows >= search.MIN_ROWS
     if searches:
@@ -82,12 +84,12 @@ def one_pass(
     problem = task.scaled(problem, sample, settings.scale, network and _input_map(network))
     if momentum:
         problem = replace(problem, targets=momentum.targets)
-    elif not problem.classifies:
-        problem = replace(problem, targets=_awake(problem.targets, np.ptp(sample.Y, axis=0) == 0))
+    else:
+        problem = replace(problem, targets=_awake(problem.targets))
     if network:
         recipe, start = _recipe_of(network, settings, n_rows), task.from_network(problem, network)
     else:
-        problem = replace(problem, inputs=_awake(problem.inputs, problem.inputs.transform == 0))
+        problem = replace(problem, inputs=_awake(problem.inputs))
         recipe = default_recipe(replace(settings, n_units=settings.n_units or 64), problem.inputs, n_rows)
         given = None if settings.centers is None else problem.inputs.apply(settings.centers)
         start = starting_point(problem, recipe, given, np.random.default_rng(seed))
@@ -108,10 +110,10 @@ def one_pass(
     return Fitted(problem, recipe, outcome, sample), Momentum(problem.targets, carried, n_rows_seen)
 
 
-def _awake(column_map: ColumnMap, constant: np.ndarray) -> ColumnMap:
-    """A column that is constant in the first batch may vary in the next, so it must keep a usable scale."""
+def _awake(column_map: ColumnMap) -> ColumnMap:
+    """A column that is constant in these rows may vary in others, so it must keep a usable scale."""
     guess = 1 / np.maximum(np.abs(column_map.offset), 1)
-    return ColumnMap.of(column_map.offset, np.where(constant, guess, column_map.transform))
+    return ColumnMap.of(column_map.offset, np.where(column_map.transform == 0, guess, column_map.transform))
 
 
 def _input_map(network: Network) -> ColumnMap:

@@ -35,7 +35,7 @@ class NormalEquations:
             return table.T @ table
 
         sums = np.zeros((1 + n_units + problem.n_outputs,) * 2)
-        for part in in_threads(product, problem.rows.chunks(2 * n_units), problem.n_threads):
+        for part in in_threads(product, problem.rows.chunks(2 * n_units, least=n_units), problem.n_threads):
             sums += part
         means = ranks.sum(sums)[0, 1:] / sums[0, 0]
         centred = sums[1 : 1 + n_units, 1:] - sums[0, 0] * np.outer(means[:n_units], means)

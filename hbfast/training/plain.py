@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +16,11 @@ from hbfast.training import task
 from hbfast.training.centers import distinct_rows, k_means, random_centers, spacing
 from hbfast.training.limits import require_memory
 from hbfast.training.linear import NormalEquations, interpolate, softmax_weights
+from hbfast.training.parallel import in_threads
 from hbfast.training.problem import Problem
 from hbfast.training.rows import Batch
 
-MIN_ROWS_TO_TUNE = 10
+MIN_ROWS_TO_TUNE, UNTUNED_ALPHA = 10, 0.05
 RIDGES = 10.0 ** np.arange(-14, 1, 2)  # relative to the mean of the Gram matrix's diagonal
 SOFTMAX_RIDGES = (0.3, 0.03, 0.003)  # relative to the best ridge on one-hot targets
 MAX_TUNING_CENTERS = 2500  # for interpolation
@@ -64,10 +65,10 @@ def fit(problem: Problem, settings: PlainSettings, seed: int) -> PlainFit:
         return PlainFit(problem, *_interpolant(problem, settings, rng), sample)
     centers = rows.ranks.first(_place_centers(problem, settings, rng))
     units = _Units(problem, settings.metric, centers)
-    factor, alpha = 0, settings.alpha
-    if settings.width is None or alpha is None:
+    factor, alpha = 0.0, UNTUNED_ALPHA if settings.alpha is None else settings.alpha
+    if rows.n_total >= MIN_ROWS_TO_TUNE and (settings.width is None or settings.alpha is None):
         tuning = rows.sample(max(16384, 8 * len(centers)), rng)
-        factor, alpha = rows.ranks.first(_tune(problem.on(tuning), units, settings, tuning, rng))
+        factor, alpha = rows.ranks.first(_tune(problem, units, settings, tuning, rng))
     start = units.of_width(settings.width) if settings.width is not None else units.at(factor)
     equations = NormalEquations(problem, start, METRICS[settings.metric], sample)
     return PlainFit(problem, softmax_weights(equations, alpha) if problem.classifies else equations.solve(alpha), alpha, sample)
@@ -109,10 +110,9 @@ def _place_centers(problem: Problem, settings: PlainSettings, rng: np.random.Gen
 
 
 def _split(batch: Batch, rng: np.random.Generator) -> tuple[Batch, Batch]:
-    """Rows to fit and rows to judge by. Too few to split serve as both."""
-    order = rng.permutation(len(batch.X))
-    n_held_out = len(order) // 5
-    return (batch.take(order[n_held_out:]), batch.take(order[:n_held_out])) if len(order) >= MIN_ROWS_TO_TUNE else (batch, batch)
+    """Rows to fit, and rows to judge by."""
+    held_out, train = np.split(rng.permutation(len(batch.X)), [len(batch.X) // 5])
+    return batch.take(train), batch.take(held_out)
 
 
 def _best_factor(loss_at: Callable[[float], float]) -> float:
@@ -128,7 +128,6 @@ def _tune(problem: Problem, units: _Units, settings: PlainSettings, tuning: Batc
     """The width's factor and the ridge that do best on held-out rows."""
     train, held_out = _split(tuning, rng)
     problem, metric = problem.on(train), METRICS[settings.metric]
-    ridges = RIDGES if len(tuning.X) >= MIN_ROWS_TO_TUNE else [1e-3]
 
     def equations_at(factor: float) -> NormalEquations:
         return NormalEquations(problem, units.at(factor) if settings.width is None else units.of_width(settings.width), metric, train)
@@ -141,8 +140,8 @@ def _tune(problem: Problem, units: _Units, settings: PlainSettings, tuning: Batc
     def best_ridge(factor: float) -> tuple[float, float]:
         equations = equations_at(factor)
         given = settings.alpha is not None and not problem.classifies
-        alphas = [settings.alpha] if given else [ridge * equations.size for ridge in ridges]
-        return min((squared_error(equations, alpha), alpha) for alpha in alphas)
+        alphas = [settings.alpha] if given else [ridge * equations.size for ridge in RIDGES]
+        return min(zip(in_threads(partial(squared_error, equations), alphas, problem.n_threads), alphas, strict=True))
 
     factor = _best_factor(lambda factor: best_ridge(factor)[0]) if settings.width is None else 0.0
     alpha = best_ridge(factor)[1] if settings.alpha is None else settings.alpha

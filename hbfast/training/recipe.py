@@ -35,6 +35,7 @@ class Settings:
     learning_rate: float | None = None
     batch_size: int | None = None
     early_stopping: bool = False
+    loss: str | None = None
     scale: bool = True
     dtype: str | None = None
 
@@ -90,6 +91,8 @@ def batch_rows(settings: Settings, n_rows: int, skips: bool = False) -> int:
 
 def default_recipe(settings: Settings, inputs: ColumnMap, n_rows: int) -> Recipe:
     n_dims = len(inputs.origin)
+    # Under Huber's loss a wild target pulls for ever, and only the penalty stops a unit from following it.
+    stiffness = 10 if settings.loss == "huber" else 1
 
     def given(value: float | None, default: float) -> float:
         return default if value is None else value
@@ -100,8 +103,8 @@ def default_recipe(settings: Settings, inputs: ColumnMap, n_rows: int) -> Recipe
         rank=settings.rank,
         n_units=settings.n_units or min(n_rows, 16 * min(max(round(math.sqrt(n_rows) / 32), 1), 4)),
         linear=bool(settings.linear),
-        alpha=given(settings.alpha, 0.05),
-        metric_alpha=given(settings.metric_alpha, 0.005),
+        alpha=given(settings.alpha, 0.05 * stiffness),
+        metric_alpha=given(settings.metric_alpha, 0.005 * stiffness),
         feature_alpha=given(settings.feature_alpha, 0.0),
         n_steps=min(max(round(70 * math.sqrt(n_rows)), 500), 12000),
     )

@@ -12,7 +12,7 @@ from hbfast.training.ranks import Ranks
 
 WINDOW_BYTES = 1 << 24
 WINDOW_BLOCKS = 256
-INDEX_STEP = 1 << 14
+INDEX_STEP = 1 << 12  # rows between entries of the index that counts rows of positive weight
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,9 @@ class Rows:
             weights = (given / self._mean_weight).astype(np.float32)
         return Batch(as_table(self._X[rows]), as_table(self._Y[rows]), weights)
 
-    def chunks(self, width: int = 0) -> Iterator[Batch]:
-        """All of this rank's rows in order, in pieces that leave room for `width` numbers per row."""
-        return (self.take(rows) for rows in row_chunks(self.n_local, self.n_features + self.n_targets + width))
+    def chunks(self, width: int = 0, least: int = 64) -> Iterator[Batch]:
+        """All of this rank's rows in order, `least` or more at a time, leaving room for `width` numbers per row."""
+        return (self.take(rows) for rows in row_chunks(self.n_local, self.n_features + self.n_targets + width, least))
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         """The same random rows of all ranks on every rank; all rows if there are no more than `size`."""
@@ -111,6 +111,8 @@ class Rows:
         offsets = np.random.default_rng([seed, epoch]).integers(self.n_windows, size=n_runs)
         runs = np.arange(n_runs) * self.n_windows + (offsets + turn) % self.n_windows
         starts, stops = ((runs + end) * self.n_local // (n_runs * self.n_windows) for end in (0, 1))
+        if self.n_local < len(self._X):
+            return self.take(np.concatenate(list(map(np.arange, starts, stops))))
         return Batch.join([self.take(slice(start, stop)) for start, stop in zip(starts, stops, strict=True)])
 
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -124,7 +126,10 @@ class Rows:
         positions = np.arange(span.start, span.stop)
         if self._weights is not None:
             positions = positions[self._weights[span] > 0]
-        return positions if self._left_out is None else positions[~np.isin(positions, self._left_out)]
+        if self._left_out is None:
+            return positions
+        inside = self._left_out[slice(*np.searchsorted(self._left_out, [span.start, span.stop]))]
+        return np.setdiff1d(positions, inside, assume_unique=True) if len(inside) else positions
 
     def _locate(self, numbers: np.ndarray) -> np.ndarray:
         """Where in the arrays the rows with these ascending numbers are."""

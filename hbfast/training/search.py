@@ -28,6 +28,7 @@ MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES, MAX_HELD_OUT = 1 << 17, 1 << 21, 8192
 # Shares of the budget: one trial, and the most that climbing and then growing may have used.
 TRIAL_SHARE, CLIMBING_SHARE, GROWING_SHARE = 0.018, 0.3, 0.5
 NOISE_FREE_LOSS = 1e-3
+WILD_RESIDUAL = 3.0  # in spreads of the target
 MAX_MEMBERS = 8
 MIN_STEPS, MAX_STEPS = 300, 3000
 
@@ -157,10 +158,12 @@ class Search:
         return Trial(recipe, outcome, self._scores(outputs))
 
     def _scores(self, outputs: np.ndarray) -> np.ndarray:
-        """Classes are scored by Brier's rule, which unlike cross-entropy forgives a confident near miss."""
+        """Squared residuals. For classes that is Brier's score, which forgives a confident near miss."""
         _, Y, weights = self._held_out
-        problem = self._problem
-        scores = (problem.residuals(outputs, Y) ** 2).sum(axis=1) if problem.classifies else problem.losses(outputs, Y)
+        residuals = self._problem.residuals(outputs, Y)
+        if self._problem.loss.name == "huber":
+            residuals = residuals.clip(-WILD_RESIDUAL, WILD_RESIDUAL)
+        scores = (residuals**2).sum(axis=1)
         return scores if weights is None else scores * weights
 
     def _constant_loss(self) -> float:

@@ -28,7 +28,7 @@ def scaled(problem: Problem, sample: Batch, scale: bool, inputs: ColumnMap | Non
         inputs = scaling.standardise(rows, sample) if scale else scaling.centre_only(sample)
     if not problem.classifies:
         offset, size = scaling.robust_targets(sample) if problem.loss.name == "huber" else scaling.standardise_targets(rows)
-        targets = ColumnMap.of(offset, 1 / np.where(size > 0, size, np.where(offset != 0, 1e-16 * np.abs(offset), 1)))
+        targets = ColumnMap.of(offset, _reciprocal(size))
     inputs, targets = rows.ranks.first((inputs, targets))
     return replace(problem, inputs=inputs, targets=targets)
 
@@ -67,4 +67,9 @@ def feature_importances(problem: Problem, parameters: Parameters, metric: str, s
 
 
 def _target_units(problem: Problem) -> tuple[np.ndarray | float, np.ndarray | float]:
-    return (0.0, 1.0) if problem.classifies else (problem.targets.offset, 1 / problem.targets.transform)
+    return (0.0, 1.0) if problem.classifies else (problem.targets.offset, _reciprocal(problem.targets.transform))
+
+
+def _reciprocal(sizes: np.ndarray) -> np.ndarray:
+    """A constant target has size 0 both ways, so that it is predicted exactly."""
+    return np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 1e-300)

@@ -49,7 +49,7 @@ def test_wide_units_and_heavy_tails_are_not_skipped():
 
 def test_training_with_skipping_matches_dense_training_and_any_thread_count(monkeypatch):
     X = np.random.default_rng(0).uniform(0, 1, (8000, 2))
-    y = np.sin(25 * X[:, 0]) * np.cos(20 * X[:, 1])
+    y = np.sin(25 * X[:, 0]) * np.cos(20 * X[:, 1]) + np.random.default_rng(1).normal(0, 0.05, 8000)
 
     def fit(n_threads):
         model = HyperBFRegressor(600, metric="full", max_iter=30, random_state=0, n_threads=n_threads)
@@ -58,8 +58,8 @@ def test_training_with_skipping_matches_dense_training_and_any_thread_count(monk
     errors = fit(1)
     np.testing.assert_array_equal(errors, fit(3))
     monkeypatch.setenv("HBFAST_SKIP", "off")
-    assert errors.std() < 0.05
-    assert errors.std() == pytest.approx(fit(2).std(), rel=0.25)
+    assert errors.std() < 0.07
+    assert errors.std() == pytest.approx(fit(2).std(), rel=0.03)
 
 
 @pytest.mark.parametrize("n_dims", [1, 2, 3, 4])

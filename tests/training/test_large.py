@@ -13,6 +13,7 @@ from hbfast.training import rows, search
 @pytest.fixture(autouse=True)
 def small_windows(monkeypatch):
     monkeypatch.setattr(rows, "WINDOW_BYTES", 1 << 17)
+    monkeypatch.setattr(rows, "WINDOW_BLOCKS", 16)
     monkeypatch.setattr(inputs, "CHUNK_BYTES", 1 << 18)
     monkeypatch.setattr(search, "MAX_SAMPLE_ROWS", 2048)
 

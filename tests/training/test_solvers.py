@@ -70,9 +70,9 @@ def test_centres_or_metrics_can_be_held_fixed(wave, solver):
 
 
 def test_without_noise_the_default_solver_beats_interpolation():
-    X, queries = np.split(np.random.default_rng(0).uniform(0, 1, (1500, 2)), [800])
-    y, truth = (np.tanh(15 * (x[:, 1] - 0.3 - 0.5 * x[:, 0] ** 2)) for x in (X, queries))
-    model = small(n_units=24).fit(X, y)
+    X, queries = np.split(np.random.default_rng(0).uniform(0, 1, (2500, 2)), [1200])
+    y, truth = (np.tanh(25 * (x[:, 1] - 0.3 - 0.5 * x[:, 0] ** 2)) for x in (X, queries))
+    model = small(n_units=32).fit(X, y)
     assert model.solver_ == "adam+lm"
     assert np.std(model.predict(queries) - truth) < np.std(RBFInterpolator(X, y, kernel="quintic")(queries) - truth)
 
