@@ -23,9 +23,7 @@ DRIVER = "hbfast.kernels.driver"
 
 
 def extension(name: str, source: Path, flags: list[str]) -> Extension:
-    return Extension(
-        name, [str(source)], include_dirs=["."], depends=HEADERS, extra_compile_args=FLAGS + flags
-    )
+    return Extension(name, [str(source)], include_dirs=["."], depends=HEADERS, extra_compile_args=FLAGS + flags)
 
 
 def variant(source: Path, isa: str, dtype: str) -> Extension:
@@ -64,9 +62,7 @@ class BuildWithOpenMP(build_ext):
         return True
 
 
-modules = [
-    extension(".".join(source.with_suffix("").parts), source, []) for source in Path("hbfast").rglob("*.pyx")
-]
+modules = [extension(".".join(source.with_suffix("").parts), source, []) for source in Path("hbfast").rglob("*.pyx")]
 modules += [variant(Path(source), isa, dtype) for source in VECTORISED for isa in INSTRUCTION_SETS for dtype in REALS]
 
 setup(

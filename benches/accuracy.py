@@ -43,7 +43,9 @@ def measure(fit: Fit, data: datasets.Dataset, seed: int) -> Result | None:
 
 
 def run(data: datasets.Dataset) -> dict[str, Result]:
-    results = {name: Result(*np.mean([measure(fit, data, seed) for seed in SEEDS], axis=0)) for name, fit in HYPERBF.items()}
+    results = {
+        name: Result(*np.mean([measure(fit, data, seed) for seed in SEEDS], axis=0)) for name, fit in HYPERBF.items()
+    }
     results |= {name: result for name, fit in RIVALS.items() if (result := measure(fit, data, SEEDS[0]))}
     print(data.name, {name: f"{result.error:.4g}" for name, result in results.items()}, file=sys.stderr, flush=True)
     return results
@@ -56,9 +58,21 @@ def summary(sets: list[datasets.Dataset], results: list[dict[str, Result]]) -> s
         ratios[data.classifies].append(found["hbfast"].error / found[best].error)
         size = "{:,} x {}".format(*data.X_train.shape)
         measure_name = "error rate" if data.classifies else "RMSE"
-        rows.append([data.name, data.origin, size, measure_name, found["hbfast"].error, best, found[best].error, ratios[data.classifies][-1]])
+        rows.append(
+            [
+                data.name,
+                data.origin,
+                size,
+                measure_name,
+                found["hbfast"].error,
+                best,
+                found[best].error,
+                ratios[data.classifies][-1],
+            ]
+        )
     lines = [
-        f"- {task}: error over the best rival's has a geometric mean of {geometric_mean(values):.2f} and is at worst {max(values):.2f}."
+        f"- {task}: error over the best rival's has a geometric mean of {geometric_mean(values):.2f} "
+        f"and is at worst {max(values):.2f}."
         for task, values in zip(("Regression", "Classification"), ratios.values(), strict=True)
         if values
     ]
@@ -68,7 +82,8 @@ def summary(sets: list[datasets.Dataset], results: list[dict[str, Result]]) -> s
     regressions = [found for data, found in zip(sets, results, strict=True) if not data.classifies]
     wins = sum(found["hbfast, 64 units"].error < found["plain RBF, 1,024"].error for found in regressions)
     lines += [
-        f"- Fitting all sets takes {seconds[0]:.1f} s, against {seconds[1]:.1f} s for LightGBM strong ({seconds[0] / seconds[1]:.2f}x).",
+        f"- Fitting all sets takes {seconds[0]:.1f} s, against {seconds[1]:.1f} s for LightGBM strong "
+        f"({seconds[0] / seconds[1]:.2f}x).",
         f"- Batch prediction is {speed:.0f}x as fast as LightGBM strong (geometric mean).",
         f"- 64 HyperBF units beat 1,024 plain ones on {wins} of {len(regressions)} regression sets.",
     ]
@@ -81,7 +96,10 @@ def details(sets: list[datasets.Dataset], results: list[dict[str, Result]]) -> s
     names = [*HYPERBF, *RIVALS]
 
     def part(field: int) -> str:
-        rows = ([data.name, *(found[name][field] if name in found else "" for name in names)] for data, found in zip(sets, results, strict=True))
+        rows = (
+            [data.name, *(found[name][field] if name in found else "" for name in names)]
+            for data, found in zip(sets, results, strict=True)
+        )
         return f"### {titles[field]}\n\n{table(['set', *names], rows)}"
 
     return "\n\n".join(map(part, range(len(titles))))
@@ -103,8 +121,12 @@ def noise_free() -> str:
         models = [hbfast.HyperBFRegressor(random_state=seed).fit(X, y) for seed in SEEDS]
         seconds = (time.perf_counter() - start) / len(SEEDS)
         error = np.mean([rmse(model.predict(queries), truth) for model in models]) / truth.std()
-        rows.append([name, f"{error:.1e}", max(model.n_units_ for model in models), seconds, f"{plain:.1e}", f"{tuned:.1e}"])
-    return table(["function", "hbfast", "most units", "fit, s", "SciPy, best kernel", "SciPy, best kernel and epsilon"], rows)
+        rows.append(
+            [name, f"{error:.1e}", max(model.n_units_ for model in models), seconds, f"{plain:.1e}", f"{tuned:.1e}"]
+        )
+    return table(
+        ["function", "hbfast", "most units", "fit, s", "SciPy, best kernel", "SciPy, best kernel and epsilon"], rows
+    )
 
 
 def small_fit() -> str:
@@ -121,7 +143,7 @@ def small_fit() -> str:
 def main() -> None:
     warnings.simplefilter("ignore")  # the rivals' notes on convergence
     paths = sorted(Path(sys.argv[1]).glob("*.npz")) if len(sys.argv) > 1 else None
-    sets = list(datasets.shipped()) if paths is None else [datasets.read(path) for path in paths if path.stem not in FIELDS]
+    sets = datasets.shipped() if paths is None else [datasets.read(path) for path in paths if path.stem not in FIELDS]
     if not sets:
         sys.exit(f"{sys.argv[1]} holds no .npz sets.")
     publish("accuracy.md", "small fit", small_fit())

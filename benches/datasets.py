@@ -1,11 +1,14 @@
 """Data for the benchmarks: a folder of `.npz` sets, or those that the dependencies ship."""
 
-from collections.abc import Iterator
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.cbook import get_sample_data
 from sklearn import datasets
+
+from benches.functions import robot_arm
 
 ORIGINS = {
     "airfoil": "Brooks, Pope and Marcolini",
@@ -53,8 +56,27 @@ def read(path: Path) -> Dataset:
         return Dataset(path.stem, *(arrays[name] for name in Dataset._fields[1:]))
 
 
-def shipped() -> Iterator[Dataset]:
-    for name in ("diabetes", "breast_cancer", "digits"):
-        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-        test, train = np.split(np.random.default_rng(0).permutation(len(X)), [len(X) // 5])
-        yield Dataset(name, X[train], y[train], X[test], y[test])
+def named(name: str) -> Dataset | None:
+    """A set from the folder that HBFAST_DATA names, if it names one."""
+    folder = os.environ.get("HBFAST_DATA")
+    return read(Path(folder, f"{name}.npz")) if folder else None
+
+
+def split(name: str, X: np.ndarray, y: np.ndarray) -> Dataset:
+    test, train = np.split(np.random.default_rng(0).permutation(len(X)), [len(X) // 5])
+    return Dataset(name, X[train], y[train], X[test], y[test])
+
+
+def shipped() -> list[Dataset]:
+    names = ("diabetes", "breast_cancer", "digits")
+    return [split(name, *getattr(datasets, f"load_{name}")(return_X_y=True)) for name in names]
+
+
+def shipped_terrain() -> Dataset:
+    heights = get_sample_data("jacksboro_fault_dem.npz")["elevation"].astype(float)
+    return split("terrain", np.indices(heights.shape, np.float32).reshape(2, -1).T, heights.ravel())
+
+
+def generated_arm() -> Dataset:
+    X = np.random.default_rng(0).random((40_000, 8), np.float32)
+    return split("a generated arm", X, robot_arm(X))

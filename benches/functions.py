@@ -37,4 +37,9 @@ def robot_arm(X: np.ndarray) -> np.ndarray:
     return np.hypot(np.cos(angles).sum(axis=1), np.sin(angles).sum(axis=1))
 
 
-NOISE_FREE = {"Franke": (franke, 2), "Ishigami": (ishigami, 3), "borehole": (borehole, 8), "curved front": (curved_front, 2)}
+NOISE_FREE = {
+    "Franke": (franke, 2),
+    "Ishigami": (ishigami, 3),
+    "borehole": (borehole, 8),
+    "curved front": (curved_front, 2),
+}

@@ -1,5 +1,6 @@
 """A register-only loop of fused multiply-adds: the most that a core can do."""
 
+import ctypes
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -35,8 +36,6 @@ def _loop(lanes: int) -> Any:
 
 def fma_loop(isa: str, n_threads: int = 1) -> tuple[Callable[[], object], int]:
     """A job to time, and the number of float32 multiply-adds in it."""
-    import ctypes
-
     lanes = VECTOR_BYTES[isa] // 4
     loop = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(_loop(lanes).address)
 

@@ -45,7 +45,9 @@ def boosted_trees(strong: bool) -> Fit:
                 return kind(**options).fit(data.X_train, y)
             X_fit, X_stop, y_fit, y_stop = train_test_split(data.X_train, y, test_size=0.1, random_state=seed)
             model = kind(n_estimators=2000, learning_rate=0.05, **options)
-            return model.fit(X_fit, y_fit, eval_set=[(X_stop, y_stop)], callbacks=[lightgbm.early_stopping(50, verbose=False)])
+            return model.fit(
+                X_fit, y_fit, eval_set=[(X_stop, y_stop)], callbacks=[lightgbm.early_stopping(50, verbose=False)]
+            )
 
         return PerOutput(fit_output, data.y_train)
 

@@ -69,7 +69,17 @@ class Comparison:
         most = max(entry.n_units or 0 for entry in self if entry.model == PLAIN)
         lines = [
             ["", "", "", "test", "fit", "predict", "plain RBF's", "at equal", "plain units"],
-            ["model", "units", "parameters", self.measure, "(s)", "(us/row)", "at equal units", "parameters", "to match"],
+            [
+                "model",
+                "units",
+                "parameters",
+                self.measure,
+                "(s)",
+                "(us/row)",
+                "at equal units",
+                "parameters",
+                "to match",
+            ],
         ]
         for entry in self:
             cells = [_cell(value) for value in asdict(entry).values()]
@@ -87,7 +97,8 @@ class Comparison:
         outcome = "beats" if hyperbf.test_error < plain.test_error else "does not beat"
         return (
             f"HyperBF {outcome} plain RBF here: the lowest {self.measure} is {hyperbf.test_error:.4g} "
-            f"({hyperbf.model}, {hyperbf.n_units:,} units) against {plain.test_error:.4g} ({plain.n_units:,} plain units)."
+            f"({hyperbf.model}, {hyperbf.n_units:,} units) "
+            f"against {plain.test_error:.4g} ({plain.n_units:,} plain units)."
         )
 
 
@@ -134,12 +145,17 @@ def compare(
     split = [_safe_indexing(data, part) for part in (train, test) for data in (X, y)]
 
     ladder = sorted(set(n_units or [size for size in (16, 64, 256) if 8 * size <= len(train)] or [4]))
-    names = [metric_named(name).name for name in metrics or ("spherical", "diag", "full" if X.shape[1] <= 24 else "lowrank")]
+    names = [
+        metric_named(name).name for name in metrics or ("spherical", "diag", "full" if X.shape[1] <= 24 else "lowrank")
+    ]
     hyperbf, plain = (HyperBFClassifier, RBFClassifier) if classifies else (HyperBFRegressor, RBFRegressor)
     options: dict[str, Any] = {"random_state": random_state, "n_threads": n_threads}
 
     def measure(models: list[tuple[str, Any]], stage: str) -> list[Entry]:
-        return [_measure(name, model, classifies, *split) for name, model in tqdm(models, stage, disable=not verbose, leave=False)]
+        return [
+            _measure(name, model, classifies, *split)
+            for name, model in tqdm(models, stage, disable=not verbose, leave=False)
+        ]
 
     models = [(f"HyperBF {name}", hyperbf(size, metric=name, **options)) for name in names for size in ladder]
     learned = measure(models + [("HyperBF auto", hyperbf(**options))] * (metrics is None), "HyperBF")
@@ -159,7 +175,9 @@ def compare(
         for entry, size in zip(learned, equal, strict=True)
     ]
     extra = measure([(name, clone(model)) for name, model in (others or {}).items()], "others")
-    return Comparison((*fixed.values(), *learned, *extra), "error rate" if classifies else "RMSE", len(train), len(test))
+    return Comparison(
+        (*fixed.values(), *learned, *extra), "error rate" if classifies else "RMSE", len(train), len(test)
+    )
 
 
 def _measure(name: str, model: Any, classifies: bool, X_train: Any, y_train: Any, X_test: Any, y_test: Any) -> Entry:
@@ -171,8 +189,8 @@ def _measure(name: str, model: Any, classifies: bool, X_train: Any, y_train: Any
     error = np.mean(predicted != actual) if classifies else np.sqrt(np.mean((predicted - actual.astype(float)) ** 2))
     predict_seconds = min(timeit.repeat(lambda: model.predict(X_test), number=1, repeat=3))
     network = getattr(model, "network_", None)
-    sizes = (network.n_units, network.n_parameters) if network else (None, None)
-    return Entry(name, *sizes, float(error), fit_seconds, 1e6 * predict_seconds / len(actual))
+    n_units, n_parameters = (network.n_units, network.n_parameters) if network else (None, None)
+    return Entry(name, n_units, n_parameters, float(error), fit_seconds, 1e6 * predict_seconds / len(actual))
 
 
 def _cell(value: object) -> str:

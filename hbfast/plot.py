@@ -38,14 +38,16 @@ def units(
     """
     network, ax = require_network(getattr(model, "network_", model)), _axes(ax)
     names = _feature_names(network)
-    pair = [names.index(feature) if feature in names else feature for feature in features]
+    pair: list[Any] = [names.index(feature) if feature in names else feature for feature in features]
     if len(set(pair)) != 2 or not all(isinstance(each, int | np.integer) and 0 <= each < len(names) for each in pair):
         raise ValueError(f"features must be two different names or numbers among {names}, not {features!r}.")
     transform = network.input_transform if network.input_transform.ndim == 2 else np.diag(network.input_transform)
     shown = np.argsort(-np.abs(network.weights).max(axis=1), kind="stable")[:max_units]
     # Rows are brought to one size first, or the inverse would take a feature in large units for noise.
     sizes = np.linalg.norm(transform, axis=1).clip(min=1e-300)
-    centers = (network.centers[shown] @ np.linalg.pinv(transform / sizes[:, None]) / sizes + network.input_offset)[:, pair]
+    centers = (network.centers[shown] @ np.linalg.pinv(transform / sizes[:, None]) / sizes + network.input_offset)[
+        :, pair
+    ]
     points = centers
     if X is not None:
         rows = as_rows(X, network.n_features, network.feature_names)
@@ -63,15 +65,18 @@ def units(
     curvatures, directions = np.linalg.eigh(in_plane @ network.metric_matrices[shown] @ in_plane.T)
     diameters = 2 * np.sqrt(half_height(network.basis) / curvatures.clip(min=1e-300)).clip(max=100)
     angles = np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0]))
-    ellipses = [Ellipse(center, *size, angle=angle) for center, size, angle in zip(centers / span, diameters, angles, strict=True)]
+    ellipses = [
+        Ellipse(center, *size, angle=angle)
+        for center, size, angle in zip(centers / span, diameters, angles, strict=True)
+    ]
     outlines = PatchCollection(ellipses, facecolors="none", edgecolors="black", linewidths=0.7, alpha=0.6)
     outlines.set_transform(Affine2D().scale(*span) + ax.transData)
     ax.add_collection(outlines, autolim=False)
     ax.plot(centers[:, 0], centers[:, 1], "+", color="black", markersize=3, markeredgewidth=0.7)
     low, high = points.min(axis=0) - 0.03 * span, points.max(axis=0) + 0.03 * span
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-    ax.set_xlabel(names[int(pair[0])], parse_math=False)
-    ax.set_ylabel(names[int(pair[1])], parse_math=False)
+    ax.set_xlabel(names[pair[0]], parse_math=False)
+    ax.set_ylabel(names[pair[1]], parse_math=False)
     return ax
 
 

@@ -18,7 +18,12 @@ def python(tmp_path):
 
     def run(code, **environment):
         done = subprocess.run(
-            [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | environment, text=True, capture_output=True, timeout=200
+            [sys.executable, "-c", code],
+            cwd=tmp_path,
+            env=os.environ | environment,
+            text=True,
+            capture_output=True,
+            timeout=200,
         )
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()

@@ -60,9 +60,15 @@ def test_each_picture_draws_its_numbers_on_the_given_axes(comparison, data):
     model = hbfast.HyperBFRegressor(8, random_state=0).fit(*data)
     axes = plot.pyplot.subplots(5)[1]
     assert plot.loss_curve(model, ax=axes[0]).lines[0].get_ydata().tolist() == model.loss_curve_
-    assert [bar.get_width() for bar in plot.feature_importances(model, ax=axes[1]).patches] == sorted(model.feature_importances_)
+    assert [bar.get_width() for bar in plot.feature_importances(model, ax=axes[1]).patches] == sorted(
+        model.feature_importances_
+    )
     assert len(plot.units(model, *data, ax=axes[2]).collections[1].get_paths()) == 8
     plain = [entry for entry in comparison if entry.model == "plain RBF"]
-    assert list(plot.error_against_size(comparison, ax=axes[3]).lines[0].get_xdata()) == [entry.n_parameters for entry in plain]
-    assert list(plot.error_against_time(comparison, ax=axes[4]).lines[0].get_xdata()) == [entry.fit_seconds for entry in plain]
+    assert list(plot.error_against_size(comparison, ax=axes[3]).lines[0].get_xdata()) == [
+        entry.n_parameters for entry in plain
+    ]
+    assert list(plot.error_against_time(comparison, ax=axes[4]).lines[0].get_xdata()) == [
+        entry.fit_seconds for entry in plain
+    ]
     assert all(ax.has_data() for ax in axes)

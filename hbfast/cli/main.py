@@ -12,7 +12,14 @@ import hbfast
 from hbfast.kernels.layout import BASES
 from hbfast.network.metrics import METRICS
 
-MODULES = {"fit": "training", "compare": "training", "predict": "models", "info": "models", "export": "models", "demo": "demo"}
+MODULES = {
+    "fit": "training",
+    "compare": "training",
+    "predict": "models",
+    "info": "models",
+    "export": "models",
+    "demo": "demo",
+}
 
 
 class Parser(ArgumentParser):
@@ -52,14 +59,18 @@ def build_parser() -> ArgumentParser:
 
     fit = command("fit", "train a model on a table and save it", _data, _columns, _seed, _threads)
     fit.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL", help="the .npz file to write")
-    fit.add_argument("--holdout", type=_share, default=0.1, metavar="SHARE", help="rows kept back to report the error (default 0.1)")
+    fit.add_argument(
+        "--holdout", type=_share, default=0.1, metavar="SHARE", help="rows kept back to report the error (default 0.1)"
+    )
     fit.add_argument("--plain", action="store_true", help="fit a plain RBF network")
     fit.add_argument("--n-units", "--units", type=_at_least(1), metavar="K", help="default: chosen from the data")
     fit.add_argument("--metric", choices=METRICS, help="default: chosen from the data")
     fit.add_argument("--basis", choices=BASES, help="default: gaussian")
     fit.add_argument("--solver", choices=("adam", "lbfgs", "lm", "gd"), help="default: chosen from the data")
     fit.add_argument("--max-iter", type=_at_least(1), metavar="N", help="Adam's passes, or another solver's iterations")
-    fit.add_argument("--checkpoint", type=Path, metavar="FILE", help="the same command, run again, goes on from this file")
+    fit.add_argument(
+        "--checkpoint", type=Path, metavar="FILE", help="the same command, run again, goes on from this file"
+    )
     fit.add_argument("--checkpoint-interval", type=float, metavar="SECONDS", help="default: 60")
     fit.add_argument("--mpi", action="store_true", help="share the rows among the ranks of mpiexec or srun")
 
@@ -96,7 +107,9 @@ def _data(parser: ArgumentParser) -> None:
 
 def _columns(parser: ArgumentParser) -> None:
     many: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COLUMN", "default": []}
-    parser.add_argument("--target", required=True, action="append", metavar="COLUMN", help="what to predict; repeat for several")
+    parser.add_argument(
+        "--target", required=True, action="append", metavar="COLUMN", help="what to predict; repeat for several"
+    )
     parser.add_argument("--task", choices=("regression", "classification"), help="default: text means classification")
     parser.add_argument("--categorical", **many, help="features to use as categories")
     parser.add_argument("--drop", **many, help="columns to leave out")

@@ -27,7 +27,7 @@ def predict(arguments: Namespace) -> None:
     names = model.columns_["features"] if hasattr(model, "columns_") else network.feature_names
     source = open_source(arguments, names[0] if names else None)
     schema = _schema(model, network, source)
-    header = schema.targets + [f"p({label})" for label in (classes if arguments.probabilities else ())]
+    header = schema.targets + [f"p({label})" for label in getattr(model, "classes_", ()) if arguments.probabilities]
 
     def rows() -> Iterator[list[Any]]:
         for X, _ in schema.read(source, with_targets=False):

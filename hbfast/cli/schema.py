@@ -1,12 +1,14 @@
 """Which columns of a file are a model's features and targets, and how their cells become numbers."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from hbfast.cli.sources import Source
+from hbfast.cli.output import note
+from hbfast.cli.sources import Source, loosely
 
 MAX_LEVELS = 1000
 LOOKS_NUMERIC = re.compile(r"[-+\u2212(]?\W?\s?\d[\d.,'\s]*([eE][-+]?\d+)?\s?\W?")
@@ -46,7 +48,10 @@ class Schema:
                 _codes(source, name, levels, values, start)
                 for (name, levels), values in zip(categorical.items(), texts.T, strict=True)
             ]
-            indicators = [code[:, None] == np.arange(len(levels)) for code, levels in zip(codes, self.levels.values(), strict=False)]
+            indicators = [
+                code[:, None] == np.arange(len(levels))
+                for code, levels in zip(codes, self.levels.values(), strict=False)
+            ]
             X = np.hstack([numbers[:, : len(self._numeric)], *indicators])
             yield X, codes[-1][:, None] if with_targets and self.classes else numbers[:, len(self._numeric) :]
             start += len(X)
@@ -54,8 +59,12 @@ class Schema:
             raise ValueError(f"{source.path} has no rows of data.")
 
 
-def infer_schema(source: Source, targets: Sequence[str], categorical: Sequence[str], drop: Sequence[str], task: str | None) -> Schema:
-    target_columns, categorical_columns, dropped = ([source.find(name) for name in names] for names in (targets, categorical, drop))
+def infer_schema(
+    source: Source, targets: Sequence[str], categorical: Sequence[str], drop: Sequence[str], task: str | None
+) -> Schema:
+    target_columns, categorical_columns, dropped = (
+        [source.find(name) for name in names] for names in (targets, categorical, drop)
+    )
     named = target_columns + categorical_columns + dropped
     if len(set(named)) < len(named):
         raise ValueError("A column may be named only once among --target, --categorical and --drop.")
@@ -109,7 +118,16 @@ def _levels(source: Source, column: int, advice: str) -> list[str]:
         levels.update(texts[:, 0])
         if len(levels) > MAX_LEVELS:
             raise ValueError(f"Column {source.names[column]!r} has over {MAX_LEVELS:,} different values. {advice}")
+    alike = sorted(sorted(levels), key=_gist)
+    for one, other in itertools.pairwise(alike):
+        if _gist(one) == _gist(other):
+            note(f"column {source.names[column]!r} has both {one!r} and {other!r}, taken as different values.")
+            break
     return sorted(levels - {""}) or ["?"]  # an empty cell is reported, with its row, when it is read
+
+
+def _gist(level: str) -> str:
+    return loosely(level).strip(" .")
 
 
 def _codes(source: Source, name: str, levels: list[str], values: np.ndarray, start: int) -> np.ndarray:

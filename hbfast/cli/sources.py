@@ -52,7 +52,7 @@ class Source(ABC):
         """The column of this name or, failing that, the one that differs only in case, accents' coding or spaces."""
         for matches in (
             [column for column, own in enumerate(self.names) if own == name],
-            [column for column, own in enumerate(self.names) if _loosely(own) == _loosely(name)],
+            [column for column, own in enumerate(self.names) if loosely(own) == loosely(name)],
         ):
             if len(matches) > 1:
                 raise ValueError(f"{self.path} has {len(matches)} columns named {name!r}. Rename all but one.")
@@ -127,7 +127,7 @@ class Table(Source):
         filled = [number for number, row in enumerate(top) if any(row)]
         if not filled:
             raise ValueError(f"{self.path} is empty.")
-        naming = [number for number in filled if known_name and _loosely(known_name) in map(_loosely, top[number])]
+        naming = [number for number in filled if known_name and loosely(known_name) in map(loosely, top[number])]
         header = max(naming or filled[:1], key=lambda number: sum(map(bool, top[number])))
         self._n_top_rows, self.n_title_rows = header + 1, filled.index(header)
         self.names = top[header][: max(column for column, name in enumerate(top[header]) if name) + 1]
@@ -172,7 +172,8 @@ class Table(Source):
             value = f"#{column + 1}"
         else:
             # With decimal commas a point may be a thousands mark, so it must not be read as anything.
-            value = f"translate({self._text(column)}, ',.', '.?')" if self._dialect.decimal_comma else self._text(column)
+            marks = ",." * self._dialect.decimal_comma
+            value = f"translate({self._text(column)}, '\N{MINUS SIGN}{marks}', '-.?')"
         return f"coalesce(TRY_CAST({value} AS DOUBLE), 'nan'::DOUBLE)"
 
     @contextmanager
@@ -185,6 +186,7 @@ class Table(Source):
             # DuckDB goes on to list its own options, which this command does not have.
             reason = " ".join(re.split(r"Possible [fS]|The search space|\n\n", str(error))[0].split())[:400]
             advice = " Save it as UTF-8, or name its --encoding (latin-1 or utf-16)." * ("utf-8" in reason.lower())
+            advice += " Look for an unclosed quote, or line ends of two kinds." * ("sniffing" in reason)
             raise ValueError(f"Cannot read {self.path}: {reason}{advice}") from None
 
 
@@ -198,5 +200,5 @@ def open_source(arguments: Namespace, known_name: str | None) -> Source:
     return Array(path) if path.suffix.lower() == ".npy" else Table(path, dialect, known_name)
 
 
-def _loosely(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+def loosely(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

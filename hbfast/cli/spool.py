@@ -30,8 +30,8 @@ def spool(source: Source, schema: Schema, folder: Path, holdout: float, seed: in
             start += len(X)
 
     def mapped(path: Path) -> Part:
-        table = np.memmap(path, np.float64, "r") if path.stat().st_size else np.empty(0)
-        table = table.reshape(-1, n_features + len(schema.targets))
+        cells = np.memmap(path, np.float64, "r") if path.stat().st_size else np.empty(0)
+        table = cells.reshape(-1, n_features + len(schema.targets))
         return table[:, :n_features], table[:, n_features] if len(schema.targets) == 1 else table[:, n_features:]
 
     return mapped(paths[0]), mapped(paths[1])

@@ -99,13 +99,19 @@ def _table(arguments: Namespace, holdout: float, ranks: Ranks) -> Iterator[tuple
         if ranks.rank == 0:
             output.note_rows_passed_over(source)
             some = train[1][:10_000]
-            if not (arguments.task or schema.classes or (some % 1).any()) and len(np.unique(some)) <= min(30, len(some) / 4):
-                output.note("the target is a few whole numbers, taken as amounts. For classes, pass --task classification.")
+            if not (arguments.task or schema.classes or (some % 1).any()) and len(np.unique(some)) <= min(
+                30, len(some) / 4
+            ):
+                output.note(
+                    "the target is a few whole numbers, taken as amounts. For classes, pass --task classification."
+                )
         yield schema, train, held_out
 
 
 def _estimator(arguments: Namespace, schema: Schema) -> Any:
-    kind = getattr(hbfast, ("RBF" if arguments.plain else "HyperBF") + ("Classifier" if schema.classes else "Regressor"))
+    kind = getattr(
+        hbfast, ("RBF" if arguments.plain else "HyperBF") + ("Classifier" if schema.classes else "Regressor")
+    )
     options = {name: getattr(arguments, name) for name in MODEL_OPTIONS if getattr(arguments, name) is not None}
     for name in options.keys() - kind().get_params():
         raise ValueError(f"--{name.replace('_', '-')} does not apply to a plain RBF network.")

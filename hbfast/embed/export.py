@@ -16,8 +16,8 @@ from hbfast.network.file import replacing
 from hbfast.network.metrics import METRICS
 from hbfast.network.model import Network
 
-# Fortran allows 63 characters, from a letter on, and the longest suffix is "_n_features".
-IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,47}")
+# Fortran allows 63 characters, from a letter on, and the longest suffix is "_predict_with_jacobian".
+IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
 # These would hide a header or a Fortran name that the exported code, or its caller, needs.
 TAKEN = {"math", "float", "stddef", "stdint", "stdio", "stdlib", "string", "features", "c_double", "iso_c_binding"}
 
@@ -30,7 +30,7 @@ def export_c(network: Network, folder: str | os.PathLike[str], name: str = "mode
     """
     basis = require_built_in(require_network(network).basis, "exported")
     if not isinstance(name, str) or not IDENTIFIER.fullmatch(name):
-        raise ValueError(f"name must be an identifier: a letter, then up to 47 letters, digits or _. Not {name!r}.")
+        raise ValueError(f"name must be an identifier: a letter, then up to 39 letters, digits or _. Not {name!r}.")
     if name.lower() in TAKEN:
         raise ValueError(f"The name {name!r} is taken by C's or Fortran's standard library. Choose another.")
     fields = _fields(network) | {"name": name, "basis": basis.upper()}

@@ -90,7 +90,9 @@ def _caller(function_address: int, model_address: int) -> Any:
         def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
             x, y, jacobian, wanted = values
             # Marked as this process's own, so that Numba refuses to cache a caller on disk.
-            function, model = (context.add_dynamic_addr(builder, at, "hbfast") for at in (function_address, model_address))
+            function, model = (
+                context.add_dynamic_addr(builder, at, "hbfast") for at in (function_address, model_address)
+            )
             signature = ir.FunctionType(ir.VoidType(), [model.type, x.type, y.type, jacobian.type])
             arguments = [model, x, y, builder.select(wanted, jacobian, jacobian.type(None))]
             builder.call(builder.bitcast(function, signature.as_pointer()), arguments)

@@ -69,7 +69,7 @@ class NetworkEstimator(BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep each of the constructor's arguments, untouched, under its own name."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -79,11 +79,13 @@ class NetworkEstimator(BaseEstimator):
             with single_threaded_blas():
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
-    def _check(self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    def _check(
+        self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Check parameters and shapes, on all ranks together. Arrays keep their type and their place."""
         with ranks.failing_together():
             self._validate_params()
@@ -108,7 +110,9 @@ class NetworkEstimator(BaseEstimator):
             ranks.require_same(name, value)
         return table, targets, weights
 
-    def _problem(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, dtype: str) -> Problem:
+    def _problem(
+        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, dtype: str
+    ) -> Problem:
         rows = Rows(X, *self._encode(y, weights, ranks, reset), ranks)
         loss, n_outputs = self._loss(), self._n_outputs(rows)
         maps = ColumnMap.identity(rows.n_features), ColumnMap.identity(rows.n_targets)
@@ -145,7 +149,9 @@ class NetworkEstimator(BaseEstimator):
         """Outputs, targets and weights, a chunk at a time."""
         table, targets = self._queries(X), self._check_targets(y)
         if len(targets) != len(table) or not len(table):
-            raise ValueError(f"X and y need the same number of samples, above zero, not {len(table)} and {len(targets)}.")
+            raise ValueError(
+                f"X and y need the same number of samples, above zero, not {len(table)} and {len(targets)}."
+            )
         inputs.require_finite(targets, "y")
         weights = inputs.as_sample_weight(1 if sample_weight is None else sample_weight, len(table))
         inputs.require_some_weight(largest := float(weights.max()))

@@ -1,7 +1,7 @@
 """Estimators whose units learn their centres and metrics."""
 
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -139,7 +139,9 @@ class HyperBF(NetworkEstimator):
         checked = self._check(X, y, sample_weight, ranks, reset=network is None)
         problem = self._problem(*checked, ranks, not knows_targets, self._training_dtype())
         momentum = getattr(self, "_momentum", None)
-        fitted, self._momentum = hyperbf.one_pass(problem, self._settings(network), self._seed(ranks), network, momentum)
+        fitted, self._momentum = hyperbf.one_pass(
+            problem, self._settings(network), self._seed(ranks), network, momentum
+        )
         self._record(fitted, self.loss_curve_ if network else [])
         return self
 
@@ -147,8 +149,8 @@ class HyperBF(NetworkEstimator):
         fixed = (self.fixed,) if isinstance(self.fixed, str) else tuple(self.fixed)
         if not set(fixed) <= {"centers", "metrics"}:
             raise ValueError(f"fixed may hold 'centers' and 'metrics', not {self.fixed!r}.")
-        given = {name: unless_auto(getattr(self, name, None)) for name in Settings.__dataclass_fields__}
-        settings = Settings(**given | {"fixed": fixed, "dtype": self._dtype()})
+        given = {field.name: unless_auto(getattr(self, field.name, None)) for field in fields(Settings)}
+        settings = replace(Settings(**given), fixed=fixed, dtype=self._dtype())
         if self.centers is not None:
             centers = self._given_centers()
             settings = replace(settings, centers=centers, n_units=len(centers))

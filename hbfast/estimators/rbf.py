@@ -65,7 +65,9 @@ class PlainRBF(NetworkEstimator):
             self._adopt(problem, parameters, self.metric, sample)
             self.width_ = 1 / (np.sqrt(2) * self.network_.factors)
         if self.verbose and ranks.rank == 0:
-            print(f"{self.n_units_} units, width {np.median(self.width_):.3g}, alpha {self.alpha_:.3g}", file=sys.stderr)
+            print(
+                f"{self.n_units_} units, width {np.median(self.width_):.3g}, alpha {self.alpha_:.3g}", file=sys.stderr
+            )
         return self
 
     def _settings(self) -> plain.PlainSettings:

@@ -18,7 +18,9 @@ def load(path: str | os.PathLike[str]) -> Any:
         if "estimator" not in header:
             return network
         saved = header["estimator"]
-        parameters, fitted = ({name: _decode(value, arrays) for name, value in saved[part].items()} for part in ("parameters", "fitted"))
+        parameters, fitted = (
+            {name: _decode(value, arrays) for name, value in saved[part].items()} for part in ("parameters", "fitted")
+        )
         estimator = _estimator_classes()[saved["class"]](**parameters)
         _check_fits(network, fitted, hasattr(estimator, "predict_proba"))
         vars(estimator).update(fitted, network_=network)
@@ -63,7 +65,9 @@ def _is_fitted_attribute(name: str) -> bool:
 def _check_fits(network: Network, fitted: dict[str, Any], classifies: bool) -> None:
     names = tuple(fitted["feature_names_in_"]) if "feature_names_in_" in fitted else None
     if classifies:
-        outputs_fit = np.shape(fitted["classes_"]) == (network.n_outputs,) and isinstance(fitted["classes_"], np.ndarray)
+        outputs_fit = np.shape(fitted["classes_"]) == (network.n_outputs,) and isinstance(
+            fitted["classes_"], np.ndarray
+        )
     else:
         outputs_fit = fitted["y_ndim_"] == 2 or (fitted["y_ndim_"], network.n_outputs) == (1, 1)
     inputs_fit = (fitted["n_features_in_"], names) == (network.n_features, network.feature_names)
@@ -105,5 +109,10 @@ def _decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if not isinstance(value, dict):
         return value
     ((kind, content),) = value.items()
-    builders: dict[str, Any] = {"tuple": tuple, "dict": dict, "objects": lambda items: np.array(items, object), "array": arrays.__getitem__}
+    builders: dict[str, Any] = {
+        "tuple": tuple,
+        "dict": dict,
+        "objects": lambda items: np.array(items, object),
+        "array": arrays.__getitem__,
+    }
     return builders[kind](_decode(content, arrays))

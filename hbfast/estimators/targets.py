@@ -75,7 +75,11 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         table = self._queries(X)
         if out is None:
             out = np.empty(len(table), self.classes_.dtype)
-        elif not isinstance(out, np.ndarray) or out.shape != (len(table),) or not np.array_equal(self.classes_.astype(out.dtype), self.classes_):
+        elif (
+            not isinstance(out, np.ndarray)
+            or out.shape != (len(table),)
+            or not np.array_equal(self.classes_.astype(out.dtype), self.classes_)
+        ):
             raise ValueError(f"out must be an array of shape ({len(table)},) whose type holds {self.classes_}.")
         for rows, outputs in self._chunks_of_outputs(table):
             out[rows] = self.classes_[outputs.argmax(axis=1)]
@@ -163,7 +167,8 @@ class Classifier(ClassifierMixin, NetworkEstimator):
 
 def _count_labels(y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The labels that rows of positive weight have, and the weight of each."""
-    labels, masses = y[:0], np.zeros(0)
+    labels = y[:0]
+    masses: np.ndarray = np.zeros(0)
     for rows in inputs.row_chunks(len(y), 8):
         mass = np.ones(rows.stop - rows.start) if weights is None else weights[rows]
         try:

@@ -72,7 +72,10 @@ def read_archive(path: str | os.PathLike[str], kind: str, version: int) -> Itera
         except MemoryError:
             raise
         except Exception as error:
-            reasons = {KeyError: f"a part is missing ({error})", zipfile.BadZipFile: f"it is truncated or corrupt ({error})"}
+            reasons = {
+                KeyError: f"a part is missing ({error})",
+                zipfile.BadZipFile: f"it is truncated or corrupt ({error})",
+            }
             reason = reasons.get(type(error), str(error)).rstrip(".")
             raise ValueError(f"Cannot read {path} as an {kind}: {reason}.") from error
 

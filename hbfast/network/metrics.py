@@ -103,6 +103,6 @@ def lower_factors(matrices: np.ndarray) -> np.ndarray:
         if faulty.any():
             raise ValueError(f"The metric matrix of unit {faulty.argmax()} is not {fault}.")
     roots = np.sqrt(values.clip(min=0))[:, :, None] * vectors.mT
-    lower = np.linalg.qr(roots[:, :, ::-1], mode="r")[:, ::-1, ::-1]
+    lower = np.linalg.qr(roots[:, :, ::-1]).R[:, ::-1, ::-1]
     signs = np.where(lower.diagonal(axis1=1, axis2=2) < 0, -1.0, 1.0)
     return signs[:, :, None] * lower * scales[:, None, :]

@@ -27,7 +27,9 @@ def digest(*arrays: np.ndarray | None) -> str:
 class Checkpoint:
     """Holds the state of each named run, and the fit's seed. `settings` must be JSON."""
 
-    def __init__(self, path: str | os.PathLike[str], interval: float, rows: Rows, settings: dict[str, Any], seed: int) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], interval: float, rows: Rows, settings: dict[str, Any], seed: int
+    ) -> None:
         self._path, self._interval, self._ranks = path, interval, rows.ranks
         data = rows.ranks.gather(digest(np.array([digest(*batch) for batch in rows.chunks()], "S")))
         self._header = {

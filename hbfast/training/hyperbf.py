@@ -1,7 +1,7 @@
 """Training a HyperBF network: a whole fit, a warm start, or one more pass."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Fitted(NamedTuple):
 def fit(problem: Problem, settings: Settings, seed: int, monitor: Monitor, warm: Network | None = None) -> Fitted:
     """`problem` is in the user's units. A `warm` network is trained further, in its own input space."""
     sample, ranks, n_rows = task.draw_sample(problem.rows, seed), problem.rows.ranks, problem.rows.n_total
-    problem = task.scaled(problem, sample, settings.scale, warm and _input_map(warm))
+    problem = task.scaled(problem, sample, settings.scale, _input_map(warm) if warm else None)
     if warm:
         problem = replace(problem, targets=_awake(problem.targets))
     recipe = _recipe_of(warm, settings, n_rows) if warm else default_recipe(settings, problem.inputs, n_rows)
@@ -60,7 +60,11 @@ def fit(problem: Problem, settings: Settings, seed: int, monitor: Monitor, warm:
         outcome = run_member(training, recipe, settings, np.random.default_rng(seed), monitor, "warm", held_out, start)
     else:
         outcome = run_members(training, recipe, settings, seed, monitor, held_out)
-    if not searches and outcome.loss_curve[-1] < search.NOISE_FREE_LOSS and search.may_finish_with_lm(problem, settings):
+    if (
+        not searches
+        and outcome.loss_curve[-1] < search.NOISE_FREE_LOSS
+        and search.may_finish_with_lm(problem, settings)
+    ):
         recipe = replace(recipe, lm_iterations=search.lm_iterations(recipe, n_rows, problem.n_outputs))
     if recipe.lm_iterations:
         monitor.begin("finishing", 1)
@@ -81,7 +85,7 @@ def one_pass(
 ) -> tuple[Fitted, Momentum]:
     """One pass of Adam at a constant rate. The first call fixes the scaling and the units."""
     sample, n_rows = task.draw_sample(problem.rows, seed), problem.rows.n_total
-    problem = task.scaled(problem, sample, settings.scale, network and _input_map(network))
+    problem = task.scaled(problem, sample, settings.scale, _input_map(network) if network else None)
     if momentum:
         problem = replace(problem, targets=momentum.targets)
     else:
@@ -121,7 +125,7 @@ def _input_map(network: Network) -> ColumnMap:
 
 
 def _recipe_of(network: Network, settings: Settings, n_rows: int) -> Recipe:
-    structure = {
+    structure: dict[str, Any] = {
         "n_units": network.n_units,
         "metric": network.metric,
         "linear": network.linear is not None,
@@ -133,7 +137,7 @@ def _recipe_of(network: Network, settings: Settings, n_rows: int) -> Recipe:
                 f"Cannot go on from a network with {name}={value!r} when {name}={getattr(settings, name)!r}. "
                 "Fit afresh, with warm_start=False."
             )
-    return default_recipe(replace(settings, **structure), _input_map(network), n_rows)  # type: ignore[arg-type]
+    return default_recipe(replace(settings, **structure), _input_map(network), n_rows)
 
 
 def _backend(problem: Problem, recipe: Recipe, settings: Settings) -> str:

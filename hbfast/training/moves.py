@@ -67,7 +67,11 @@ class Moves:
 
     def turn(self) -> Recipe | None:
         """Likewise in all directions, by the gradients' mean outer product (Radhakrishnan et al. 2024)."""
-        if not may_rotate(self._settings) or not self._gradients.any() or not 1 < self._recipe.n_dims <= MAX_ROTATED_DIMS:
+        if (
+            not may_rotate(self._settings)
+            or not self._gradients.any()
+            or not 1 < self._recipe.n_dims <= MAX_ROTATED_DIMS
+        ):
             return None
         energies, directions = np.linalg.eigh(self._gradients.T @ self._gradients)
         sizes = energies.clip(min=0) ** 0.375
@@ -100,7 +104,9 @@ class Moves:
     def _rough_features(self) -> np.ndarray:
         """Features along which neighbouring rows have like residuals: detail finer than the units."""
         X, Y, _ = self._sample
-        outputs = self._problem.evaluate(Quantity.OUTPUTS, self._trial.outcome.parameters, METRICS[self._recipe.metric], X)
+        outputs = self._problem.evaluate(
+            Quantity.OUTPUTS, self._trial.outcome.parameters, METRICS[self._recipe.metric], X
+        )
         residuals = self._problem.residuals(outputs, Y)
         residuals = residuals.clip(*np.quantile(residuals, [0.01, 0.99]))
         residuals -= residuals.mean(axis=0)

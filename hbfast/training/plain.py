@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -71,7 +71,9 @@ def fit(problem: Problem, settings: PlainSettings, seed: int) -> PlainFit:
         factor, alpha = rows.ranks.first(_tune(problem, units, settings, tuning, rng))
     start = units.of_width(settings.width) if settings.width is not None else units.at(factor)
     equations = NormalEquations(problem, start, METRICS[settings.metric], sample)
-    return PlainFit(problem, softmax_weights(equations, alpha) if problem.classifies else equations.solve(alpha), alpha, sample)
+    return PlainFit(
+        problem, softmax_weights(equations, alpha) if problem.classifies else equations.solve(alpha), alpha, sample
+    )
 
 
 class _Units:
@@ -90,7 +92,9 @@ class _Units:
         n_units, n_outputs = len(self._centers), self._problem.n_outputs
         shape = self._metric.factor_shape(n_units, 1)
         if np.shape(width) not in ((), shape):
-            raise ValueError(f"width must be one number, or with metric='spherical' one for each of the {n_units} units.")
+            raise ValueError(
+                f"width must be one number, or with metric='spherical' one for each of the {n_units} units."
+            )
         factors = np.broadcast_to(1 / (math.sqrt(2) * width), shape)
         return Parameters(self._centers, factors, np.zeros((n_units, n_outputs)), np.zeros(n_outputs), None)
 
@@ -124,23 +128,29 @@ def _best_factor(loss_at: Callable[[float], float]) -> float:
     return min((best, best - 0.5, best + 0.5), key=loss_at)
 
 
-def _tune(problem: Problem, units: _Units, settings: PlainSettings, tuning: Batch, rng: np.random.Generator) -> tuple[float, float]:
+def _tune(
+    problem: Problem, units: _Units, settings: PlainSettings, tuning: Batch, rng: np.random.Generator
+) -> tuple[float, float]:
     """The width's factor and the ridge that do best on held-out rows."""
     train, held_out = _split(tuning, rng)
     problem, metric = problem.on(train), METRICS[settings.metric]
 
     def equations_at(factor: float) -> NormalEquations:
-        return NormalEquations(problem, units.at(factor) if settings.width is None else units.of_width(settings.width), metric, train)
+        return NormalEquations(
+            problem, units.at(factor) if settings.width is None else units.of_width(settings.width), metric, train
+        )
 
     def squared_error(equations: NormalEquations, alpha: float) -> float:
-        errors = problem.evaluate(Quantity.OUTPUTS, equations.solve(alpha), metric, held_out.X) - equations.targets(held_out)
+        errors = problem.evaluate(Quantity.OUTPUTS, equations.solve(alpha), metric, held_out.X) - equations.targets(
+            held_out
+        )
         return float(np.average((errors**2).sum(axis=1), weights=held_out.weights))
 
     @cache
     def best_ridge(factor: float) -> tuple[float, float]:
         equations = equations_at(factor)
-        given = settings.alpha is not None and not problem.classifies
-        alphas = [settings.alpha] if given else [ridge * equations.size for ridge in RIDGES]
+        tunes_ridge = settings.alpha is None or problem.classifies
+        alphas = list(RIDGES * equations.size) if tunes_ridge else [settings.alpha]
         return min(zip(in_threads(partial(squared_error, equations), alphas, problem.n_threads), alphas, strict=True))
 
     factor = _best_factor(lambda factor: best_ridge(factor)[0]) if settings.width is None else 0.0
@@ -150,7 +160,9 @@ def _tune(problem: Problem, units: _Units, settings: PlainSettings, tuning: Batc
 
         def brier_score(ridge: float) -> float:
             outputs = problem.evaluate(Quantity.OUTPUTS, softmax_weights(equations, ridge, 30), metric, held_out.X)
-            return float(np.average((problem.residuals(outputs, held_out.Y) ** 2).sum(axis=1), weights=held_out.weights))
+            return float(
+                np.average((problem.residuals(outputs, held_out.Y) ** 2).sum(axis=1), weights=held_out.weights)
+            )
 
         alpha = min((share * alpha for share in SOFTMAX_RIDGES), key=brier_score)
     return factor, float(alpha)
@@ -162,7 +174,9 @@ def _interpolant(problem: Problem, settings: PlainSettings, rng: np.random.Gener
     _, firsts, groups = np.unique(problem.inputs.apply(X), axis=0, return_index=True, return_inverse=True)
     weights = np.ones(len(X)) if weights is None else weights
     masses = np.bincount(groups, weights)
-    means = np.stack([np.bincount(groups, weights * column) for column in Y.T.astype(np.float64)], axis=1) / masses[:, None]
+    means = (
+        np.stack([np.bincount(groups, weights * column) for column in Y.T.astype(np.float64)], axis=1) / masses[:, None]
+    )
     nodes = Batch(X[firsts], means, masses).take(np.argsort(firsts))
     metric, alpha = METRICS[settings.metric], settings.alpha or 0.0
 

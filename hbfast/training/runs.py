@@ -95,7 +95,9 @@ def _solver(objective: Objective, recipe: Recipe, settings: Settings, rng: np.ra
         return Adam(objective, Schedule(recipe.n_steps, n_rows, rate, int(rng.integers(1 << 40))))
     max_iter = settings.max_iter or MAX_ITER[str(settings.solver)]
     if settings.solver == "gd":
-        rate = settings.learning_rate or problem.rows.ranks.first(safe_rate(objective, problem.rows.sample(1024, rng).X))
+        rate = settings.learning_rate or problem.rows.ranks.first(
+            safe_rate(objective, problem.rows.sample(1024, rng).X)
+        )
         return GradientDescent(objective, max_iter, rate=rate)
     return (LBFGS if settings.solver == "lbfgs" else LevenbergMarquardt)(objective, max_iter, _relaxes(settings))
 

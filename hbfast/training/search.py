@@ -15,12 +15,11 @@ import numpy as np
 
 from hbfast.kernels.driver import Quantity
 from hbfast.network.metrics import METRICS
-from hbfast.training.monitor import Monitor, Outcome
+from hbfast.training.monitor import Monitor
 from hbfast.training.moves import MOVES, Moves, Trial, scaled_penalties, whitened
 from hbfast.training.parallel import in_threads
 from hbfast.training.problem import Problem
 from hbfast.training.recipe import CORE_SECOND, Recipe, Settings, batch_rows, with_steps_for
-from hbfast.training.rows import Batch
 from hbfast.training.runs import finish_with_lm, run_member
 
 MIN_ROWS = 20
@@ -29,7 +28,7 @@ MAX_SAMPLE_ROWS, MAX_SAMPLE_VALUES, MAX_HELD_OUT = 1 << 17, 1 << 21, 8192
 TRIAL_SHARE, CLIMBING_SHARE, GROWING_SHARE = 0.018, 0.3, 0.5
 NOISE_FREE_LOSS = 1e-3
 WILD_RESIDUAL = 3.0  # in spreads of the target
-MAX_MEMBERS = 8
+MAX_MEMBERS = 4  # eight gain under 1% more, and double the cost of prediction
 MIN_STEPS, MAX_STEPS = 300, 3000
 
 Key = TypeVar("Key")
@@ -59,7 +58,13 @@ class Search:
         self._held_out, self._train = sample.take(slice(n_held_out)), sample.take(slice(n_held_out, None))
         self._problem = replace(problem.on(self._train), dtype="float32", backend="auto")
         self._asked = settings
-        self._settings = replace(settings, solver="adam", max_iter=None, learning_rate=None, batch_size=256 if len(sample.X) > 1 << 15 else None)
+        self._settings = replace(
+            settings,
+            solver="adam",
+            max_iter=None,
+            learning_rate=None,
+            batch_size=256 if len(sample.X) > 1 << 15 else None,
+        )
         self._seed, self._monitor = seed, monitor
         self._budget = budget_for(len(sample.X), problem.n_dims, problem.n_outputs)
         self._spent = 0.0
@@ -102,13 +107,15 @@ class Search:
 
     def _growths(self) -> list[Growth]:
         may_widen = self._asked.n_units is None and self._asked.solver != "lm"
-        return [wider] * may_widen + [longer] * (self._asked.max_iter is None)
+        return [grow for grow, may in ((wider, may_widen), (longer, self._asked.max_iter is None)) if may]
 
     def _spend_the_rest(self, recipe: Recipe, still_helping: list[Growth]) -> Recipe:
         asked, n_outputs = self._asked, self._problem.n_outputs
         if asked.solver not in (None, "adam"):
             return recipe
-        budget = budget_for(self._n_rows, self._problem.n_dims, n_outputs) - min(self._spent, GROWING_SHARE * self._budget)
+        budget = budget_for(self._n_rows, self._problem.n_dims, n_outputs) - min(
+            self._spent, GROWING_SHARE * self._budget
+        )
         averages = asked.n_units is None and not METRICS[recipe.metric].shared
 
         def affordable(recipe: Recipe) -> float:
@@ -118,7 +125,9 @@ class Search:
 
         for grow in still_helping * 4:
             larger = grow(recipe)
-            if affordable(larger) >= (1.8 if averages else 1) and larger.n_units <= max(recipe.n_units, self._n_rows / 16):
+            if affordable(larger) >= (1.8 if averages else 1) and larger.n_units <= max(
+                recipe.n_units, self._n_rows / 16
+            ):
                 recipe = larger
         if not averages:
             return recipe
@@ -145,7 +154,9 @@ class Search:
         recipes = {key: recipe for key, recipe in candidates.items() if recipe}
         self._spent += sum(map(self._cost, recipes.values()))
         n_teams = max(1, min(self._problem.n_threads, len(recipes)))
-        trials = in_threads(partial(self._trial, n_threads=self._problem.n_threads // n_teams), recipes.values(), n_teams)
+        trials = in_threads(
+            partial(self._trial, n_threads=self._problem.n_threads // n_teams), recipes.values(), n_teams
+        )
         return dict(zip(recipes, trials, strict=True))
 
     def _trial(self, recipe: Recipe, n_threads: int) -> Trial:
@@ -169,11 +180,15 @@ class Search:
     def _constant_loss(self) -> float:
         outputs = np.zeros((len(self._held_out.X), self._problem.n_outputs))
         if self._problem.classifies:
-            outputs += np.log(np.bincount(self._train.Y[:, 0].astype(int), self._train.weights, outputs.shape[1]) + 1e-3)
+            outputs += np.log(
+                np.bincount(self._train.Y[:, 0].astype(int), self._train.weights, outputs.shape[1]) + 1e-3
+            )
         return float(self._scores(outputs).mean())
 
     def _cost(self, recipe: Recipe) -> float:
-        return recipe.n_steps * batch_rows(self._settings, len(self._train.X)) * recipe.row_cost(self._problem.n_outputs)
+        return (
+            recipe.n_steps * batch_rows(self._settings, len(self._train.X)) * recipe.row_cost(self._problem.n_outputs)
+        )
 
 
 def may_finish_with_lm(problem: Problem, settings: Settings) -> bool:
@@ -192,4 +207,6 @@ def longer(recipe: Recipe) -> Recipe:
 def _winners(best: Trial, trials: dict[Key, Trial], margin: float = 0.005) -> list[Key]:
     """Those that beat `best` by `margin` and half a standard error besides, so that luck is not chased."""
     gains = {key: best.losses - trial.losses for key, trial in trials.items()}
-    return [key for key, gain in gains.items() if gain.mean() - gain.std() / math.sqrt(4 * len(gain)) > margin * best.loss]
+    return [
+        key for key, gain in gains.items() if gain.mean() - gain.std() / math.sqrt(4 * len(gain)) > margin * best.loss
+    ]

@@ -14,7 +14,9 @@ from hbfast.training.recipe import Recipe
 WIDE, NARROW = 1.0, 4.0
 
 
-def starting_point(problem: Problem, recipe: Recipe, centers: np.ndarray | None, rng: np.random.Generator) -> Parameters:
+def starting_point(
+    problem: Problem, recipe: Recipe, centers: np.ndarray | None, rng: np.random.Generator
+) -> Parameters:
     """`centers`, if given, are in scaled units."""
     metric, n_dims, n_outputs = METRICS[recipe.metric], recipe.n_dims, problem.n_outputs
     if centers is None:

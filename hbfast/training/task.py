@@ -27,7 +27,9 @@ def scaled(problem: Problem, sample: Batch, scale: bool, inputs: ColumnMap | Non
     if inputs is None:
         inputs = scaling.standardise(rows, sample) if scale else scaling.centre_only(sample)
     if not problem.classifies:
-        offset, size = scaling.robust_targets(sample) if problem.loss.name == "huber" else scaling.standardise_targets(rows)
+        offset, size = (
+            scaling.robust_targets(sample) if problem.loss.name == "huber" else scaling.standardise_targets(rows)
+        )
         targets = ColumnMap.of(offset, _reciprocal(size))
     inputs, targets = rows.ranks.first((inputs, targets))
     return replace(problem, inputs=inputs, targets=targets)

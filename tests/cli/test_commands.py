@@ -55,7 +55,10 @@ def test_fit_predict_info_and_export_agree_with_python(hbfast_command, frame):
     hbfast_command("predict", "m.npz", "new.csv", "-o", "out.csv")
     expected = hbfast.load("m.npz").predict(frame.drop(columns="y"))
     np.testing.assert_allclose(pd.read_csv("out.csv")["y"], expected, rtol=1e-12)
-    assert json.loads(hbfast_command("predict", "m.npz", "new.csv", "--json")) == {"columns": ["y"], "rows": expected[:, None].tolist()}
+    assert json.loads(hbfast_command("predict", "m.npz", "new.csv", "--json")) == {
+        "columns": ["y"],
+        "rows": expected[:, None].tolist(),
+    }
     assert json.loads(hbfast_command("info", "m.npz", "--json"))["features"] == ["Größe", "flow rate"]
     assert "pump.f90" in hbfast_command("export", "m.npz", "source", "--name", "pump")
 
@@ -71,6 +74,7 @@ SAVED_AS = {
     "stray spaces": lambda text: text.replace(",", " , ").replace("\n", " \n"),
     "quotes": lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
     "trailing separators": lambda text: text.replace("\n", ",\n"),
+    "true minus signs": lambda text: text.replace("-", "\N{MINUS SIGN}"),
     "another case": lambda text: text.replace("flow rate,y", "FLOW Rate,Y"),
     "decomposed accents": lambda text: text.replace("ö", "o\u0308"),
 }
@@ -81,7 +85,9 @@ def test_a_file_as_people_save_it_gives_the_same_model(hbfast_command, frame, wa
     write(SAVED_AS[way](frame.to_csv(index=False)))
     for name in ("clean", "data"):
         hbfast_command("fit", f"{name}.csv", "--target", "y", "-o", f"{name}.npz", *QUICK)
-    outputs = {hbfast_command("predict", f"{a}.npz", f"{b}.csv").lower() for a in ("clean", "data") for b in ("clean", "data")}
+    outputs = {
+        hbfast_command("predict", f"{a}.npz", f"{b}.csv").lower() for a in ("clean", "data") for b in ("clean", "data")
+    }
     assert [len(text.splitlines()) for text in outputs] == [201]
 
 
@@ -157,6 +163,12 @@ def test_categories_and_labels_stay_text_and_cannot_become_formulas(hbfast_comma
     write("Größe,flow rate,kind\n0,0,k1\n0,0,new\n"), write("earlier", "out.csv")
     assert "'new' in data row 2" in hbfast_command("predict", "m.npz", "data.csv", "-o", "out.csv", status=1)
     assert (tmp_path / "out.csv").read_text() == "earlier"
+
+
+def test_levels_that_differ_only_in_case_are_pointed_out(frame, capsys):
+    frame.assign(site=["Oslo", "OSLO"] * 100).to_csv("data.csv", index=False)
+    assert main(["fit", "data.csv", "--target", "y", "--categorical", "site", "-o", "m.npz", *QUICK]) == 0
+    assert "both 'OSLO' and 'Oslo'" in capsys.readouterr().err
 
 
 def test_task_settles_a_numeric_target_and_targets_may_be_several(hbfast_command, frame):

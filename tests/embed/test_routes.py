@@ -111,7 +111,8 @@ def tabulate(X, values, jacobians):
         compiled.jacobian(X[row], jacobians[row])
 X, values, jacobians = rng.normal(size=(5000, 3)), np.empty((5000, 2)), np.empty((5000, 2, 3))
 tabulate(X, values, jacobians)
-print(np.allclose(values, net.predict(X)), np.allclose(jacobians, net.jacobian(X)), rtsys.get_allocation_stats().alloc < 50)
+n_allocations = rtsys.get_allocation_stats().alloc
+print(np.allclose(values, net.predict(X)), np.allclose(jacobians, net.jacobian(X)), n_allocations < 50)
 """
     assert python(code, NUMBA_NRT_STATS="1") == "True True True"
 
@@ -119,7 +120,14 @@ print(np.allclose(values, net.predict(X)), np.allclose(jacobians, net.jacobian(X
 def test_cython(tmp_path, monkeypatch):
     shutil.copy(EXAMPLES / "caller.pyx", tmp_path)
     build = f"ext_modules=Cython.Build.cythonize('caller.pyx', include_path=[{hbfast.get_include()!r}])"
-    run(sys.executable, "-Ic", f"import setuptools, Cython.Build; setuptools.setup({build})", "build_ext", "-i", cwd=tmp_path)
+    run(
+        sys.executable,
+        "-Ic",
+        f"import setuptools, Cython.Build; setuptools.setup({build})",
+        "build_ext",
+        "-i",
+        cwd=tmp_path,
+    )
     monkeypatch.syspath_prepend(tmp_path)
     tabulate = importlib.import_module("caller").tabulate
     for net, X in (network_and_points(*pair) for pair in ALL):
@@ -134,13 +142,28 @@ def test_exported_models_compile_cleanly_into_one_library(tmp_path):
     cases = {f"{metric}_{basis}": network_and_points(metric, basis) for metric, basis in ALL}
     for name, (net, _) in cases.items():
         hbfast.export_c(net, tmp_path, name)
-    run("cc", "-std=c99", *STRICT, "-shared", "-fPIC", *(f"{name}.c" for name in cases), "-lm", "-o", "all.so", cwd=tmp_path)
+    run(
+        "cc",
+        "-std=c99",
+        *STRICT,
+        "-shared",
+        "-fPIC",
+        *(f"{name}.c" for name in cases),
+        "-lm",
+        "-o",
+        "all.so",
+        cwd=tmp_path,
+    )
     library = ctypes.CDLL(tmp_path / "all.so")
     for name, (net, X) in cases.items():
         values, jacobians = empty_results(net, X)
         for row, x in enumerate(X):
             library[f"{name}_predict"](x.ctypes, values[row].ctypes)
             library[f"{name}_jacobian"](x.ctypes, jacobians[row].ctypes)
+        check(net, X, values, jacobians)
+        values, jacobians = empty_results(net, X)
+        for row, x in enumerate(X):
+            library[f"{name}_predict_with_jacobian"](x.ctypes, values[row].ctypes, jacobians[row].ctypes)
         check(net, X, values, jacobians)
 
 
@@ -161,7 +184,9 @@ def test_example_programs_print_the_networks_values_whatever_its_feature_names(t
     run("cc", "-std=c99", *STRICT, "-c", "model.c", "-o", "model_c.o", cwd=tmp_path)
     run(compiler, *STRICT, *arguments, "model_c.o", "-lm", cwd=tmp_path)
     x = np.array([[0.1, 0.2, 0.3]])
-    assert_close(np.array(run("./a.out", cwd=tmp_path).split(), float), np.r_[net.predict(x)[0], net.jacobian(x).ravel()], 1e-12)
+    assert_close(
+        np.array(run("./a.out", cwd=tmp_path).split(), float), np.r_[net.predict(x)[0], net.jacobian(x).ravel()], 1e-12
+    )
 
 
 @pytest.mark.parametrize("name", ["", "1st", "a-b", "../up", "é", "ok\n", "_hidden", "x" * 60, "math"])
@@ -171,6 +196,8 @@ def test_a_name_that_is_not_a_usable_identifier_is_refused(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("script", "printed"), [("minimise", "minimum at 0.30 -0.50"), ("pendulum", "angle after one period 1.00")])
+@pytest.mark.parametrize(
+    ("script", "printed"), [("minimise", "minimum at 0.30 -0.50"), ("pendulum", "angle after one period 1.00")]
+)
 def test_python_examples_find_the_known_answers(tmp_path, script, printed):
     assert run(sys.executable, EXAMPLES / f"{script}.py", cwd=tmp_path).strip() == printed

@@ -32,7 +32,9 @@ def case(request, wave):
 def test_pipelines_and_grid_searches_work(case):
     model, X, y = case
     pipeline = make_pipeline(StandardScaler(), model.set_params(metric="spherical"))
-    grid = GridSearchCV(pipeline, {f"{type(model).__name__.lower()}__n_units": [1, 30]}, cv=2, error_score="raise").fit(X, y)
+    grid = GridSearchCV(pipeline, {f"{type(model).__name__.lower()}__n_units": [1, 30]}, cv=2, error_score="raise").fit(
+        X, y
+    )
     assert grid.best_estimator_[-1].n_units_ == 30
     check_dataframe_column_names_consistency(type(model).__name__, model)
 
@@ -44,20 +46,31 @@ def test_zero_weights_and_the_weights_scale_change_nothing(case):
     places = np.arange(0, 500, 5)
     padded = np.insert(X, places, 1e6, axis=0), np.insert(y, places, "odd" if is_classifier(model) else 1e6)
     for scale in (1e-200, 3, 1e200):
-        np.testing.assert_array_equal(model.fit(*padded, scale * np.insert(weights, places, 0)).network_.predict(X), expected)
+        np.testing.assert_array_equal(
+            model.fit(*padded, scale * np.insert(weights, places, 0)).network_.predict(X), expected
+        )
 
 
 def test_scores_match_scikit_learns(case):
     model, X, y = case
     weights, score = X[:, 2] ** 2, accuracy_score if is_classifier(model) else r2_score
-    assert model.fit(X, y).score(X, y, weights) == pytest.approx(score(y, model.predict(X), sample_weight=weights), rel=1e-12)
+    assert model.fit(X, y).score(X, y, weights) == pytest.approx(
+        score(y, model.predict(X), sample_weight=weights), rel=1e-12
+    )
 
 
 def test_any_form_of_array_gives_the_same_fit(case):
     model, X, y = case
     X, model = np.round(50 * X), model.set_params(metric="spherical")
     expected = model.fit(X, y).predict(X)
-    for form in (np.asfortranarray(X), np.repeat(X, 2, axis=0)[::2], X.astype(">f8"), X.astype("i2"), X.astype("f2"), pd.DataFrame(X)):
+    for form in (
+        np.asfortranarray(X),
+        np.repeat(X, 2, axis=0)[::2],
+        X.astype(">f8"),
+        X.astype("i2"),
+        X.astype("f2"),
+        pd.DataFrame(X),
+    ):
         np.testing.assert_array_equal(model.fit(form, y).predict(form), expected)
 
 
@@ -80,7 +93,10 @@ def test_bad_input_names_its_cause_and_leaves_the_earlier_fit(case):
     frame = pd.DataFrame(X, columns=["age", "depth", "size"])
     expected = model.set_params(metric="spherical").fit(frame, y).predict(frame)
     for call, message in [
-        (lambda: model.fit(frame.assign(depth=frame.depth.where(frame.index != 41)), y), r"NaN in column 'depth' \(first at row 41\)"),
+        (
+            lambda: model.fit(frame.assign(depth=frame.depth.where(frame.index != 41)), y),
+            r"NaN in column 'depth' \(first at row 41\)",
+        ),
         (lambda: model.fit(X + np.inf, y), "X has infinity"),
         (lambda: model.fit(X, np.full(500, np.nan)), "y has NaN"),
         (lambda: model.fit(X, y[1:]), "500 and 499"),

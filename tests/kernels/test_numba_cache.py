@@ -20,5 +20,8 @@ def test_processes_that_start_cold_together_fill_a_cache_that_later_ones_use(pyt
 
 def test_kernels_compile_when_no_cache_can_be_written(python, tmp_path):
     (tmp_path / "file").touch()
-    nowhere = {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"), "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+    nowhere = {
+        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+    }
     assert python(CODE.format(2), **nowhere) == "2.0 0"

@@ -31,7 +31,9 @@ def test_files_of_format_1_always_load(name):
     expected = json.loads((FORMAT_1 / "expected.json").read_text())
     model = hbfast.load(FORMAT_1 / f"{name}.npz")
     assert type(model).__name__ == expected[name]["class"]
-    np.testing.assert_allclose(Network.load(FORMAT_1 / f"{name}.npz").predict(expected["X"]), expected[name]["outputs"], rtol=1e-9)
+    np.testing.assert_allclose(
+        Network.load(FORMAT_1 / f"{name}.npz").predict(expected["X"]), expected[name]["outputs"], rtol=1e-9
+    )
     if name == "classifier":
         assert model.predict(expected["X"]).tolist() == expected[name]["labels"]
         assert model.class_weight == {"low": 2.0}
@@ -40,7 +42,10 @@ def test_files_of_format_1_always_load(name):
 def test_truncated_or_corrupt_files_are_refused(path):
     whole = path.read_bytes()
     middle = whole.index(np.load(path)["factors"].tobytes())
-    for content in [*(whole[:size] for size in range(0, len(whole), 97)), whole[:middle] + b"garbage!" + whole[middle + 8 :]]:
+    for content in [
+        *(whole[:size] for size in range(0, len(whole), 97)),
+        whole[:middle] + b"garbage!" + whole[middle + 8 :],
+    ]:
         path.write_bytes(content)
         with pytest.raises(ValueError, match="truncated or corrupt"):
             hbfast.load(path)

@@ -72,7 +72,10 @@ def test_chunks_do_not_change_the_result(net, monkeypatch):
     ("call", "message"),
     [
         (lambda net: net.predict(np.array([[0, np.nan, 0]])), r"NaN in column 1 \(first at row 0\)"),
-        (lambda net: net.activations(pd.DataFrame({"a": [0, 0], "b": 0, "c": [0, np.inf]})), "infinity in column 'c'.*row 1"),
+        (
+            lambda net: net.activations(pd.DataFrame({"a": [0, 0], "b": 0, "c": [0, np.inf]})),
+            "infinity in column 'c'.*row 1",
+        ),
         (lambda net: net.predict(np.zeros((1, 4))), r"shape \(n_samples, 3\)"),
         (lambda net: net.predict(np.zeros(3)), "single point"),
         (lambda net: net.predict(pd.DataFrame(np.zeros((1, 3)), columns=list("bac"))), "in that order"),

@@ -91,7 +91,9 @@ def checkpoints():
     model = HyperBFRegressor(12, metric="full", max_iter=40)
     whole = fits(model, y, 0.9).predict(X)
     for _ in range(2):
-        np.testing.assert_array_equal(fits(model.set_params(checkpoint="c", checkpoint_interval=0), y, 0.9).predict(X), whole)
+        np.testing.assert_array_equal(
+            fits(model.set_params(checkpoint="c", checkpoint_interval=0), y, 0.9).predict(X), whole
+        )
     with pytest.raises(ValueError, match="other data"):
         fits(model, y + (comm.rank == 1), 0.9)
 

@@ -52,7 +52,8 @@ import os, signal, numpy as np, hbfast
 from hbfast.training.solvers.adam import Adam
 X = np.random.default_rng(0).normal(size=(500, 3))
 def fit(**options):
-    return hbfast.HyperBFRegressor(8, metric="full", solver="adam", random_state=0, **options).fit(X, X[:, 0]).predict(X)
+    model = hbfast.HyperBFRegressor(8, metric="full", solver="adam", random_state=0, **options)
+    return model.fit(X, X[:, 0]).predict(X)
 rounds, advance = [], Adam.advance
 def counted(solver):
     rounds.append(1)

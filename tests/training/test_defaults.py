@@ -43,12 +43,22 @@ def test_awkward_features_are_learned(kind):
 def test_each_target_may_have_any_size_and_offset(kind):
     sizes, offsets = np.array([1e-30, 1, 1e30]), np.array([0, 1e10, 0])
     model = kind(random_state=0).fit(LATENT[:600], (SIGNAL + NOISE)[:600, None] * sizes + offsets)
-    assert (r2_score(np.tile(SIGNAL[600:, None], 3), (model.predict(LATENT[600:]) - offsets) / sizes, multioutput="raw_values") > 0.98).all()
+    assert (
+        r2_score(
+            np.tile(SIGNAL[600:, None], 3), (model.predict(LATENT[600:]) - offsets) / sizes, multioutput="raw_values"
+        )
+        > 0.98
+    ).all()
 
 
 def test_a_line_in_many_dimensions_is_learned():
     X = RNG.normal(size=(1000, 150))
-    assert HyperBFRegressor(random_state=0).fit(X[:600], X[:600].sum(axis=1) + NOISE[:600]).score(X[600:], X[600:].sum(axis=1)) > 0.95
+    assert (
+        HyperBFRegressor(random_state=0)
+        .fit(X[:600], X[:600].sum(axis=1) + NOISE[:600])
+        .score(X[600:], X[600:].sum(axis=1))
+        > 0.95
+    )
 
 
 def test_mostly_identical_rows_do_not_hide_the_rest():
@@ -103,7 +113,12 @@ def test_explicit_settings_are_obeyed_and_shown(wave):
     model = HyperBFRegressor(21, alpha=0.5, linear=False, random_state=0).fit(*wave[:2])
     assert (model.n_units_, len(model.network_.centers), model.alpha_, model.network_.linear) == (21, 21, 0.5, None)
     model = HyperBFRegressor(metric="spherical", metric_alpha=0, max_iter=7, random_state=0).fit(*wave[:2])
-    assert (model.metric_, model.metric_alpha_, model.n_iter_, model.network_.input_transform.ndim) == ("spherical", 0, 7, 1)
+    assert (model.metric_, model.metric_alpha_, model.n_iter_, model.network_.input_transform.ndim) == (
+        "spherical",
+        0,
+        7,
+        1,
+    )
     model = HyperBFRegressor(metric="lowrank", rank=2, scale=False, random_state=0).fit(*wave[:2])
     assert (model.network_.factors.shape[1], model.network_.input_transform.tolist()) == (3, [1, 1, 1])
 

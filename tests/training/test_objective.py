@@ -25,7 +25,9 @@ def posed(metric, loss, penalty=Penalty(0.01, 0.02, 0.03), fixed=()):  # noqa: B
     net = oracle.random_network(rng, 5, 3, 3, metric, transform="none")
     X, weights = rng.normal(size=(70, 3)), rng.integers(0, 4, 70)
     Y = rng.integers(3, size=(70, 1)) if loss == "cross_entropy" else rng.normal(size=(70, 3))
-    problem = Problem(Rows(X, Y, weights), ColumnMap.identity(3), ColumnMap.identity(Y.shape[1]), Loss(loss, 0.7), 3, dtype="float64")
+    problem = Problem(
+        Rows(X, Y, weights), ColumnMap.identity(3), ColumnMap.identity(Y.shape[1]), Loss(loss, 0.7), 3, dtype="float64"
+    )
     start = Parameters(*(getattr(net, name) for name in oracle.LEARNED))
     return Objective(problem, METRICS[metric], start, penalty, fixed), net, (X, Y, weights)
 
@@ -56,7 +58,9 @@ def test_the_gradient_matches_finite_differences_with_every_penalty_on(metric, l
     objective, *_ = posed(metric, loss)
     vector = objective.to_vector(objective.start)
     steps = 1e-6 * np.eye(len(vector))
-    differences = [objective.value_and_gradient(vector + h)[0] - objective.value_and_gradient(vector - h)[0] for h in steps]
+    differences = [
+        objective.value_and_gradient(vector + h)[0] - objective.value_and_gradient(vector - h)[0] for h in steps
+    ]
     assert_close(objective.value_and_gradient(vector)[1], np.array(differences) / 2e-6, 1e-7)
 
 
@@ -65,7 +69,11 @@ def test_whole_weights_equal_repeated_rows(loss):
     objective, _, (X, Y, weights) = posed("full", loss)
     repeated = replace(objective.problem, rows=Rows(np.repeat(X, weights, axis=0), np.repeat(Y, weights, axis=0)))
     vector = objective.to_vector(objective.start)
-    for actual, expected in zip(objective.value_and_gradient(vector), replace(objective, problem=repeated).value_and_gradient(vector), strict=True):
+    for actual, expected in zip(
+        objective.value_and_gradient(vector),
+        replace(objective, problem=repeated).value_and_gradient(vector),
+        strict=True,
+    ):
         assert_close(actual, expected, 1e-6)
 
 
@@ -77,7 +85,9 @@ def test_the_native_loop_is_adam_on_the_same_objective(monkeypatch, instruction_
     solver = Adam(objective, Schedule(20, objective.problem.rows.n_total, 0.01, seed=0, decays=False))
     while not solver.done:
         solver.advance()
-    rates = 0.01 * objective.to_vector(Parameters.from_rows(*objective.step_sizes(), objective.layout, objective.metric.contract))
+    rates = 0.01 * objective.to_vector(
+        Parameters.from_rows(*objective.step_sizes(), objective.layout, objective.metric.contract)
+    )
     vector, first, second = objective.to_vector(objective.start), 0, 0
     for step in range(1, 21):
         gradient = objective.value_and_gradient(vector)[1]

@@ -112,7 +112,8 @@ def test_each_penalty_shrinks_what_it_names(wave):
     X, y, *_ = wave
     none = {"alpha": 0, "metric_alpha": 0, "feature_alpha": 0}
     free, weights, metrics, sparse = (
-        small(**none | change).fit(X, y).network_ for change in ({}, {"alpha": 10}, {"metric_alpha": 3}, {"feature_alpha": 1})
+        small(**none | change).fit(X, y).network_
+        for change in ({}, {"alpha": 10}, {"metric_alpha": 3}, {"feature_alpha": 1})
     )
     assert np.sum(weights.weights**2) < np.sum(free.weights**2) / 3
     assert np.sum(metrics.factors**2) < np.sum(free.factors**2) / 3

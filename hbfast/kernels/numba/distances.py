@@ -20,7 +20,9 @@ def diagonal_distances(n_dims: int, scales: Pointer, shifts: Pointer, x: Pointer
 
 
 @inlined
-def project(factors: Pointer, shifts: Pointer, n_dense: int, triangular: int, height: int, x: Pointer, z: Pointer) -> None:
+def project(
+    factors: Pointer, shifts: Pointer, n_dense: int, triangular: int, height: int, x: Pointer, z: Pointer
+) -> None:
     """z[i][row] for `height` factor rows of `n_dense` columns, followed if `triangular` by a triangle."""
     for i in range(height * ROWS):
         z[i] = shifts[i // ROWS]

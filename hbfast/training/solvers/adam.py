@@ -34,7 +34,9 @@ class Adam(Solver):
         n_rounds = N_ROUNDS if objective.reach is None else N_SKIPPING_ROUNDS
         self._round_steps = max(1, min(math.ceil(schedule.n_steps / n_rounds), MAX_ROUND_ROWS // schedule.batch_rows))
         self.n_rounds = math.ceil(schedule.n_steps / self._round_steps)
-        self._packed = {name: aligned_zeros(layout.size, problem.dtype) for name in ("values", "first", "second", "rates")}
+        self._packed = {
+            name: aligned_zeros(layout.size, problem.dtype) for name in ("values", "first", "second", "rates")
+        }
         self._engine = problem.engine(layout, self._packed["values"], objective.reach)
         share = rows.n_local / rows.n_total
         self._stepper = problem.stepper(self._engine, min(math.ceil(schedule.batch_rows * share), rows.n_local))
@@ -73,7 +75,9 @@ class Adam(Solver):
             number = self.step // window_steps if rows.n_windows > 1 else 0
             end = min(stop, (number + 1) * window_steps) if rows.n_windows > 1 else stop
             batch, order = self._window(number)
-            losses.append(self._stepper.descend(*batch, self._rule.capsule, self.step, end, self._seed, self._scale, order))
+            losses.append(
+                self._stepper.descend(*batch, self._rule.capsule, self.step, end, self._seed, self._scale, order)
+            )
             self.step = end
         if self._rule.failure is not None:
             raise self._rule.failure
@@ -110,7 +114,9 @@ class Adam(Solver):
         objective, layout = self.objective, self.objective.layout
         self._unit_order = np.arange(layout.n_units)
         if objective.reach is not None:
-            parameters = Parameters.from_rows(arrays["values"][0], arrays["values"][1], layout, objective.metric.contract)
+            parameters = Parameters.from_rows(
+                arrays["values"][0], arrays["values"][1], layout, objective.metric.contract
+            )
             self._unit_order = objective.unit_order(parameters)
         for name, (units, affine) in arrays.items():
             pack = layout.pack_parameters if name == "values" else layout.pack

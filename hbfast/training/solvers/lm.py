@@ -19,7 +19,7 @@ class LevenbergMarquardt(FullBatchSolver):
     ROUND_ITERATIONS = 4
 
     def iterate(self, count: int) -> list[float]:
-        values = []
+        values: list[float] = []
         value, gradient = self.objective.value_and_gradient(self.vector)
         self.rate = self.rate or FIRST_DAMPING
         while len(values) < count and not self.converged:
@@ -34,7 +34,12 @@ class LevenbergMarquardt(FullBatchSolver):
         objective, ranks = self.objective, self.objective.problem.rows.ranks
         curvature = gauss_newton(objective, self.parameters())
         diagonal = curvature.diagonal() + objective.penalty_terms(self.parameters())[1]
-        scales = objective.to_vector(Parameters.from_rows(*objective.step_sizes(), objective.layout, objective.metric.contract)) ** -2.0
+        scales = (
+            objective.to_vector(
+                Parameters.from_rows(*objective.step_sizes(), objective.layout, objective.metric.contract)
+            )
+            ** -2.0
+        )
         growth = 2.0
         while self.rate < MAX_DAMPING:
             np.fill_diagonal(curvature, diagonal + self.rate * scales)
