@@ -89,7 +89,7 @@ def test_predict(race: Race, case: Case) -> None:
 
 def test_outputs_underflow_bases_and_rank(race: Race) -> None:
     case = Case("full", 16, 128)
-    narrow, (X, Y) = case.network(narrowness=7), case.rows()
+    narrow, (X, Y) = case.network(narrowness=8), case.rows()
     assert (narrow.activations(X[:1000]) == 0).mean() > 0.98
     wide = Case("diag", 64, 128), Case("diag", 256, 128)
     variants = {

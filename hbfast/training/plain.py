@@ -150,7 +150,7 @@ def _tune(
     def best_ridge(factor: float) -> tuple[float, float]:
         equations = equations_at(factor)
         tunes_ridge = settings.alpha is None or problem.classifies
-        alphas = list(RIDGES * equations.size) if tunes_ridge else [settings.alpha]
+        alphas = list(RIDGES * equations.size) if tunes_ridge else [settings.alpha or 0.0]
         return min(zip(in_threads(partial(squared_error, equations), alphas, problem.n_threads), alphas, strict=True))
 
     factor = _best_factor(lambda factor: best_ridge(factor)[0]) if settings.width is None else 0.0

@@ -61,3 +61,13 @@ cdef inline char* block_at(const Model* model, const char* packed, index block) 
 
 cdef inline index vectors_in(const Model* model, index block) noexcept nogil:
     return model.shape.block_size if block < model.n_blocks else model.affine_vectors
+
+
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
+
+cdef inline void prefetch_rows(const Table* table, const index* rows, index n_rows) noexcept nogil:
+    cdef index row
+    for row in range(n_rows):
+        __builtin_prefetch(table.data + rows[row] * table.row_stride)

@@ -96,16 +96,17 @@ cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number
     cdef const Model* model = job.model
     cdef const Shape* shape = &model.shape
     cdef char* piece = job.pieces + number * job.piece_bytes
-    cdef index tile, n_rows, n_padded, n_listed, slot, block
+    cdef index tile = number * job.piece_tiles, n_rows, n_padded, n_listed, slot, block
     cdef double loss = 0
     memset(piece + job.touched_at, False, model.n_blocks + 1)
-    for tile in range(number * job.piece_tiles, (number + 1) * job.piece_tiles):
-        n_rows = choose_rows(job, step, tile, scratch.rows)
-        if n_rows <= 0:
-            break
+    n_rows = choose_rows(job, step, tile, scratch.rows)
+    while n_rows > 0:
         n_padded = pad_rows(scratch.rows, n_rows)
         if not load_tile(job, scratch, n_rows):
             job.finite = False
+        tile += 1
+        n_rows = choose_rows(job, step, tile, scratch.rows) if tile % job.piece_tiles else 0
+        prefetch_rows(&job.inputs, scratch.rows, n_rows)
         n_listed = list_blocks(model, scratch.x, scratch.listed)
         model.kernels.affine(shape, model.affine, scratch.x, scratch.outputs)
         forward(model, scratch, scratch.listed, n_listed, n_padded, True)
