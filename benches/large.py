@@ -164,15 +164,20 @@ def two_ranks() -> tuple[str, str]:
         ],
     )
     step, exchange = one["fit"] / one["n_steps"], two["allreduce"]
+
+    def speed_up(n_ranks: int, share_of_a_step: float, network: float) -> float:
+        work = step * share_of_a_step
+        return n_ranks * work / (work + np.log2(n_ranks) * (exchange + network))
+
     rows = [
-        [n_ranks, *(step / (step / n_ranks + np.log2(n_ranks) * cost) for cost in (exchange, exchange + 10e-6))]
+        [n_ranks, *(speed_up(n_ranks, share, network) for share in (1 / n_ranks, 1) for network in (0, 10e-6))]
         for n_ranks in (16, 32, 64, 128, 256)
     ]
     costs = (
         f"Measured: a step of {one['batch_rows']:,} rows takes {1e6 * step:.0f} microseconds on one core, "
         f"and an all-reduce between two ranks {1e6 * exchange:.1f}."
     )
-    header = ["ranks", "projected speed-up, as measured", "with 10 microseconds more per exchange"]
+    header = ["ranks", "one batch shared", "and a network", "a whole batch each", "and a network"]
     return measured, f"{costs}\n\n{table(header, rows)}"
 
 

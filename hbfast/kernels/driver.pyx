@@ -27,6 +27,12 @@ cdef extern from "hbfast/kernels/team.h" nogil:
         Counter* shares
         index n_threads, thread, n_mine
 
+    ctypedef struct Crew:
+        int size, most
+
+    enum: CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID
+    double seconds(int clock)
+    void resize_crew(Crew*, double elapsed, double on_cores)
     void begin_phase(Member*, index n_tasks)
     index claim_task(Member*)
     void end_phase(Member*)

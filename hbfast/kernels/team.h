@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdint.h>
+#include <time.h>
 
 typedef struct {
     int64_t value;
@@ -61,6 +62,35 @@ static inline void end_phase(Member *member) {
 #ifdef __x86_64__
         __builtin_ia32_pause();
 #endif
+    }
+}
+
+static inline double seconds(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec + 1e-9 * now.tv_nsec;
+}
+
+/* How many threads to use. One that shares its core is put to sleep in mid-task and stalls the rest,
+ * so it is better left out. Results do not depend on the number, which may therefore follow timings. */
+typedef struct {
+    int size, most;
+    double elapsed, on_cores; /* since the last look */
+    double rested;            /* seconds since the crew was found crowded */
+} Crew;
+
+static inline void resize_crew(Crew *crew, double elapsed, double on_cores) {
+    crew->elapsed += elapsed;
+    crew->on_cores += on_cores;
+    if (crew->elapsed < 0.04) return; /* several of the scheduler's slices */
+    int n_cores = (int)(crew->on_cores / crew->elapsed + 0.35);
+    crew->rested += crew->elapsed;
+    crew->elapsed = crew->on_cores = 0;
+    if (n_cores < crew->size && crew->size > 1) {
+        crew->size = n_cores > 1 ? n_cores : 1;
+        crew->rested = 0;
+    } else if (crew->rested > 0.25) {
+        crew->size = crew->most;
     }
 }
 

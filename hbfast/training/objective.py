@@ -96,7 +96,9 @@ class Objective:
         return spatial.order_units(parameters.centers, matrices)
 
     def row_order(self, X: np.ndarray) -> np.ndarray | None:
-        return None if self.reach is None else spatial.order_rows(X, self.problem.inputs, self.start.centers)
+        if not spatial.can_skip(self.layout.shape, self.layout.n_units):
+            return None
+        return spatial.order_rows(X, self.problem.inputs, self.start.centers)
 
     @cached_property
     def _kernels(self) -> tuple[Engine, Stepper]:

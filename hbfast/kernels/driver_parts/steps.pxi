@@ -170,8 +170,9 @@ cdef void update_group(const Steps* job, index step, index group) noexcept nogil
         bound_group(model, group)
 
 
-cdef void take_steps(Steps* job, index start, index stop, double* losses, index thread, index n_threads) noexcept nogil:
-    """One thread's part in steps `start` to `stop`."""
+cdef double take_steps(Steps* job, index start, index stop, double* losses, index thread, index n_threads) noexcept nogil:
+    """One thread's part in steps `start` to `stop`. Returns the seconds for which it had a core."""
+    cdef double began = seconds(CLOCK_THREAD_CPUTIME_ID)
     cdef Member member
     cdef Scratch scratch
     cdef index n_groups = ceil_div(job.model.n_blocks, job.group_blocks), step, task
@@ -204,6 +205,7 @@ cdef void take_steps(Steps* job, index start, index stop, double* losses, index 
         while (task := claim_task(&member)) >= 0:
             update_group(job, step, task)
         end_phase(&member)
+    return seconds(CLOCK_THREAD_CPUTIME_ID) - began
 
 
 cdef class Stepper:
@@ -211,8 +213,8 @@ cdef class Stepper:
 
     cdef Steps job
     cdef Engine engine
-    cdef int team
-    cdef index slice_steps
+    cdef Crew crew
+    cdef double step_cost
     cdef object kept_alive, counters
     cdef readonly object gradient
 
@@ -236,15 +238,14 @@ cdef class Stepper:
         job.n_pieces = ceil_div(job.batch_rows, job.piece_tiles * TILE_ROWS)
         job.group_blocks = GROUP_BLOCKS if model.boxes != NULL else 1 + model.n_blocks // MAX_PIECES
 
-        cdef double step_cost = 2 * engine.row_cost * max(job.batch_rows, TILE_ROWS)
+        self.step_cost = 2 * engine.row_cost * max(job.batch_rows, TILE_ROWS)
         # Threads stay awake from step to step, so a step can be smaller than a whole call.
-        self.team = useful_threads(min(n_threads, job.n_pieces), 10 * step_cost)
-        self.slice_steps = 1 + <index>(self.team * (SLICE_COST / step_cost))
+        self.crew.size = self.crew.most = useful_threads(min(n_threads, job.n_pieces), 10 * self.step_cost)
         job.thread_bytes = lay_scratch(model, True, NULL, &scratch)
         pieces = aligned_zeros(job.n_pieces * job.piece_bytes, np.uint8)
-        scratches = aligned_zeros(self.team * job.thread_bytes, np.uint8)
+        scratches = aligned_zeros(self.crew.most * job.thread_bytes, np.uint8)
         self.gradient = aligned_zeros(engine.packed.size, engine.packed.dtype)
-        self.counters = aligned_zeros((1 + self.team) * sizeof(Counter), np.uint8)
+        self.counters = aligned_zeros((1 + self.crew.most) * sizeof(Counter), np.uint8)
         job.pieces, job.scratch, job.gradient = address(pieces), address(scratches), address(self.gradient)
         job.counters = <Counter*>address(self.counters)
         self.engine, self.kept_alive = engine, (pieces, scratches, target_map, weight_map)
@@ -281,13 +282,19 @@ cdef class Stepper:
     cdef run(self, index start, index stop):
         losses = np.zeros(stop - start)
         cdef double* next_loss = <double*>address(losses)
+        cdef double began, on_cores
         cdef index end, thread
+        cdef int size
         self.job.finite = True
         while start < stop:
-            end = min(stop, start + self.slice_steps)
+            size = self.crew.size
+            end = min(stop, start + 1 + <index>(size * SLICE_COST / self.step_cost))
             self.counters.fill(0)
-            for thread in prange(self.team, nogil=True, num_threads=self.team, schedule="static"):
-                take_steps(&self.job, start, end, next_loss, thread, self.team)
+            with nogil:
+                began, on_cores = seconds(CLOCK_MONOTONIC), 0
+                for thread in prange(size, num_threads=size, schedule="static"):
+                    on_cores += take_steps(&self.job, start, end, next_loss, thread, size)
+                resize_crew(&self.crew, seconds(CLOCK_MONOTONIC) - began, on_cores)
             if not self.job.finite:
                 raise NonFiniteInput
             PyErr_CheckSignals()
