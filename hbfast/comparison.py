@@ -4,6 +4,7 @@ import time
 import timeit
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -124,19 +125,23 @@ def compare(
     Parameters
     ----------
     task : "regression" or "classification". By default text and booleans are classes, and numbers are not.
-    n_units : the ladder; by default those of 4, 16, 64 and 256 that the rows can support.
+    n_units : the ladder; by default those of 16, 64 and 256 that have 8 rows per unit, or else 4.
     metrics : by default "spherical", "diag" and "full" ("lowrank" beyond 24 features), and one
         HyperBF model with all its settings left on "auto".
     others : scikit-learn estimators to include, by name.
     max_rows : larger data is sampled down to this many rows.
     """
+    inputs.require_numbers(X, "X")
+    if np.ma.is_masked(y) or not isinstance(others, Mapping | None):
+        raise ValueError("compare needs y without masked values, and others as a dict of names and estimators.")
     X, y = (data if hasattr(data, "iloc") else np.asarray(data) for data in (X, y))
     check_consistent_length(X, y)
     if X.ndim != 2 or len(X) < MIN_ROWS or not 0 < test_size < 1:
         raise ValueError(f"compare needs a two-dimensional X of {MIN_ROWS} rows or more, and 0 < test_size < 1.")
     if task not in (None, "regression", "classification"):
         raise ValueError(f"task must be 'regression' or 'classification', not {task!r}.")
-    classifies = task == "classification" if task else np.asarray(y[:1]).dtype.kind not in "fiu"
+    first = np.asarray(y[:1]).tolist()[0] if y.ndim == 1 else 0.0
+    classifies = task == "classification" if task else isinstance(first, bool) or not isinstance(first, Real)
     # Checked before the split, so that a message numbers rows as the caller does.
     inputs.require_finite(inputs.as_numbers(X, "X"), "X", inputs.column_names(X))
     inputs.require_finite(np.asarray(y), "y")
@@ -144,7 +149,9 @@ def compare(
     test, train = map(np.sort, np.split(rows, [min(max(round(test_size * len(rows)), 1), len(rows) - 1)]))
     split = [_safe_indexing(data, part) for part in (train, test) for data in (X, y)]
 
-    ladder = sorted(set(n_units or [size for size in (16, 64, 256) if 8 * size <= len(train)] or [4]))
+    ladder = [size for size in (16, 64, 256) if 8 * size <= len(train)] or [4]
+    ladder = ladder if n_units is None else np.unique(n_units).tolist()
+    metrics = [metrics] if isinstance(metrics, str) else metrics
     names = [
         metric_named(name).name for name in metrics or ("spherical", "diag", "full" if X.shape[1] <= 24 else "lowrank")
     ]

@@ -28,7 +28,7 @@ def units(
     y: Any = None,
     *,
     features: tuple[int | str, int | str] = (0, 1),
-    max_units: int = 256,
+    max_units: int = 40,
     ax: Axes | None = None,
 ) -> Axes:
     """Units as ellipses over the rows X, coloured by y, in the plane of two features and in their own units.
@@ -111,6 +111,7 @@ def error_against_time(comparison: Comparison, *, ax: Axes | None = None) -> Axe
 def _error_against(comparison: Comparison, field: str, label: str, ax: Axes) -> Axes:
     for number, name in enumerate(dict.fromkeys(entry.model for entry in comparison)):
         entries = [entry for entry in comparison if entry.model == name]
+        entries.sort(key=lambda entry: getattr(entry, field) or 0)
         places, errors = [getattr(entry, field) for entry in entries], [entry.test_error for entry in entries]
         colour = "black" if name == PLAIN else f"C{number - 1}"
         if places[0] is None:

@@ -44,6 +44,10 @@ def test_text_targets_are_compared_by_error_rate(data):
     assert max(entry.test_error for entry in result if entry.is_hyperbf) < 0.15
 
 
+def test_numbers_held_as_objects_are_not_taken_for_classes(data):
+    assert hbfast.compare(data[0][:50], data[1][:50].astype(object), n_units=4, metrics="diag").measure == "RMSE"
+
+
 def test_ellipses_are_where_a_unit_falls_to_half_in_the_users_units():
     factor = [[[2, 0, 0], [1.5, 1, 0], [0.5, -1, 1]]]
     options = {"input_offset": [1e6, 0, 5], "input_transform": [0.01, 1, 20], "feature_names": list("abc")}
@@ -68,7 +72,6 @@ def test_each_picture_draws_its_numbers_on_the_given_axes(comparison, data):
     assert list(plot.error_against_size(comparison, ax=axes[3]).lines[0].get_xdata()) == [
         entry.n_parameters for entry in plain
     ]
-    assert list(plot.error_against_time(comparison, ax=axes[4]).lines[0].get_xdata()) == [
-        entry.fit_seconds for entry in plain
-    ]
+    times = plot.error_against_time(comparison, ax=axes[4]).lines[0].get_xdata()
+    assert list(times) == sorted(entry.fit_seconds for entry in plain)
     assert all(ax.has_data() for ax in axes)

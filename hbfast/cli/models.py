@@ -20,6 +20,8 @@ from hbfast.network.model import Network
 def predict(arguments: Namespace) -> None:
     if arguments.output:
         output.check_output(arguments.output, arguments.model, arguments.data)
+        if arguments.output.suffix.lower() in (".npy", ".npz", ".parquet", ".xlsx", ".json"):
+            raise ValueError(f"predict writes CSV or TSV, so {arguments.output} is the wrong name for its output.")
     model = hbfast.load(arguments.model)
     network, classes = getattr(model, "network_", model), getattr(model, "classes_", None)
     if arguments.probabilities and classes is None:
@@ -87,6 +89,9 @@ def _schema(model: Any, network: Network, source: Source) -> Schema:
             f"This model has no feature names, so {source.path} must have exactly its {network.n_features} "
             f"columns, in order, and it has {len(source.names)}."
         )
+    numbered = source.names == list(map(str, range(network.n_features)))
+    if not (network.feature_names or numbered) and all(map(output.NUMBER.fullmatch, source.names)):
+        raise ValueError(f"{source.path} starts with numbers, not a header. Add a line of column names.")
     single = network.n_outputs == 1 or hasattr(model, "classes_")
     targets = ["prediction"] if single else [f"prediction_{number}" for number in range(network.n_outputs)]
     return Schema(list(network.feature_names or source.names), {}, targets)

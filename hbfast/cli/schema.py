@@ -98,10 +98,10 @@ def _is_text(source: Source, column: int) -> bool:
     """Whether a target is text. Numbers with a few slips, or oddly written, are not taken for classes."""
     for numbers, texts in source.chunks([column], [column]):
         if len(texts):
-            filled = texts[:, 0] != ""
             numeric = np.isfinite(numbers[:, 0]) | [bool(LOOKS_NUMERIC.fullmatch(text)) for text in texts[:, 0]]
-            booleans = set(texts[filled, 0]) <= {"true", "false", "True", "False"}
-            if numeric.sum() > filled.sum() / 2 and not booleans:
+            booleans = set(texts[:, 0]) <= {"true", "false", "True", "False", ""}
+            # By distinct values, so that a column that is mostly "NA" still counts as numbers.
+            if len(set(texts[numeric, 0])) >= max(1, len(set(texts[~numeric, 0]) - {""})) and not booleans:
                 return False
             if len(set(texts[:, 0])) > max(len(texts) / 2, 10):
                 raise ValueError(

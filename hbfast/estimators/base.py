@@ -165,6 +165,8 @@ class NetworkEstimator(BaseEstimator):
         return None if unless_auto(self.dtype) is None else checked_dtype(self.dtype).name
 
     def _given_centers(self) -> np.ndarray:
+        if inputs.column_names(self.centers) not in (None, names := self._feature_names()) and names:
+            raise ValueError(f"centers must have the columns of X, in order: {list(names)}.")
         centers = frozen(self.centers, "centers", ("K", self.n_features_in_))
         if unless_auto(self.n_units) not in (None, len(centers)):
             raise ValueError(f"n_units is {self.n_units}, but {len(centers)} centers were given.")

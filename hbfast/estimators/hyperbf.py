@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import fields, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,12 +15,13 @@ from hbfast.kernels import isa
 from hbfast.kernels.layout import Basis, Loss
 from hbfast.network.metrics import METRICS
 from hbfast.network.model import Network
-from hbfast.training import hyperbf
+from hbfast.training import hyperbf, onward
 from hbfast.training.checkpoint import Checkpoint, digest
 from hbfast.training.monitor import Monitor
 from hbfast.training.problem import Problem
 from hbfast.training.ranks import Ranks
 from hbfast.training.recipe import RANK, Settings, require_room
+from hbfast.training.runs import Fitted
 
 STRENGTH = [AUTO, Interval(Real, 0, None, closed="left")]
 POSITIVE = Interval(Real, 0, None, closed="neither")
@@ -78,10 +79,10 @@ SHARED_DOCS = """
     n_units_, metric_, solver_, backend_, alpha_, metric_alpha_, feature_alpha_
         What was used, whether given or chosen.
     loss_curve_ : list of float
-        On scaled targets: per iteration, or for Adam the mean over each of about 50 stretches.
-    n_iter_ : int
+        On scaled targets: per iteration, or for Adam the mean over each of up to 50 stretches.
+    n_iter_, n_samples_seen_ : int
     feature_importances_ : array (n_features,)
-        The mean size of the output's gradient by each feature, times its spread; they sum to 1.
+        The mean size of the output's gradient by each feature, times its spread, less fine ripples.
     """
 
 
@@ -126,7 +127,8 @@ class HyperBF(NetworkEstimator):
             with Monitor(bool(self.verbose) and ranks.rank == 0, checkpoint) as monitor:
                 fitted = hyperbf.fit(problem, settings, checkpoint.seed if checkpoint else seed, monitor, warm)
             self._record(fitted, self.loss_curve_ if warm else [])
-            self._momentum: hyperbf.Momentum | None = None
+            self.n_samples_seen_ = problem.rows.n_total
+            self._momentum: onward.Momentum | None = None
         return self
 
     def _has_partial_fit(self) -> bool:
@@ -139,10 +141,10 @@ class HyperBF(NetworkEstimator):
         checked = self._check(X, y, sample_weight, ranks, reset=network is None)
         problem = self._problem(*checked, ranks, not knows_targets, self._training_dtype())
         momentum = getattr(self, "_momentum", None)
-        fitted, self._momentum = hyperbf.one_pass(
-            problem, self._settings(network), self._seed(ranks), network, momentum
-        )
+        settings, n_seen = self._settings(network), getattr(self, "n_samples_seen_", 0)
+        fitted, self._momentum = onward.one_pass(problem, settings, self._seed(ranks), network, momentum, n_seen)
         self._record(fitted, self.loss_curve_ if network else [])
+        self.n_samples_seen_ = n_seen + problem.rows.n_total
         return self
 
     def _settings(self, warm: Network | None = None) -> Settings:
@@ -176,14 +178,14 @@ class HyperBF(NetworkEstimator):
 
         settings = self._described() | {
             "estimator": type(self).__name__,
-            "random_state": int(self.random_state) if isinstance(self.random_state, Integral) else None,
+            "random_state": None if self.random_state is None else f"one that gives the seed {seed}",
             "hbfast's version": __version__,
             "the instruction set": isa.ACTIVE,
             "the warm start": warm and digest(warm.centers, warm.factors, warm.weights),
         }
         return Checkpoint(self.checkpoint, self.checkpoint_interval, problem.rows, settings, seed)
 
-    def _record(self, fitted: hyperbf.Fitted, earlier_losses: list[float]) -> None:
+    def _record(self, fitted: Fitted, earlier_losses: list[float]) -> None:
         problem, recipe, outcome, sample = fitted
         self._adopt(problem, outcome.parameters, recipe.metric, sample)
         self.metric_ = recipe.metric
@@ -243,7 +245,7 @@ class HyperBFRegressor(Regressor, HyperBF):
 
     @available_if(HyperBF._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One pass of Adam over these rows. The first call fixes the scaling and the starting units."""
+        """One pass of Adam over these rows. The first 64 rows or more fix the scaling and the starting units."""
         with self._fitting():
             return self._partial_fit(X, y, sample_weight, knows_targets=hasattr(self, "network_"))
 
@@ -293,7 +295,7 @@ class HyperBFClassifier(Classifier, HyperBF):
 
     @available_if(HyperBF._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One pass of Adam over these rows. The first call needs all the `classes`, and fixes the scaling."""
+        """One pass of Adam over these rows. The first call needs all the `classes`."""
         with self._fitting():
             if hasattr(self, "network_"):
                 if classes is not None and not np.array_equal(np.unique(classes), self.classes_):

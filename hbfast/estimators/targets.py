@@ -114,9 +114,15 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         return float(right / total)
 
     def _check_targets(self, y: Any) -> np.ndarray:
-        labels = y if isinstance(y, np.ndarray) and y.ndim == 1 else column_or_1d(y, warn=True)
-        if np.ma.is_masked(y) or (hasattr(y, "isna") and y.isna().to_numpy().any()):
+        listed_nan = isinstance(y, list | tuple) and any(isinstance(label, float) and label != label for label in y)
+        if listed_nan or np.ma.is_masked(y) or (hasattr(y, "isna") and np.asarray(y.isna()).any()):
             raise ValueError("y has missing labels (NaN). Drop those rows.")
+        labels = np.asarray(y)  # first, since scikit-learn would turn pandas' nullable integers into floats
+        labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+        if labels.dtype.hasobject and (
+            fractions := [label for label in labels if isinstance(label, float) and label % 1]
+        ):
+            raise ValueError(f"Unknown label type: y is continuous or has NaN, such as {fractions[0]}.")
         inputs.require_finite(labels, "y")
         for rows in inputs.row_chunks(len(labels), 2) if labels.dtype.kind == "f" else ():
             if (labels[rows] % 1).any():

@@ -1,8 +1,11 @@
 """The metrics, each as a way to fill the factor rows that the kernels take."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+
+lower_triangle = lru_cache(maxsize=8)(np.tril_indices)  # small fits ask for it thousands of times
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Metric:
     def expand(self, factors: np.ndarray, n_units: int, n_dims: int) -> np.ndarray:
         """Each unit's own copy of its factors, flat: (n_units, n_factors)."""
         if self.triangular:
-            factors = factors[(..., *np.tril_indices(n_dims))]
+            factors = factors[(..., *lower_triangle(n_dims))]
         flat = factors.reshape(1 if self.shared else n_units, -1)
         return np.broadcast_to(flat, (n_units, n_dims if self.isotropic else flat.shape[1]))
 
@@ -38,7 +41,7 @@ class Metric:
             expanded = expanded.sum(axis=-2)
         if self.triangular:
             factors = np.zeros((*expanded.shape[:-1], n_dims, n_dims))
-            factors[(..., *np.tril_indices(n_dims))] = expanded
+            factors[(..., *lower_triangle(n_dims))] = expanded
             return factors
         if self.name == "lowrank":
             return expanded.reshape(*expanded.shape[:-1], -1, n_dims)
@@ -50,12 +53,12 @@ class Metric:
 
     def columns(self, n_dims: int, rank: int) -> np.ndarray:
         """The dimension that each expanded factor multiplies."""
-        return np.tril_indices(n_dims)[1] if self.triangular else np.tile(np.arange(n_dims), 1 + rank)
+        return lower_triangle(n_dims)[1] if self.triangular else np.tile(np.arange(n_dims), 1 + rank)
 
     def rows(self, n_dims: int, rank: int) -> np.ndarray:
         """The row of W, which for lowrank is the diagonal above U, that each expanded factor is in."""
         extra = np.repeat(n_dims + np.arange(rank), n_dims)
-        return np.tril_indices(n_dims)[0] if self.triangular else np.concatenate([np.arange(n_dims), extra])
+        return lower_triangle(n_dims)[0] if self.triangular else np.concatenate([np.arange(n_dims), extra])
 
     def diagonal(self, n_dims: int) -> np.ndarray:
         """Where W's diagonal lies among the expanded factors."""

@@ -18,6 +18,7 @@ class Outcome(NamedTuple):
     parameters: Parameters
     loss_curve: list[float]
     n_iterations: int
+    stiffness: float = 1.0
 
 
 class Monitor:
@@ -78,7 +79,8 @@ class Monitor:
                 checkpoint.offer(str(name), state, finished())
             shown += self._show(1 / solver.n_rounds, curve[-1])
         self._show(1 - shown, curve[-1])
-        return Outcome(objective.from_vector(best) if scores else solver.parameters(), curve, solver.n_iterations)
+        parameters = objective.from_vector(best) if scores else solver.parameters()
+        return Outcome(parameters, curve, solver.n_iterations, solver.stiffness)
 
     def _show(self, progress: float, loss: float) -> float:
         if self._bar is not None:

@@ -2,15 +2,14 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.metrics import METRICS
+from hbfast.network.parameters import Parameters
 from hbfast.training import scaling
-from hbfast.training.monitor import Outcome
 from hbfast.training.problem import Problem
 from hbfast.training.recipe import Recipe, Settings
 from hbfast.training.rows import Batch
@@ -19,28 +18,21 @@ MAX_ROTATED_DIMS = 128
 SMALL_LOSS = 0.02
 
 
-class Trial(NamedTuple):
-    recipe: Recipe
-    outcome: Outcome
-    losses: np.ndarray  # of each held-out row, weighted
-
-    @property
-    def loss(self) -> float:
-        return float(self.losses.mean())
-
-
 class Moves:
     """Each public method returns a new recipe, or None where it does not apply."""
 
-    def __init__(self, trial: Trial, problem: Problem, settings: Settings, sample: Batch) -> None:
-        self._trial, self._recipe, self._settings, self._sample = trial, trial.recipe, settings, sample
-        self._problem = replace(problem, inputs=trial.recipe.inputs)
+    def __init__(
+        self, recipe: Recipe, found: Parameters, loss: float, problem: Problem, settings: Settings, sample: Batch
+    ) -> None:
+        """`found` came of following `recipe` on rows that include `sample`, and has this held-out `loss`."""
+        self._recipe, self._found, self._loss, self._settings, self._sample = recipe, found, loss, settings, sample
+        self._problem = replace(problem, inputs=recipe.inputs)
 
     def stiffen(self) -> Recipe | None:
-        return scaled_penalties(self._recipe, self._settings, 8) if self._trial.loss > SMALL_LOSS / 10 else None
+        return scaled_penalties(self._recipe, self._settings, 8) if self._loss > SMALL_LOSS / 10 else None
 
     def loosen(self) -> Recipe | None:
-        return scaled_penalties(self._recipe, self._settings, 1 / 8) if self._trial.loss < SMALL_LOSS else None
+        return scaled_penalties(self._recipe, self._settings, 1 / 8) if self._loss < SMALL_LOSS else None
 
     def sparsify(self) -> Recipe | None:
         if self._settings.feature_alpha is not None or self._recipe.feature_alpha or self._recipe.n_dims < 16:
@@ -98,15 +90,13 @@ class Moves:
         """d(output)/du at some of the rows, one per line."""
         u = self._recipe.inputs.apply(self._sample.X[:512])
         in_u = replace(self._problem, inputs=ColumnMap.identity(u.shape[1]))
-        return in_u.gradients(self._trial.outcome.parameters, METRICS[self._recipe.metric], u).reshape(-1, u.shape[1])
+        return in_u.gradients(self._found, METRICS[self._recipe.metric], u).reshape(-1, u.shape[1])
 
     @cached_property
     def _rough_features(self) -> np.ndarray:
         """Features along which neighbouring rows have like residuals: detail finer than the units."""
         X, Y, _ = self._sample
-        outputs = self._problem.evaluate(
-            Quantity.OUTPUTS, self._trial.outcome.parameters, METRICS[self._recipe.metric], X
-        )
+        outputs = self._problem.evaluate(Quantity.OUTPUTS, self._found, METRICS[self._recipe.metric], X)
         residuals = self._problem.residuals(outputs, Y)
         residuals = residuals.clip(*np.quantile(residuals, [0.01, 0.99]))
         residuals -= residuals.mean(axis=0)

@@ -69,10 +69,20 @@ class Objective:
         """With the penalty in proportion to a loss so small that the data can hold little noise."""
         return replace(self, penalty=self.penalty.times(min(1.0, loss / NOISY_LOSS)))
 
+    def stiffening(self, loss: float) -> float:
+        """A factor on the penalty for a fit that nothing else guards: noisy data and many parameters need more."""
+        n_outputs = self.problem.n_outputs
+        crowding = min(1.0, self.free.sum() / (self.problem.rows.n_total * n_outputs))
+        return float(np.clip(600 * crowding * loss / n_outputs, 1, 50))
+
     def penalty_terms(self, parameters: Parameters) -> tuple[float, np.ndarray]:
         """The penalty, and per free entry the c for which its gradient is c * vector."""
         value, stiffness = self.penalty.evaluate(parameters.units(self.metric), self.metric, self.layout.shape)
-        summed = Parameters.from_rows(stiffness, 0 * parameters.affine(), self.layout, self.metric.collect)
+        affine = parameters.affine()
+        decays = np.full_like(affine, self.penalty.weight_decay)
+        decays[0] = 0  # the bias is free, and the linear term counts among the weights
+        value += float(np.sum(decays * affine**2))
+        summed = Parameters.from_rows(stiffness, 2 * decays, self.layout, self.metric.collect)
         return value, self.to_vector(summed)
 
     def value_and_gradient(self, vector: np.ndarray) -> tuple[float, np.ndarray]:

@@ -14,14 +14,17 @@ from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 from hbfast.training import task
 from hbfast.training.centers import distinct_rows, k_means, random_centers, spacing
+from hbfast.training.folds import MIN_ROWS, folds, simplest_good, weighted_squares
 from hbfast.training.limits import require_memory
 from hbfast.training.linear import NormalEquations, interpolate, softmax_weights
 from hbfast.training.parallel import in_threads
 from hbfast.training.problem import Problem
 from hbfast.training.rows import Batch
 
-MIN_ROWS_TO_TUNE, UNTUNED_ALPHA = 10, 0.05
-RIDGES = 10.0 ** np.arange(-14, 1, 2)  # relative to the mean of the Gram matrix's diagonal
+UNTUNED_ALPHA = 0.05
+RIDGES = 10.0 ** np.array(
+    [2, 1, 0, -1, -2, -4, -6, -8, -10, -12, -14]
+)  # relative to the mean of the Gram matrix's diagonal
 SOFTMAX_RIDGES = (0.3, 0.03, 0.003)  # relative to the best ridge on one-hot targets
 MAX_TUNING_CENTERS = 2500  # for interpolation
 
@@ -66,7 +69,7 @@ def fit(problem: Problem, settings: PlainSettings, seed: int) -> PlainFit:
     centers = rows.ranks.first(_place_centers(problem, settings, rng))
     units = _Units(problem, settings.metric, centers)
     factor, alpha = 0.0, UNTUNED_ALPHA if settings.alpha is None else settings.alpha
-    if rows.n_total >= MIN_ROWS_TO_TUNE and (settings.width is None or settings.alpha is None):
+    if rows.n_total >= MIN_ROWS and (settings.width is None or settings.alpha is None):
         tuning = rows.sample(max(16384, 8 * len(centers)), rng)
         factor, alpha = rows.ranks.first(_tune(problem, units, settings, tuning, rng))
     start = units.of_width(settings.width) if settings.width is not None else units.at(factor)
@@ -113,58 +116,58 @@ def _place_centers(problem: Problem, settings: PlainSettings, rng: np.random.Gen
     return k_means(u, sample.weights, n_units, rng, problem.n_threads)
 
 
-def _split(batch: Batch, rng: np.random.Generator) -> tuple[Batch, Batch]:
-    """Rows to fit, and rows to judge by."""
-    held_out, train = np.split(rng.permutation(len(batch.X)), [len(batch.X) // 5])
-    return batch.take(train), batch.take(held_out)
+def _best_factor(scores_at: Callable[[float], np.ndarray]) -> float:
+    """Walk downhill by doubling or halving the width, try the half steps, and take the widest that is as good."""
+    scores: dict[float, np.ndarray] = {}
 
+    def loss_at(factor: float) -> float:
+        if factor not in scores:
+            scores[factor] = scores_at(factor)
+        return float(scores[factor].mean())
 
-def _best_factor(loss_at: Callable[[float], float]) -> float:
-    """Walk downhill by doubling or halving the width, then try the half steps on either side."""
-    best = 0.0
+    best = min((0.0, 2.0, 4.0), key=loss_at)
     for step in (1, -1):
         while abs(best + step) <= 8 and loss_at(best + step) < loss_at(best):
             best += step
-    return min((best, best - 0.5, best + 0.5), key=loss_at)
+    loss_at(best - 0.5), loss_at(best + 0.5)
+    return simplest_good(dict(sorted(scores.items(), reverse=True)), 0.5)
 
 
 def _tune(
     problem: Problem, units: _Units, settings: PlainSettings, tuning: Batch, rng: np.random.Generator
 ) -> tuple[float, float]:
     """The width's factor and the ridge that do best on held-out rows."""
-    train, held_out = _split(tuning, rng)
-    problem, metric = problem.on(train), METRICS[settings.metric]
+    splits, metric = folds(tuning, rng), METRICS[settings.metric]
+    Judges = list[tuple[NormalEquations, Batch]]
 
-    def equations_at(factor: float) -> NormalEquations:
-        return NormalEquations(
-            problem, units.at(factor) if settings.width is None else units.of_width(settings.width), metric, train
-        )
+    def judges_at(factor: float) -> Judges:
+        start = units.at(factor) if settings.width is None else units.of_width(settings.width)
+        return [(NormalEquations(problem.on(train), start, metric, train), held_out) for train, held_out in splits]
 
-    def squared_error(equations: NormalEquations, alpha: float) -> float:
-        errors = problem.evaluate(Quantity.OUTPUTS, equations.solve(alpha), metric, held_out.X) - equations.targets(
-            held_out
-        )
-        return float(np.average((errors**2).sum(axis=1), weights=held_out.weights))
+    def scores(judges: Judges, alpha: float, softmax: bool = False) -> np.ndarray:
+        rows = []
+        for equations, held_out in judges:
+            found = softmax_weights(equations, alpha, 30) if softmax else equations.solve(alpha)
+            outputs = problem.evaluate(Quantity.OUTPUTS, found, metric, held_out.X)
+            residuals = problem.residuals(outputs, held_out.Y) if softmax else outputs - equations.targets(held_out)
+            rows.append(weighted_squares(residuals, held_out))
+        return np.concatenate(rows)
 
     @cache
-    def best_ridge(factor: float) -> tuple[float, float]:
-        equations = equations_at(factor)
+    def best_ridge(factor: float) -> tuple[np.ndarray, float]:
+        judges = judges_at(factor)
         tunes_ridge = settings.alpha is None or problem.classifies
-        alphas = list(RIDGES * equations.size) if tunes_ridge else [settings.alpha or 0.0]
-        return min(zip(in_threads(partial(squared_error, equations), alphas, problem.n_threads), alphas, strict=True))
+        alphas = list(RIDGES * judges[0][0].size) if tunes_ridge else [settings.alpha or 0.0]
+        by_alpha = dict(zip(alphas, in_threads(partial(scores, judges), alphas, problem.n_threads), strict=True))
+        # A ridge that is too small can look as good as any on a few rows, and be wild just beyond them.
+        alpha = simplest_good(by_alpha, 1)
+        return by_alpha[alpha], alpha
 
     factor = _best_factor(lambda factor: best_ridge(factor)[0]) if settings.width is None else 0.0
     alpha = best_ridge(factor)[1] if settings.alpha is None else settings.alpha
     if problem.classifies and settings.alpha is None:
-        equations = equations_at(factor)
-
-        def brier_score(ridge: float) -> float:
-            outputs = problem.evaluate(Quantity.OUTPUTS, softmax_weights(equations, ridge, 30), metric, held_out.X)
-            return float(
-                np.average((problem.residuals(outputs, held_out.Y) ** 2).sum(axis=1), weights=held_out.weights)
-            )
-
-        alpha = min((share * alpha for share in SOFTMAX_RIDGES), key=brier_score)
+        judges = judges_at(factor)
+        alpha = min((share * alpha for share in SOFTMAX_RIDGES), key=lambda ridge: scores(judges, ridge, True).mean())
     return factor, float(alpha)
 
 
@@ -190,16 +193,19 @@ def _interpolant(problem: Problem, settings: PlainSettings, rng: np.random.Gener
             raise ValueError("This width makes the interpolation singular in float64. Use a smaller one, or set alpha.")
         return found, alpha
 
-    train, held_out = _split(nodes.take(rng.permutation(len(masses))[:MAX_TUNING_CENTERS]), rng)
+    train, held_out = nodes, nodes
+    if len(masses) >= MIN_ROWS:
+        train, held_out = folds(nodes.take(rng.permutation(len(masses))[:MAX_TUNING_CENTERS]), rng)[0]
     fewer = units_on(train)
 
-    @cache
-    def loss_at(factor: float) -> float:
+    def scores_at(factor: float) -> np.ndarray:
         found = interpolate(problem, fewer.at(factor), metric, train, alpha)
-        # Among widths too great to solve, narrower is better.
-        return 1e100 * (100 + factor) if found is None else problem.mean_loss(found, metric, held_out)
+        if found is None:
+            return np.full(len(held_out.X), 1e30 * 2**factor)  # among widths too great to solve, narrower is better
+        outputs = problem.evaluate(Quantity.OUTPUTS, found, metric, held_out.X)
+        return weighted_squares(problem.residuals(outputs, held_out.Y), held_out)
 
-    best = _best_factor(loss_at) if len(masses) >= MIN_ROWS_TO_TUNE else 0.0
+    best = _best_factor(scores_at) if len(masses) >= MIN_ROWS else 0.0
     for factor in np.arange(best, -40, -0.5):  # all the rows may need narrower units than some of them did
         if found := interpolate(problem, units.at(factor), metric, nodes, alpha):
             return found, alpha

@@ -25,6 +25,7 @@ class Problem:
     dtype: str = "float32"
     backend: str = "auto"
     n_threads: int = 1
+    zoom: float = 1.0  # a factor in `inputs` that the finished network will not have
 
     @property
     def n_dims(self) -> int:

@@ -51,6 +51,7 @@ class Recipe:
     metric_alpha: float
     feature_alpha: float
     n_steps: int
+    stiffens: bool  # no search has chosen the penalties, so they follow the loss instead
     n_members: int = 1  # fits from different starts, averaged into one network
     lm_iterations: int = 0  # a Levenberg-Marquardt finish after Adam
 
@@ -106,6 +107,7 @@ def default_recipe(settings: Settings, inputs: ColumnMap, n_rows: int) -> Recipe
         alpha=given(settings.alpha, 0.05 * stiffness),
         metric_alpha=given(settings.metric_alpha, 0.005 * stiffness),
         feature_alpha=given(settings.feature_alpha, 0.0),
+        stiffens=(settings.alpha, settings.metric_alpha, settings.feature_alpha) == (None,) * 3 and stiffness == 1,
         n_steps=min(max(round(70 * math.sqrt(n_rows)), 500), 12000),
     )
 

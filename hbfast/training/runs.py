@@ -1,6 +1,7 @@
 """Following a recipe: from a start, through the solvers, to the parameters of one network."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,13 @@ from hbfast.training.start import starting_point
 LEARNING_RATE = 0.06
 WARM_LEARNING_RATE = 0.01
 MAX_ITER = {"lbfgs": 1000, "lm": 200, "gd": 2000}
+
+
+class Fitted(NamedTuple):
+    problem: Problem  # scaled as the outcome's parameters are
+    recipe: Recipe
+    outcome: Outcome
+    sample: Batch
 
 
 def objective_for(problem: Problem, recipe: Recipe, settings: Settings, start: Parameters) -> Objective:
@@ -92,7 +100,8 @@ def _solver(objective: Objective, recipe: Recipe, settings: Settings, rng: np.ra
     if settings.solver in (None, "adam"):
         rate = settings.learning_rate or (WARM_LEARNING_RATE if warm else LEARNING_RATE)
         n_rows = batch_rows(settings, problem.rows.n_total, recipe.skips(problem.basis))
-        return Adam(objective, Schedule(recipe.n_steps, n_rows, rate, int(rng.integers(1 << 40))))
+        seed = int(rng.integers(1 << 40))
+        return Adam(objective, Schedule(recipe.n_steps, n_rows, rate, seed, stiffens=recipe.stiffens))
     max_iter = settings.max_iter or MAX_ITER[str(settings.solver)]
     if settings.solver == "gd":
         rate = settings.learning_rate or problem.rows.ranks.first(

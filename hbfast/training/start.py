@@ -5,7 +5,7 @@ import numpy as np
 from hbfast.network.bases import half_height
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
-from hbfast.training.centers import random_centers, spacing
+from hbfast.training.centers import k_means, random_centers, spacing
 from hbfast.training.problem import Problem
 from hbfast.training.recipe import Recipe
 
@@ -21,8 +21,13 @@ def starting_point(
     metric, n_dims, n_outputs = METRICS[recipe.metric], recipe.n_dims, problem.n_outputs
     if centers is None:
         # Rows at random train as well as k-means centres do, and make members that differ more.
-        u = problem.inputs.apply(problem.rows.sample(4 * recipe.n_units, rng).X)
-        centers = random_centers(u, recipe.n_units, rng)
+        # But in few dimensions, few units at random leave holes that training does not fill.
+        evenly = n_dims <= 3 and recipe.n_units < 256
+        sample = problem.rows.sample(16 * recipe.n_units if evenly else 4 * recipe.n_units, rng)
+        u = problem.inputs.apply(sample.X)
+        centers = (
+            k_means(u, sample.weights, recipe.n_units, rng, 1) if evenly else random_centers(u, recipe.n_units, rng)
+        )
     gaps = spacing(centers)
     gaps = np.full_like(gaps, np.median(gaps)) if metric.shared else np.sqrt(gaps * np.median(gaps))
     widths = np.sqrt((NARROW if recipe.skips(problem.basis) else WIDE) * half_height(problem.basis)) / gaps[:, None]

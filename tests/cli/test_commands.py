@@ -122,6 +122,7 @@ def test_other_formats_and_dialects_give_the_same_model(hbfast_command, frame):
         ("a;b;y\n1;2;3,5\n4;5;6,5\n", ["'y'", "'3,5'", "--decimal-comma"]),
         ("a;b;y\n" + "1,5;2,5;3,5\n" * 9, ["'y'", "3,5", "--decimal-comma"]),
         ("a,y\n1,3\n4,5\n6,n/a\n", ["'y'", "'n/a'", "--task classification"]),
+        ("a,y\n1,NA\n2,NA\n3,NA\n4,5.5\n", ["'y'", "'NA'"]),
         ("a,y\n1,$3\n4,$5\n", ["'y'", "'$3'"]),
         ("a,y\n1,cat\n4,\n", ["'y'", "empty cell"]),
         ("a,a,y\n1,2,3\n", ["2 columns named 'a'"]),
@@ -133,7 +134,7 @@ def test_other_formats_and_dialects_give_the_same_model(hbfast_command, frame):
         ("a,b,y\n1,2,3\n4,5,6,7\n7,8,9\n", ["row 2", "3 cells"]),
         ("a,b,y\n1,2,3\n4,5\n7,8,9\n", ["row 2", "3 cells"]),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_bad_tables_get_one_clear_line_and_leave_the_earlier_model(hbfast_command, tmp_path, text, words):
     write(text), write("earlier", "m.npz")
@@ -185,13 +186,15 @@ def test_a_model_from_python_is_matched_by_name_or_by_position(hbfast_command, f
     predicted = np.array(hbfast_command("predict", "named.npz", "clean.csv").split()[1:], float)
     np.testing.assert_allclose(predicted, hbfast.load("named.npz").predict(X), rtol=1e-12)
     hbfast.RBFRegressor(8).fit(X.to_numpy(), frame.y).network_.save("bare.npz")
+    write("0.5,0.25\n0.1,0.2\n")
+    assert "not a header" in hbfast_command("predict", "bare.npz", "data.csv", status=1)
     assert "exactly its 2 columns" in hbfast_command("predict", "bare.npz", "clean.csv", status=1)
 
 
 def test_fit_reaches_checkpoints_and_mpi(hbfast_command, frame, mpiexec):
     arguments = ["fit", "clean.csv", "--target", "y", "-o", "m.npz", "--json", *QUICK]
     hbfast_command(*arguments, "--checkpoint", "c")
-    assert "random_state was 0" in hbfast_command(*arguments, "--checkpoint", "c", "--seed", "1", status=1)
+    assert "random_state was" in hbfast_command(*arguments, "--checkpoint", "c", "--seed", "1", status=1)
     report = json.loads(mpiexec(2, "-m", "hbfast", *arguments, "--mpi").stdout)
     assert (report["training_rows"] + report["held_out_rows"], report["held_out_r2"] > 0.95) == (200, True)
     failed = mpiexec(2, "-m", "hbfast", *arguments, "--mpi", "--drop", "nothing")

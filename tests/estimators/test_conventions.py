@@ -107,6 +107,7 @@ def test_bad_input_names_its_cause_and_leaves_the_earlier_fit(case):
         (lambda: model.predict(frame[["size", "age", "depth"]]), "same order"),
         (lambda: model.predict(frame.assign(size=np.nan)), "NaN in column 'size'"),
         (lambda: clone(model).set_params(centers=X[:5]).fit(X, y), "5 centers"),
+        (lambda: clone(model).set_params(centers=frame.iloc[:12, ::-1]).fit(frame, y), "columns of X"),
         (lambda: clone(model).set_params(dtype="int8").fit(X, y), "dtype"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -134,6 +135,21 @@ def test_labels_of_any_type_come_back_as_given(model, classes, wave, tmp_path):
     predicted = hbfast.load(tmp_path / "model.npz").predict(X)
     assert predicted.dtype == classes.dtype
     assert np.mean(predicted == labels) > 0.9
+
+
+@pytest.mark.parametrize("model", CLASSIFIERS, ids=str)
+def test_pandas_labels_keep_their_values_and_missing_or_continuous_ones_are_refused(model, wave):
+    X, y = wave[:2]
+    assert model.fit(X, pd.Series(2**60 + (y > 0), dtype="Int64")).classes_.tolist() == [2**60, 2**60 + 1]
+    assert model.fit(X, pd.cut(y, 3)).score(X, pd.cut(y, 3)) > 0.85
+    for labels in (
+        y.astype(object),
+        ["a", np.nan] * 250,
+        np.array([1, np.nan] * 250, object),
+        pd.Series(["a", None] * 250),
+    ):
+        with pytest.raises(ValueError, match="NaN"):
+            model.fit(X, labels)
 
 
 @pytest.mark.parametrize("kind", [HyperBFClassifier, RBFClassifier])

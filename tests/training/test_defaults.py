@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.metrics import r2_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFRegressor
 from hbfast.training import runs, search
@@ -105,8 +105,51 @@ class TestDegenerateData:
 
 def test_a_feature_with_fine_detail_is_found():
     X = np.random.default_rng(0).uniform(-1, 1, (5000, 4))
-    y = X[:, 0] + 0.5 * np.sin(60 * X[:, 1])
-    assert HyperBFRegressor(random_state=0).fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]) > 0.95
+    y = 2 * X[:, 0] + 0.5 * np.sin(60 * X[:, 1])
+    model = HyperBFRegressor(random_state=0).fit(X[:4000], y[:4000])
+    assert model.score(X[4000:], y[4000:]) > 0.98
+    assert model.feature_importances_.argmax() == 0  # the trend matters more than the far steeper ripple
+
+
+def test_one_fit_of_many_units_on_noisy_rows_raises_its_own_penalty():
+    def fit(**options):
+        return HyperBFRegressor(128, metric="full", random_state=0, **options).fit(
+            LATENT[:600], (SIGNAL + 8 * NOISE)[:600]
+        )
+
+    automatic, fixed = fit(), fit(alpha=0.05)
+    assert (automatic.alpha_ > 1, fixed.alpha_) == (True, 0.05)
+    assert automatic.score(LATENT[600:], SIGNAL[600:]) > 0.9 > fixed.score(LATENT[600:], SIGNAL[600:])
+
+
+@pytest.mark.parametrize("seed", range(3))
+class TestWhateverTheSeed:
+    def test_a_rare_class_is_still_ranked(self, seed):
+        X = np.random.default_rng(seed).normal(size=(4000, 6))
+        rare = X[:, 0] + X[:, 1] + 0.8 * X[:, 5] > 3.4
+        model = HyperBFClassifier(random_state=seed).fit(X[:1000, :5], rare[:1000])
+        assert roc_auc_score(rare[1000:], model.decision_function(X[1000:, :5])) > 0.9
+
+    @pytest.mark.parametrize(("kind", "n_rows", "n_features"), [(HyperBFRegressor, 100, 5), (RBFRegressor, 30, 1)])
+    def test_a_few_noisy_rows_of_a_line_give_about_that_line(self, seed, kind, n_rows, n_features):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1000, n_features))
+        y = X.sum(axis=1) / np.sqrt(n_features) + 0.5 * rng.normal(size=1000)
+        assert kind(random_state=seed).fit(X[:n_rows], y[:n_rows]).score(X[n_rows:], y[n_rows:]) > 0.6
+
+    def test_one_feature_has_neither_holes_nor_spikes(self, seed):
+        X, grid = np.random.default_rng(seed).uniform(-1, 1, (2000, 1)), np.linspace(-1, 1, 50_001)[:, None]
+        assert HyperBFRegressor(random_state=seed).fit(X, np.sin(20 * X)).score(grid, np.sin(20 * grid)) > 0.999
+        assert np.abs(HyperBFRegressor(random_state=seed).fit(X, X[:, 0] > 0).predict(grid) - 0.5).max() < 0.75
+
+
+@pytest.mark.parametrize("size", [1e-12, 1e12])
+def test_unscaled_features_may_be_in_any_units(wave, size):
+    X, y, queries, truth = wave
+    model = HyperBFRegressor(16, metric="full", linear=True, scale=False, warm_start=True, random_state=0)
+    for train in (model.fit, model.fit, model.partial_fit, model.partial_fit):
+        assert train(size * X, y).score(size * queries, truth) > 0.98
+    assert model.network_.input_transform.tolist() == [1, 1, 1]
 
 
 def test_explicit_settings_are_obeyed_and_shown(wave):

@@ -46,7 +46,9 @@ def test_the_value_is_the_mean_loss_plus_the_penalties(monkeypatch, instruction_
         "cross_entropy": lambda: -log_softmax(outputs, axis=1)[np.arange(70), Y[:, 0]],
     }[loss]()
     columns = np.sqrt((net.factors**2).sum(axis=1) + 1e-6) - 1e-3
-    penalty = 0.01 * np.sum(net.weights**2) + 0.02 * np.sum(net.factors**2) + 0.03 * columns.sum()
+    penalty = (
+        0.01 * (np.sum(net.weights**2) + np.sum(net.linear**2)) + 0.02 * np.sum(net.factors**2) + 0.03 * columns.sum()
+    )
     value, _ = objective.value_and_gradient(objective.to_vector(objective.start))
     assert value == pytest.approx(np.average(losses, weights=weights) + penalty, rel=tolerance)
     assert_close(objective.problem.losses(outputs, Y), losses, 1e-12)
@@ -92,7 +94,7 @@ def test_the_native_loop_is_adam_on_the_same_objective(monkeypatch, instruction_
     for step in range(1, 21):
         gradient = objective.value_and_gradient(vector)[1]
         first, second = 0.9 * first + 0.1 * gradient, 0.99 * second + 0.01 * gradient**2
-        vector = vector - rates * first / (1 - 0.9**step) / np.sqrt(second / (1 - 0.99**step))
+        vector = vector - step / 50 * rates * first / (1 - 0.9**step) / np.sqrt(second / (1 - 0.99**step))
     assert_close(objective.to_vector(solver.parameters()), vector, 1e-5)
 
 

@@ -100,10 +100,20 @@ def test_partial_fit_learns_from_batches_even_what_was_constant_in_the_first(wav
         classifier.partial_fit(X[:1], [5])
 
 
+@pytest.mark.parametrize(("size", "offset"), [(1, 1e4), (1e-4, 0)])
+def test_partial_fit_takes_single_rows_in_any_units(wave, size, offset):
+    X, y, queries, truth = wave[0] + offset, wave[1] * size + offset, wave[2] + offset, wave[3] * size + offset
+    fitted, fresh = HyperBFRegressor(random_state=0).fit(X, y), small()
+    assert fitted.partial_fit(X[:1], y[:1]).score(queries, truth) > 0.99
+    for row in list(range(500)) * 2:
+        fresh.partial_fit(X[row, None], y[row, None])
+    assert fresh.score(queries, truth) > 0.6
+
+
 def test_early_stopping_keeps_a_model_from_fitting_noise(wave):
     X, _, queries, _ = wave
     noise = np.random.default_rng(1).normal(size=500)
-    stopped, free = (small(n_units=64, early_stopping=early).fit(X, noise) for early in (True, False))
+    stopped, free = (small(n_units=64, alpha=0.05, early_stopping=early).fit(X, noise) for early in (True, False))
     assert stopped.n_iter_ < free.n_iter_
     assert stopped.predict(queries).std() < free.predict(queries).std() / 2
 

@@ -11,6 +11,7 @@ from hbfast.training.objective import Objective
 class Solver(ABC):
     objective: Objective
     n_rounds: int  # at most
+    stiffness = 1.0  # the factor by which the solver has raised the penalty
 
     @property
     @abstractmethod

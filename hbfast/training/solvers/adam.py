@@ -14,6 +14,7 @@ from hbfast.training.rows import Batch
 from hbfast.training.solvers import Solver
 
 N_ROUNDS = 50
+MIN_ROUND_STEPS = 30  # or a small fit spends its time in Python
 N_SKIPPING_ROUNDS = 12  # each begins by putting the units back in spatial order
 MAX_ROUND_ROWS = 1 << 22  # so that a long fit reports and checkpoints often
 
@@ -24,6 +25,7 @@ class Schedule(NamedTuple):
     learning_rate: float
     seed: int
     decays: bool = True
+    stiffens: bool = False  # the penalty follows the loss
 
 
 class Adam(Solver):
@@ -32,7 +34,8 @@ class Adam(Solver):
         problem, layout, rows = objective.problem, objective.layout, objective.problem.rows
         self.step, self.last_step = 0, schedule.n_steps
         n_rounds = N_ROUNDS if objective.reach is None else N_SKIPPING_ROUNDS
-        self._round_steps = max(1, min(math.ceil(schedule.n_steps / n_rounds), MAX_ROUND_ROWS // schedule.batch_rows))
+        wanted_steps = max(math.ceil(schedule.n_steps / n_rounds), min(MIN_ROUND_STEPS, schedule.n_steps // 10))
+        self._round_steps = max(1, min(wanted_steps, MAX_ROUND_ROWS // schedule.batch_rows))
         self.n_rounds = math.ceil(schedule.n_steps / self._round_steps)
         self._packed = {
             name: aligned_zeros(layout.size, problem.dtype) for name in ("values", "first", "second", "rates")
@@ -48,7 +51,7 @@ class Adam(Solver):
             schedule.n_steps if schedule.decays else 0,
             (lambda gradient=self._stepper.gradient: rows.ranks.sum(gradient)) if rows.ranks.size > 1 else None,
         )
-        self._rule.penalise(objective.penalty)
+        self.stiffness = objective.stiffening(problem.n_outputs) if schedule.stiffens else 1.0
         self._windows: dict[int, Future[tuple[Batch, np.ndarray | None]]] = {}
         self._seed = schedule.seed + (rows.ranks.rank << 40)
         start = (objective.start.units(objective.metric), objective.start.affine())
@@ -66,6 +69,7 @@ class Adam(Solver):
         return math.ceil(self.step * self.schedule.batch_rows / self.objective.problem.rows.n_total)
 
     def advance(self) -> list[float]:
+        self._rule.penalise(self.objective.penalty.times(self.stiffness))
         if self.objective.reach is not None:
             self._install(self._extract())
         rows, losses = self.objective.problem.rows, []
@@ -84,6 +88,8 @@ class Adam(Solver):
         loss = float(rows.ranks.sum(np.concatenate(losses)).mean())
         if not (math.isfinite(loss) and np.isfinite(self._packed["values"]).all()):
             raise ValueError(f"Adam diverged at learning_rate={self.schedule.learning_rate:g}. Lower it.")
+        if self.schedule.stiffens and not self.done:
+            self.stiffness = self.objective.stiffening(loss)
         return [loss]
 
     def parameters(self) -> Parameters:
@@ -93,13 +99,13 @@ class Adam(Solver):
         return objective.from_vector(objective.to_vector(found))
 
     def state(self) -> dict[str, np.ndarray]:
-        state = {"step": np.array(self.step)}
+        state = {"step": np.array(self.step), "stiffness": np.array(self.stiffness)}
         for name, (units, affine) in self._extract().items():
             state |= {f"{name}_units": units, f"{name}_affine": affine}
         return state
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.step = int(state["step"])
+        self.step, self.stiffness = int(state["step"]), float(state["stiffness"])
         self._install({name: (state[f"{name}_units"], state[f"{name}_affine"]) for name in self._packed})
 
     def _unpack(self, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from libc.math cimport pow, sqrt
 
 include "hbfast/kernels/cython/vector.pxi"
 
-cdef double MOMENTUM = 0.9, MEMORY = 0.99, WARM_UP = 0.05
+cdef double MOMENTUM = 0.9, MEMORY = 0.99, WARM_UP = 0.05, OPEN_WARM_UP_STEPS = 50
 # Added to gradients and to the root of their second moment; keeps an idle unit's moments from going subnormal.
 cdef double NUDGE = 1e-16, EPSILON = 1e-10
 
@@ -79,9 +79,11 @@ cdef void reduce(void* address, const Shape* shape, void* packed) noexcept nogil
 
 
 cdef inline double rate_at(const State* state, index step) noexcept nogil:
-    """A short warm-up, then a straight line down to zero; constant if the number of steps is open."""
+    """A short warm-up, then a straight line down to zero, or level if the number of steps is open."""
     cdef double progress = (step + 1.0) / (state.n_steps + 1.0)
-    cdef double schedule = min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP)) if state.n_steps else 1
+    cdef double schedule = min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
+    if state.n_steps == 0:
+        schedule = min(1.0, (step + 1.0) / OPEN_WARM_UP_STEPS)
     if step > 2000:
         return schedule
     return schedule * sqrt(1 - pow(MEMORY, step + 1)) / (1 - pow(MOMENTUM, step + 1))
@@ -102,6 +104,9 @@ cdef void update(
         add_penalties(state, shape, parameters, gradient)
         if state.isotropic:
             tie_dimensions(gradient + shape.n_dims, shape.n_dims)
+    else:
+        for i in range(shape.n_outputs, count * LANES):  # the linear term
+            (<real*>gradient)[i] += 2 * state.weight_decay * (<real*>parameters)[i]
     for i in range(count):
         slope = gradient[i] + splat(NUDGE)
         first[i] += splat(1 - MOMENTUM) * (slope - first[i])
