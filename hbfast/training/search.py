@@ -131,7 +131,9 @@ class Search:
         lines = {step: self._on_each_fold(scaled_penalties(line, asked, stiffest / step)) for step in (1, 8, 64)}
         trials = self._try(lines | {0: [scaled_penalties(recipe, asked, 8) for recipe in best.recipes]})
         candidates = [*trials.values(), best]
-        return candidates[simplest_good({rung: trial.losses for rung, trial in enumerate(candidates)}, 1)].recipe
+        scores = {rung: trial.losses for rung, trial in enumerate(candidates)}
+        # To leave the first rung at all takes stronger evidence than to go on from there.
+        return candidates[simplest_good(scores, 2) and simplest_good(scores, 1)].recipe
 
     def _variance(self) -> float:
         """The score of predicting the mean."""

@@ -71,7 +71,7 @@ def test_chunks_do_not_change_the_result(net, monkeypatch):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda net: net.predict(np.array([[0, np.nan, 0]])), r"NaN in column 1 \(first at row 0\)"),
+        (lambda net: net.predict(np.array([[0, np.nan, 0]])), r"NaN in column 'b' \(first at row 0\)"),
         (
             lambda net: net.activations(pd.DataFrame({"a": [0, 0], "b": 0, "c": [0, np.inf]})),
             "infinity in column 'c'.*row 1",
