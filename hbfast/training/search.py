@@ -133,7 +133,8 @@ class Search:
         candidates = [*trials.values(), best]
         scores = {rung: trial.losses for rung, trial in enumerate(candidates)}
         # To leave the first rung at all takes stronger evidence than to go on from there.
-        return candidates[simplest_good(scores, 2) and simplest_good(scores, 1)].recipe
+        has_signal = simplest_good(scores, 2) > 0 and min(trial.loss for trial in candidates) < self._variance()
+        return candidates[simplest_good(scores, 1) if has_signal else 0].recipe
 
     def _variance(self) -> float:
         """The score of predicting the mean."""
