@@ -117,16 +117,15 @@ def noise_free() -> str:
         plain = min(map(interpolation_error, ("linear", "thin_plate_spline", "cubic", "quintic")))
         shaped = ("gaussian", "multiquadric", "inverse_multiquadric", "inverse_quadratic")
         tuned = min(interpolation_error(kernel, 2.0**power) for kernel in shaped for power in range(-3, 5))
-        start = time.perf_counter()
-        models = [hbfast.HyperBFRegressor(random_state=seed).fit(X, y) for seed in SEEDS]
-        seconds = (time.perf_counter() - start) / len(SEEDS)
-        error = np.mean([rmse(model.predict(queries), truth) for model in models]) / truth.std()
-        rows.append(
-            [name, f"{error:.1e}", max(model.n_units_ for model in models), seconds, f"{plain:.1e}", f"{tuned:.1e}"]
-        )
-    return table(
-        ["function", "hbfast", "most units", "fit, s", "SciPy, best kernel", "SciPy, best kernel and epsilon"], rows
-    )
+        row = [name]
+        for n_units in ("auto", 64):
+            start = time.perf_counter()
+            models = [hbfast.HyperBFRegressor(n_units, random_state=seed).fit(X, y) for seed in SEEDS]
+            seconds = (time.perf_counter() - start) / len(SEEDS)
+            error = np.mean([rmse(model.predict(queries), truth) for model in models]) / truth.std()
+            row.append(f"{error:.1e} (up to {max(model.n_units_ for model in models):,} units, {seconds:.0f} s)")
+        rows.append([*row, f"{plain:.1e}", f"{tuned:.1e}"])
+    return table(["function", "hbfast", "`n_units=64`", "SciPy, best kernel", "SciPy, best kernel and epsilon"], rows)
 
 
 def small_fit() -> str:

@@ -23,6 +23,8 @@ cdef inline void predict(const Surrogate* net, const double* x, double* y) noexc
     net.evaluate(net.model, x, y, NULL)
 
 
-cdef inline void predict_with_jacobian(const Surrogate* net, const double* x, double* y, double* jacobian) noexcept nogil:
+cdef inline void predict_with_jacobian(
+    const Surrogate* net, const double* x, double* y, double* jacobian
+) noexcept nogil:
     """`jacobian` is n_outputs x n_features, row by row."""
     net.evaluate(net.model, x, y, jacobian)

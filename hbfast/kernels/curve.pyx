@@ -42,7 +42,9 @@ cdef void untwist(uint16_t* cells, index n_dims, int n_bits) noexcept nogil:
             cells[dim * BATCH + i] ^= twist[i]
 
 
-def hilbert_order(const floating[:, :] table, const double[:] offset, const double[:, :] transform, const double[:] origin):
+def hilbert_order(
+    const floating[:, :] table, const double[:] offset, const double[:, :] transform, const double[:] origin
+):
     """Sort up to 2^32 rows by where (row - offset) @ transform - origin lies on a curve through the unit cube."""
     cdef index n_points = table.shape[0], n_columns = table.shape[1], n_dims = origin.shape[0], turn
     cdef index start, count, dim, column, i

@@ -32,7 +32,7 @@ class Checkpoint:
     ) -> None:
         self._path, self._interval, self._ranks = path, interval, rows.ranks
         data = rows.ranks.gather(digest(np.array([digest(*batch) for batch in rows.chunks()], "S")))
-        self._header = {
+        self._header: dict[str, Any] = {
             "format": KIND,
             "version": VERSION,
             "settings": json.loads(json.dumps(settings | {"number of ranks": rows.ranks.size})),
@@ -49,7 +49,7 @@ class Checkpoint:
 
     @property
     def seed(self) -> int:
-        return int(self._header["seed"])  # type: ignore[call-overload]
+        return int(self._header["seed"])
 
     def state_of(self, run: str) -> dict[str, np.ndarray]:
         prefix = f"{run}."

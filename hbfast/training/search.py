@@ -198,7 +198,9 @@ class Search:
                 trial = self._trial(
                     [replace(recipe, lm_iterations=count // 3)], problem.n_threads
                 )  # on one fold: it is dear
-                return replace(recipe, lm_iterations=count) if trial.loss < rival.loss / 2 else None
+                # A rival free to grow and be averaged has gains still to come.
+                wins = trial.loss < rival.loss / (1 if asked.n_units else 2)
+                return replace(recipe, lm_iterations=count) if wins else None
         return None
 
     def _on_each_fold(self, recipe: Recipe | None) -> list[Recipe | None]:

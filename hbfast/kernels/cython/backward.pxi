@@ -79,7 +79,9 @@ cdef inline void cross_moments(
         width = n_dense - dim
         columns = x + dim * TILE_ROWS
         if width >= ROWS:
-            cross_panel(weighted, totals, height, centers + dim, ROWS, columns, n_rows, moments + dim, n_dense, triangular)
+            cross_panel(
+                weighted, totals, height, centers + dim, ROWS, columns, n_rows, moments + dim, n_dense, triangular
+            )
         elif width == 3:
             cross_panel(weighted, totals, height, centers + dim, 3, columns, n_rows, moments + dim, n_dense, triangular)
         elif width == 2:

@@ -170,7 +170,9 @@ cdef void update_group(const Steps* job, index step, index group) noexcept nogil
         bound_group(model, group)
 
 
-cdef double take_steps(Steps* job, index start, index stop, double* losses, index thread, index n_threads) noexcept nogil:
+cdef double take_steps(
+    Steps* job, index start, index stop, double* losses, index thread, index n_threads
+) noexcept nogil:
     """One thread's part in steps `start` to `stop`. Returns the seconds for which it had a core."""
     cdef double began = seconds(CLOCK_THREAD_CPUTIME_ID)
     cdef Member member
