@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbfast.kernels import isa
+from hbfast.kernels import isa, spatial
 from hbfast.kernels.layout import aligned_zeros
 from hbfast.network.parameters import Parameters
 from hbfast.training.objective import Objective
@@ -33,7 +33,7 @@ class Adam(Solver):
         self.objective, self.schedule = objective, schedule
         problem, layout, rows = objective.problem, objective.layout, objective.problem.rows
         self.step, self.last_step = 0, schedule.n_steps
-        n_rounds = N_ROUNDS if objective.reach is None else N_SKIPPING_ROUNDS
+        n_rounds = N_SKIPPING_ROUNDS if spatial.can_skip(layout.shape, layout.n_units) else N_ROUNDS
         wanted_steps = max(math.ceil(schedule.n_steps / n_rounds), min(MIN_ROUND_STEPS, schedule.n_steps // 10))
         self._round_steps = max(1, min(wanted_steps, MAX_ROUND_ROWS // schedule.batch_rows))
         self.n_rounds = math.ceil(schedule.n_steps / self._round_steps)
