@@ -3,6 +3,7 @@
 import os
 import platform
 import tempfile
+import zlib
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -19,7 +20,8 @@ if platform.machine().lower() in ("x86_64", "amd64"):
 REALS = {"float32": "float", "float64": "double"}
 VECTORISED = ["hbfast/kernels/cython/kernels.pxi", "hbfast/training/solvers/adam_rule.pxi"]
 HEADERS = [str(path) for path in Path("hbfast").rglob("*.h")]
-DRIVER = "hbfast.kernels.driver"
+THREADED = {"hbfast.kernels.driver.engine", "hbfast.kernels.driver.steps", "hbfast.runtime.openmp"}
+FLAGS.append(f"-DCONTRACT_CHECKSUM={zlib.crc32(Path('hbfast/kernels/contract.pxd').read_bytes())}")
 
 
 def extension(name: str, source: Path, flags: list[str]) -> Extension:
@@ -44,9 +46,10 @@ class BuildWithOpenMP(build_ext):
 
     def build_extensions(self) -> None:
         if self.has_openmp():
-            driver = next(module for module in self.extensions if module.name == DRIVER)
-            driver.extra_compile_args.append("-fopenmp")
-            driver.extra_link_args.append("-fopenmp")
+            for module in self.extensions:
+                if module.name in THREADED:
+                    module.extra_compile_args.append("-fopenmp")
+                    module.extra_link_args.append("-fopenmp")
         self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 

@@ -12,15 +12,15 @@ from benches.peak import fma_loop
 from benches.problems import Case
 from benches.tables import rmse
 from hbfast import HyperBFRegressor
+from hbfast.data.dataset import Dataset
+from hbfast.data.scaled import ScaledDataset, Scaling
 from hbfast.kernels import isa
-from hbfast.kernels.layout import ColumnMap, Loss
-from hbfast.network.metrics import METRICS
+from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
-from hbfast.training.objective import Objective
-from hbfast.training.penalty import Penalty
-from hbfast.training.problem import Problem
-from hbfast.training.ranks import Ranks
-from hbfast.training.rows import Rows
+from hbfast.runtime.ranks import Ranks
+from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.training.mean_loss import MeanLoss
+from hbfast.training.resources import Resources
 
 N_ROWS, BATCH_ROWS, N_PASSES = 10**6, 4000, 20
 comm = MPI.COMM_WORLD
@@ -42,25 +42,18 @@ y = robot_arm(X) + rng.normal(0, 0.1, len(X)).astype(np.float32)
 X_part, y_part = (np.array_split(array[:N_ROWS], comm.size)[comm.rank] for array in (X, y))
 
 net = Case("full", 8, 64).network()
-problem = Problem(
-    Rows(X_part, y_part[:, None], None, Ranks(comm)),
-    ColumnMap.identity(8),
-    ColumnMap.identity(1),
-    Loss(),
-    1,
-    dtype="float64",
-)
-objective = Objective(
-    problem, METRICS["full"], Parameters(net.centers, net.factors, net.weights, net.bias, None), Penalty()
-)
-buffer = np.zeros(objective.layout.size, np.float32)
+rows = Dataset(X_part, y_part[:, None], None, Ranks(comm))
+data = ScaledDataset(rows, Scaling(ColumnMap.identity(8), ColumnMap.identity(1)))
+start = Parameters(net.centers, net.factors, net.weights, net.bias, None)
+mean_loss = MeanLoss(data, unsearched_plan(HyperBFOptions(metric="full"), N_ROWS, 8), start, Resources(), "float64")
+buffer = np.zeros(mean_loss.layout.size, np.float32)
 model = HyperBFRegressor(64, metric="full", max_iter=N_PASSES, batch_size=BATCH_ROWS, n_threads=1, random_state=0)
 results = {
     "peak": timed(fma_loop(isa.ACTIVE)[0], 20),
     "fit": timed(lambda: model.fit(X_part, y_part, comm=comm)),
     "error": rmse(model.predict(X[N_ROWS:]), y[N_ROWS:]),
-    "allreduce": timed(lambda: [problem.rows.ranks.sum(buffer) for _ in range(1000)]) / 1000,
-    "gradient": objective.value_and_gradient(objective.to_vector(objective.start))[1].tolist(),
+    "allreduce": timed(lambda: [rows.total(buffer) for _ in range(1000)]) / 1000,
+    "gradient": np.concatenate([part.ravel() for part in mean_loss.value_and_gradient(start)[1][:4]]).tolist(),
     "batch_rows": BATCH_ROWS,
     "n_steps": N_PASSES * N_ROWS // BATCH_ROWS,
 }

@@ -15,7 +15,7 @@ from sklearn.svm import SVC, SVR
 
 import hbfast
 from benches.datasets import Dataset
-from hbfast.kernels.threads import resolve_threads
+from hbfast.runtime.threads import resolve_threads
 
 Fit = Callable[[Dataset, int], Any]  # None where the model does not apply
 MAX_SVM_ROWS, MAX_ERBF_ROWS = 20_000, 100_000

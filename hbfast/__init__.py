@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 from hbfast.config import show_config
 from hbfast.embed.cython import get_include
-from hbfast.kernels.layout import Basis
+from hbfast.kernels.bases import Basis
 from hbfast.network.model import Network
+from hbfast.version import __version__
 
 if TYPE_CHECKING:
-    from hbfast.comparison import compare
     from hbfast.embed.export import export_c
     from hbfast.embed.jit import jit
     from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
+    from hbfast.estimators.loading import load
     from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
-    from hbfast.estimators.saving import load
+    from hbfast.inspection.comparison import compare
 
-__version__ = "0.1.0"
 __all__ = [
     "Basis",
     "HyperBFClassifier",
@@ -24,6 +24,7 @@ __all__ = [
     "Network",
     "RBFClassifier",
     "RBFRegressor",
+    "__version__",
     "compare",
     "export_c",
     "get_include",
@@ -38,10 +39,10 @@ _LAZY = {
     "HyperBFRegressor": "estimators.hyperbf",
     "RBFClassifier": "estimators.rbf",
     "RBFRegressor": "estimators.rbf",
-    "compare": "comparison",
+    "compare": "inspection.comparison",
     "export_c": "embed.export",
     "jit": "embed.jit",
-    "load": "estimators.saving",
+    "load": "estimators.loading",
 }
 
 

@@ -1,14 +1,21 @@
 """What this installation runs on."""
 
-from hbfast.kernels import driver, isa
-from hbfast.kernels.threads import resolve_threads
+from hbfast.kernels import isa
+from hbfast.runtime import openmp
+from hbfast.runtime.threads import resolve_threads
 
 
 def show_config() -> None:
-    """Print the instruction set, back ends and threads in use."""
+    """Print the instruction set, back ends and threads in use.
+
+    Examples
+    --------
+    >>> hbfast.show_config()  # doctest: +ELLIPSIS
+    instruction set: ...
+    """
     from importlib.metadata import version
 
-    threading = "OpenMP" if driver.has_openmp else "built without OpenMP, so always one"
+    threading = "OpenMP" if openmp.AVAILABLE else "built without OpenMP, so always one"
     print(f"instruction set: {isa.ACTIVE} (this CPU runs {', '.join(isa.SUPPORTED)})")
     print(f"back ends:       cython, numba {version('numba')}")
     print(f"threads:         {resolve_threads(None)} ({threading})")

@@ -6,9 +6,9 @@ from argparse import Namespace
 import numpy as np
 
 import hbfast
-from hbfast import plot
 from hbfast.cli import output
 from hbfast.cli.training import print_comparison, save_figure
+from hbfast.inspection import pictures
 
 PICTURED_UNITS = 256
 
@@ -24,7 +24,7 @@ def demo(arguments: Namespace) -> None:
     result = hbfast.compare(X, y, n_units=(64, 256, 1024), metrics=("full",), verbose=sys.stderr.isatty(), **options)
     print_comparison(result, arguments.json)
 
-    figure, (truth, plain, learned, errors) = plot.pyplot.subplots(1, 4, figsize=(16, 4), layout="constrained")
+    figure, (truth, plain, learned, errors) = pictures.pyplot.subplots(1, 4, figsize=(16, 4), layout="constrained")
     colours = {"origin": "lower", "cmap": "terrain", "vmin": y.min(), "vmax": y.max()}
     truth.imshow(heights, **colours)
     truth.set_title("The terrain")
@@ -34,9 +34,9 @@ def demo(arguments: Namespace) -> None:
     ):
         ax.imshow(model.fit(X, y).predict(X).reshape(heights.shape), **colours)
         ax.set_title(f"{name}, {PICTURED_UNITS} units")
-    plot.units(model, max_units=40, ax=learned)
+    pictures.units(model, max_units=40, ax=learned)
     learned.set_title(f"{learned.get_title()}, the largest 40 outlined")
     for ax in (truth, plain, learned):
         ax.set(xlim=truth.get_xlim(), ylim=truth.get_ylim(), xticks=[], yticks=[], xlabel="", ylabel="")
-    plot.error_against_size(result, ax=errors).set(title="Error for size", ylabel="test RMSE (m)")
+    pictures.error_against_size(result, ax=errors).set(title="Error for size", ylabel="test RMSE (m)")
     save_figure(figure, arguments.output)

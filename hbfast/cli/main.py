@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import hbfast
-from hbfast.kernels.layout import BASES
+from hbfast.kernels.bases import BASES
 from hbfast.network.metrics import METRICS
 
 MODULES = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from hbfast.cli.schema import Schema
 from hbfast.cli.sources import Source
-from hbfast.training.ranks import Ranks
+from hbfast.runtime.ranks import Ranks
 
 Part = tuple[np.ndarray, np.ndarray]
 

@@ -19,7 +19,7 @@ from hbfast.cli.sources import open_source
 from hbfast.cli.spool import Part, spool
 from hbfast.network.file import replacing
 from hbfast.network.inputs import row_chunks
-from hbfast.training.ranks import Ranks
+from hbfast.runtime.ranks import Ranks
 
 # Options that pass straight to the estimator.
 MODEL_OPTIONS = ("n_units", "metric", "basis", "solver", "max_iter", "checkpoint", "checkpoint_interval")
@@ -59,7 +59,7 @@ def fit(arguments: Namespace) -> None:
 def compare(arguments: Namespace) -> None:
     if arguments.plot:
         output.check_output(arguments.plot, arguments.data)
-        from hbfast import plot
+        from hbfast.inspection import pictures
     with _table(arguments, 0, Ranks()) as (schema, train, _):
         result = hbfast.compare(
             *train,
@@ -72,9 +72,9 @@ def compare(arguments: Namespace) -> None:
         )
     print_comparison(result, arguments.json)
     if arguments.plot:
-        figure, axes = plot.pyplot.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
-        plot.error_against_size(result, ax=axes[0])
-        plot.error_against_time(result, ax=axes[1])
+        figure, axes = pictures.pyplot.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
+        pictures.error_against_size(result, ax=axes[0])
+        pictures.error_against_time(result, ax=axes[1])
         save_figure(figure, arguments.plot)
 
 

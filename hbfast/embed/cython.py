@@ -3,12 +3,24 @@
 from pathlib import Path
 
 from hbfast.embed import require_network
-from hbfast.network.bases import require_built_in
+from hbfast.kernels.bases import require_built_in
 from hbfast.network.model import Network
 
 
 def get_include() -> str:
-    """The folder to put on Cython's include path, so that `cimport hbfast` works."""
+    """Find the folder to put on Cython's include path, so that `cimport hbfast` works.
+
+    Returns
+    -------
+    str
+        For `cythonize(..., include_path=[folder])`.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> pathlib.Path(hbfast.get_include(), "hbfast", "__init__.pxd").exists()
+    True
+    """
     return str(Path(__file__).parents[2])
 
 

@@ -11,7 +11,7 @@ from string import Template
 import numpy as np
 
 from hbfast.embed import require_network
-from hbfast.network.bases import require_built_in
+from hbfast.kernels.bases import require_built_in
 from hbfast.network.file import replacing
 from hbfast.network.metrics import METRICS
 from hbfast.network.model import Network
@@ -23,10 +23,30 @@ TAKEN = {"math", "float", "stddef", "stdint", "stdio", "stdlib", "string", "feat
 
 
 def export_c(network: Network, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
-    """Write `<name>.h`, `<name>.c` and `<name>.f90` into `folder`, and return their paths.
+    """Write a network as C source, with a header and a Fortran module.
 
     They define `<name>_predict(x, y)` and `<name>_jacobian(x, jacobian)` in double precision, and need
     only C99 and libm.
+
+    Parameters
+    ----------
+    network : Network
+        Such as a fitted model's `network_`. Its basis must be a built-in one.
+    folder : str or path-like
+        It is made if need be.
+    name : str, default="model"
+        Of the files, and the prefix of the functions.
+
+    Returns
+    -------
+    list of Path
+        `<name>.h`, `<name>.c` and `<name>.f90`.
+
+    Examples
+    --------
+    >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+    >>> [path.name for path in hbfast.export_c(net, "source", name="bump")]
+    ['bump.h', 'bump.c', 'bump.f90']
     """
     basis = require_built_in(require_network(network).basis, "exported")
     if not isinstance(name, str) or not IDENTIFIER.fullmatch(name):

@@ -32,10 +32,29 @@ class JitNetwork(ModuleType):
 
 
 def jit(network: Network) -> JitNetwork:
-    """Functions of one point that `@njit` code can call, inside `prange` too. They allocate nothing.
+    """Make functions of one point that `@njit` code can call, inside `prange` too.
 
-    x has shape (n_features,), a value (n_outputs,) and a Jacobian (n_outputs, n_features). A NaN or
-    infinity in x gives NaN. The network's packed arrays stay alive until the process ends.
+    They allocate nothing, and a NaN or infinity in x gives NaN. The network's packed arrays stay alive until
+    the process ends.
+
+    Parameters
+    ----------
+    network : Network
+        Such as a fitted model's `network_`.
+
+    Returns
+    -------
+    module
+        With `predict(x, y)`, `jacobian(x, jacobian)` and `predict_with_jacobian(x, y, jacobian)`, for arrays of
+        shapes (n_features,), (n_outputs,) and (n_outputs, n_features).
+
+    Examples
+    --------
+    >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+    >>> value = np.empty(1)
+    >>> hbfast.jit(net).predict(np.zeros(1), value)
+    >>> value
+    array([2.])
     """
     n_features, n_outputs = require_network(network).n_features, network.n_outputs
     if n_features * n_outputs > MAX_JACOBIAN_SIZE:

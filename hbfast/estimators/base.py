@@ -3,52 +3,61 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hbfast.data.dataset import Dataset, Derived
+from hbfast.estimators.fitting import Result
+from hbfast.estimators.parameters import (
+    AUTO,
+    BOOLEAN,
+    COUNT,
+    NONE,
+    SEED,
+    Constraints,
+    check_parameters,
+    describe,
+    instance_of,
+    one_of,
+    unless_auto,
+)
+from hbfast.estimators.saving import save
 from hbfast.kernels.backends import BACKENDS, resolve_backend
-from hbfast.kernels.layout import BASES, Basis, ColumnMap, Loss
-from hbfast.kernels.threads import resolve_threads, single_threaded_blas
+from hbfast.kernels.bases import BASES, Basis
+from hbfast.losses import Loss
 from hbfast.network import inputs
 from hbfast.network.model import Network
-from hbfast.network.parameters import Parameters
 from hbfast.network.validation import checked_dtype, frozen
-from hbfast.training import task
-from hbfast.training.problem import Problem
-from hbfast.training.ranks import Ranks
-from hbfast.training.rows import Batch, Derived, Rows
+from hbfast.runtime.ranks import Ranks
+from hbfast.runtime.threads import resolve_threads, single_threaded_blas
+from hbfast.training.resources import Resources
+from hbfast.training.state import State
 
-AUTO = StrOptions({"auto"})
-COUNT = Interval(Integral, 1, None, closed="left")
-Targets = tuple[np.ndarray | Derived, np.ndarray | Derived | None]
-
-
-def unless_auto(value: Any) -> Any:
-    return None if isinstance(value, str) and value == "auto" else value
+Targets = tuple[np.ndarray | Derived, np.ndarray | Derived | None, int]  # with their weights, and how many outputs
 
 
 class NetworkEstimator(BaseEstimator):
     """A subclass says what its targets are (`targets.py`) and how it is trained."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _constraints: ClassVar[Constraints] = {
         "n_units": [AUTO, COUNT],
-        "basis": [StrOptions(set(BASES)), Basis],
-        "scale": ["boolean"],
-        "dtype": "no_validation",
-        "backend": [StrOptions(set(BACKENDS))],
-        "n_threads": [None, COUNT],
-        "random_state": ["random_state", np.random.Generator],
-        "verbose": ["verbose"],
+        "basis": [one_of(BASES), instance_of(Basis, "a hbfast.Basis")],
+        "scale": [BOOLEAN],
+        "backend": [one_of(BACKENDS)],
+        "n_threads": [NONE, COUNT],
+        "random_state": [NONE, SEED, instance_of(np.random.RandomState | np.random.Generator, "a NumPy generator")],
+        "verbose": [BOOLEAN, SEED],
     }
     n_units: Any
     centers: Any
     basis: str | Basis
+    alpha: Any
+    metric: Any
+    plan: Any
     scale: bool
     dtype: Any
     backend: str
@@ -56,13 +65,27 @@ class NetworkEstimator(BaseEstimator):
     random_state: Any
     verbose: bool
     network_: Network
+    _state: State | None = None  # what training further needs beside the network
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one `.npz` file, atomically, for `hbfast.load` or `Network.load`."""
-        from hbfast.estimators.saving import save
+        """Write the fitted model, with its plan, to one `.npz` file for `hbfast.load` or `Network.load`.
 
+        Parameters
+        ----------
+        path : str or path-like
+            Used exactly as given. An existing file is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> model = hbfast.RBFRegressor(8).fit(X, y)
+        >>> model.save("model.npz")
+        >>> hbfast.load("model.npz").plan_ == model.plan_
+        True
+        """
         check_is_fitted(self)
-        save(self, path)
+        # A user's subclass is saved as the estimator that it extends.
+        kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("hbfast."))
+        save(self, kind.__name__, kind().get_params(), path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
@@ -83,12 +106,12 @@ class NetworkEstimator(BaseEstimator):
             self.__dict__.update(before)
             raise
 
-    def _check(
-        self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, reset: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """Check parameters and shapes, on all ranks together. Arrays keep their type and their place."""
+    def _dataset(
+        self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, *, reset: bool, streams: bool = False
+    ) -> Dataset:
+        """Check parameters and input, on all ranks together. Arrays keep their type and their place."""
         with ranks.failing_together():
-            self._validate_params()
+            check_parameters(self, self._constraints)
             resolve_backend(self.backend, self.basis), resolve_threads(self.n_threads), self._dtype()
             if y is None:
                 raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -97,7 +120,7 @@ class NetworkEstimator(BaseEstimator):
             if len(targets) != len(table):
                 raise ValueError(f"X and y have inconsistent numbers of samples: {len(table)} and {len(targets)}.")
             weights = None if sample_weight is None else inputs.as_sample_weight(sample_weight, len(table))
-            self._check_settings(len(table))
+            self._check_options(len(table))
             described = self._described() if ranks.size > 1 else {}
             inputs.require_finite(table, "X", self._feature_names())
             inputs.require_finite(targets, "y")
@@ -108,21 +131,24 @@ class NetworkEstimator(BaseEstimator):
             raise ValueError("No rank has any rows.")
         for name, value in described.items():
             ranks.require_same(name, value)
-        return table, targets, weights
+        Y, row_weights, n_outputs = self._encode(targets, weights, ranks, reset, streams)
+        dataset = Dataset(table, Y, row_weights, ranks, n_outputs=n_outputs, feature_names=self._feature_names())
+        if reset or not streams:
+            inputs.require_some_weight(dataset.n_rows)
+        return dataset
 
-    def _problem(
-        self, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, dtype: str
-    ) -> Problem:
-        rows = Rows(X, *self._encode(y, weights, ranks, reset), ranks)
-        loss, n_outputs = self._loss(), self._n_outputs(rows)
-        maps = ColumnMap.identity(rows.n_features), ColumnMap.identity(rows.n_targets)
-        return Problem(rows, *maps, loss, n_outputs, self.basis, dtype, self.backend, resolve_threads(self.n_threads))
+    def _resources(self, ranks: Ranks) -> Resources:
+        """With random_state=None the seed is from the system, so that NumPy's global state is left alone."""
+        state = self.random_state
+        if state is None or isinstance(state, np.random.Generator):
+            seed = np.random.default_rng(state).integers(1 << 31)
+        else:
+            seed = check_random_state(state).randint(1 << 31)
+        return Resources(resolve_threads(self.n_threads), self.backend, ranks.first(int(seed)))
 
-    def _adopt(self, problem: Problem, parameters: Parameters, metric: str, sample: Batch) -> None:
-        options = {"dtype": self._dtype() or "float64", "feature_names": self._feature_names()}
-        self.network_ = task.to_network(problem, parameters, metric, **options)
-        self.n_units_ = self.network_.n_units
-        self.feature_importances_ = task.feature_importances(problem, parameters, metric, sample)
+    def _adopt(self, result: Result) -> None:
+        self.network_, self.plan_, self.feature_importances_ = result.network, result.plan, result.importances
+        self.n_units_ = result.network.n_units
 
     def _table(self, X: Any, reset: bool, min_rows: int = 1) -> np.ndarray:
         inputs.require_numbers(X, "X")
@@ -172,32 +198,20 @@ class NetworkEstimator(BaseEstimator):
             raise ValueError(f"n_units is {self.n_units}, but {len(centers)} centers were given.")
         return centers
 
-    def _seed(self, ranks: Ranks) -> int:
-        """With random_state=None, from the system, so that NumPy's global state is left alone."""
-        state = self.random_state
-        if state is None or isinstance(state, np.random.Generator):
-            return ranks.first(int(np.random.default_rng(state).integers(1 << 31)))
-        return ranks.first(int(check_random_state(state).randint(1 << 31)))
-
     def _described(self) -> dict[str, Any]:
         """The parameters that shape the result, as JSON."""
-        from hbfast.estimators.saving import describe
-
         incidental = ("n_threads", "verbose", "random_state", "checkpoint", "checkpoint_interval")
         return {name: describe(value) for name, value in self.get_params().items() if name not in incidental}
 
-    def _check_settings(self, n_rows: int) -> None:
+    def _check_options(self, n_rows: int) -> None:
         """Refuse what contradicts itself or cannot fit in memory, before any pass over the rows."""
         raise NotImplementedError
 
     def _check_targets(self, y: Any) -> np.ndarray:
         raise NotImplementedError
 
-    def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool) -> Targets:
+    def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, streams: bool) -> Targets:
         raise NotImplementedError
 
     def _loss(self) -> Loss:
-        raise NotImplementedError
-
-    def _n_outputs(self, rows: Rows) -> int:
         raise NotImplementedError

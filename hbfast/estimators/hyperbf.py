@@ -1,134 +1,97 @@
 """Estimators whose units learn their centres and metrics."""
 
 import os
-from dataclasses import fields, replace
-from numbers import Real
+from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
-from hbfast.estimators.base import AUTO, COUNT, NetworkEstimator, unless_auto
-from hbfast.estimators.targets import Classifier, Regressor
-from hbfast.kernels import isa
-from hbfast.kernels.layout import Basis, Loss
+from hbfast import tuning
+from hbfast.estimators import docs, fitting
+from hbfast.estimators.base import NetworkEstimator
+from hbfast.estimators.parameters import (
+    ARRAY,
+    AUTO,
+    BOOLEAN,
+    COUNT,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Constraints,
+    instance_of,
+    one_of,
+    unless_auto,
+)
+from hbfast.estimators.targets import CLASS_WEIGHT, Classifier, Regressor
+from hbfast.kernels.bases import Basis
+from hbfast.losses import LOSSES, Loss
 from hbfast.network.metrics import METRICS
-from hbfast.network.model import Network
-from hbfast.training import hyperbf, onward
-from hbfast.training.checkpoint import Checkpoint, digest
-from hbfast.training.monitor import Monitor
-from hbfast.training.problem import Problem
-from hbfast.training.ranks import Ranks
-from hbfast.training.recipe import RANK, Settings, require_room
-from hbfast.training.runs import Fitted
+from hbfast.runtime.ranks import Ranks
+from hbfast.selection.budget import require_room
+from hbfast.selection.options import PENALTIES, HyperBFOptions, unsearched_plan
+from hbfast.training.plan import HyperBFPlan
+from hbfast.training.solvers import SOLVERS
 
-STRENGTH = [AUTO, Interval(Real, 0, None, closed="left")]
-POSITIVE = Interval(Real, 0, None, closed="neither")
-PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
-
-SHARED_DOCS = """
-    Parameters
-    ----------
-    n_units : int or "auto"
-        "auto" chooses on held-out rows, and averages several fits into one network.
-    metric : "auto", "global", "spherical", "diag", "full", "tied" or "lowrank"
-        With both `n_units` and `metric` given, nothing is searched and one fit runs.
-    rank : int
-        The rows of U in a "lowrank" metric.
-    basis : "gaussian", "inverse_multiquadric", "matern52", "wendland" or a `hbfast.Basis`
-    linear : bool or "auto"
-        Whether to add a linear term.
-    centers : array (K, n_features) or None
-        Starting centres, in the units of X.
-    fixed : tuple of "centers" and "metrics"
-        What training leaves as it starts.
-    alpha, metric_alpha, feature_alpha : float or "auto"
-        Decay on weights, decay on metrics, and a group lasso that lets a unit ignore features.
-    solver : "auto", "adam", "lbfgs", "lm" or "gd"
-        "auto" is Adam, followed by Levenberg-Marquardt on small data with next to no noise.
-    max_iter : int or "auto"
-        Passes over the rows for Adam; iterations for the others.
-    learning_rate : float or "auto"
-        Adam's peak rate, or gradient descent's omega.
-    batch_size : int or "auto"
-        Rows in a step of Adam, over all ranks.
-    early_stopping : bool
-        Hold out a tenth of the rows, stop when they gain no more, and keep the best parameters.
-    warm_start : bool
-        Train the fitted network further instead of starting afresh.
-    scale : bool
-        Whether to standardise features, and let the search stretch and rotate them.
-    dtype : "auto", float32 or float64
-        The kernels' arithmetic. "auto" runs Adam in float32 and all else, prediction too, in float64.
-    backend : "auto", "cython" or "numba"
-    n_threads : int or None
-        None uses the cores this process may use. Any number gives the same bits.
-    checkpoint : path or None
-        A file from which the same call, repeated after a kill, goes on to the same result.
-    checkpoint_interval : float
-        Seconds between checkpoints.
-    random_state : int, RandomState, Generator or None
-    verbose : bool
-        Show a progress bar with the loss.
-{own}
-    Attributes
-    ----------
-    network_ : Network
-        The whole model.
-    n_units_, metric_, solver_, backend_, alpha_, metric_alpha_, feature_alpha_
-        What was used, whether given or chosen.
-    loss_curve_ : list of float
-        On scaled targets: per iteration, or for Adam the mean over each of up to 50 stretches.
-    n_iter_, n_samples_seen_ : int
-    feature_importances_ : array (n_features,)
-        The mean size of the output's gradient by each feature, times its spread, less fine ripples.
-    """
+PARTS = ("centers", "metrics")
 
 
 class HyperBF(NetworkEstimator):
-    _parameter_constraints: ClassVar[dict[str, Any]] = NetworkEstimator._parameter_constraints | {
-        "metric": [StrOptions({"auto", *METRICS})],
+    _constraints: ClassVar[Constraints] = {
+        **NetworkEstimator._constraints,
+        "metric": [AUTO, one_of(METRICS)],
         "rank": [COUNT],
-        "linear": [AUTO, "boolean"],
-        "centers": [None, "array-like"],
-        "fixed": [tuple, list, StrOptions({"centers", "metrics"})],
-        **dict.fromkeys(PENALTIES, STRENGTH),
-        "solver": [StrOptions({"auto", "adam", "lbfgs", "lm", "gd"})],
+        "linear": [AUTO, BOOLEAN],
+        "centers": [NONE, ARRAY],
+        "fixed": [instance_of(tuple | list, "a tuple"), one_of(PARTS)],
+        **{name: [AUTO, NOT_NEGATIVE] for name in PENALTIES},
+        "solver": [AUTO, one_of(SOLVERS)],
         "max_iter": [AUTO, COUNT],
         "learning_rate": [AUTO, POSITIVE],
         "batch_size": [AUTO, COUNT],
-        "early_stopping": ["boolean"],
-        "warm_start": ["boolean"],
-        "checkpoint": [None, str, os.PathLike],
-        "checkpoint_interval": [Interval(Real, 0, None, closed="left")],
+        "early_stopping": [BOOLEAN],
+        "warm_start": [BOOLEAN],
+        "plan": [NONE, instance_of(HyperBFPlan, "the plan_ of a HyperBF estimator")],
+        "checkpoint": [NONE, instance_of(str | os.PathLike, "a path")],
+        "checkpoint_interval": [NOT_NEGATIVE],
     }
     solver: str
-    fixed: Any
     warm_start: bool
     checkpoint: str | os.PathLike[str] | None
     checkpoint_interval: float
     loss_curve_: list[float]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """Train on arrays or memory maps. With an mpi4py `comm`, each rank passes its own rows."""
-        ranks = Ranks(comm)
-        warm = getattr(self, "network_", None) if self.warm_start else None
+        """Choose a plan, unless one is given, and train by it. With `warm_start`, train the fitted network further.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers: an array, a memory map or a DataFrame.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Targets, or for a classifier one label for each row.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Zero or more for each row. None weights all rows alike.
+        comm : mpi4py communicator, default=None
+            Each rank passes its own rows, and all end with the same model.
+
+        Returns
+        -------
+        self
+            The fitted estimator. A fit that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> hbfast.HyperBFRegressor(8, metric="full").fit(X, y).n_units_
+        8
+        """
+        ranks, earlier = Ranks(comm), self._earlier() if self.warm_start else None
         with self._fitting():
-            checked = self._check(X, y, sample_weight, ranks, reset=warm is None)
-            ranks.require_same("the instruction set (set HBFAST_ISA to one that all have)", isa.ACTIVE)
-            ranks.require_same("whether there is a checkpoint", self.checkpoint is not None)
-            ranks.require_same("whether the start is warm", warm is not None)
-            settings = self._settings(warm)
-            problem = self._problem(*checked, ranks, warm is None, self._training_dtype())
-            require_room(settings, problem.rows.n_total, problem.rows.n_features, problem.n_outputs)
-            seed = self._seed(ranks)
-            checkpoint = self._open_checkpoint(problem, seed, warm)
-            with Monitor(bool(self.verbose) and ranks.rank == 0, checkpoint) as monitor:
-                fitted = hyperbf.fit(problem, settings, checkpoint.seed if checkpoint else seed, monitor, warm)
-            self._record(fitted, self.loss_curve_ if warm else [])
-            self.n_samples_seen_ = problem.rows.n_total
-            self._momentum: onward.Momentum | None = None
+            dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None)
+            resources = self._resources(ranks)
+            self._record(
+                fitting.fit(dataset, self._options(), resources, self._watching(resources.seed), earlier), earlier
+            )
         return self
 
     def _has_partial_fit(self) -> bool:
@@ -136,76 +99,70 @@ class HyperBF(NetworkEstimator):
             raise AttributeError(f"partial_fit needs solver='adam' or 'auto', not {self.solver!r}.")
         return True
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, knows_targets: bool) -> Self:
-        network, ranks = getattr(self, "network_", None), Ranks()
-        checked = self._check(X, y, sample_weight, ranks, reset=network is None)
-        problem = self._problem(*checked, ranks, not knows_targets, self._training_dtype())
-        momentum = getattr(self, "_momentum", None)
-        settings, n_seen = self._settings(network), getattr(self, "n_samples_seen_", 0)
-        fitted, self._momentum = onward.one_pass(problem, settings, self._seed(ranks), network, momentum, n_seen)
-        self._record(fitted, self.loss_curve_ if network else [])
-        self.n_samples_seen_ = n_seen + problem.rows.n_total
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        ranks, earlier = Ranks(), self._earlier()
+        dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None, streams=True)
+        if dataset.n_rows:
+            self._record(fitting.partial_fit(dataset, self._options(), self._resources(ranks), earlier), earlier)
         return self
 
-    def _settings(self, warm: Network | None = None) -> Settings:
+    def _options(self) -> HyperBFOptions:
         fixed = (self.fixed,) if isinstance(self.fixed, str) else tuple(self.fixed)
-        if not set(fixed) <= {"centers", "metrics"}:
+        if not set(fixed) <= set(PARTS):
             raise ValueError(f"fixed may hold 'centers' and 'metrics', not {self.fixed!r}.")
-        given = {field.name: unless_auto(getattr(self, field.name, None)) for field in fields(Settings)}
-        settings = replace(Settings(**given), fixed=fixed, dtype=self._dtype())
-        if self.centers is not None:
-            centers = self._given_centers()
-            settings = replace(settings, centers=centers, n_units=len(centers))
-        if warm is not None:
-            if warm.basis != self.basis:
-                raise ValueError(f"Cannot go on from a network with basis={warm.basis!r}. Fit afresh.")
-            chosen = {name: getattr(self, f"{name}_") for name in PENALTIES if getattr(settings, name) is None}
-            settings = replace(settings, **chosen)
-        return settings
+        centers = None if self.centers is None else self._given_centers()
+        return HyperBFOptions(
+            loss=self._loss(),
+            basis=self.basis,
+            n_units=unless_auto(self.n_units) if centers is None else len(centers),
+            alpha=unless_auto(self.alpha),
+            scale=self.scale,
+            dtype=self._dtype(),
+            metric=unless_auto(self.metric),
+            rank=self.rank,
+            linear=unless_auto(self.linear),
+            centers=centers,
+            fixed=fixed,
+            metric_alpha=unless_auto(self.metric_alpha),
+            feature_alpha=unless_auto(self.feature_alpha),
+            solver=unless_auto(self.solver),
+            max_iter=unless_auto(self.max_iter),
+            learning_rate=unless_auto(self.learning_rate),
+            batch_size=unless_auto(self.batch_size),
+            early_stopping=self.early_stopping,
+            plan=self.plan,
+        )
 
-    def _check_settings(self, n_rows: int) -> None:
-        require_room(self._settings(), max(n_rows, 1), self.n_features_in_, 1)
+    def _check_options(self, n_rows: int) -> None:
+        require_room(unsearched_plan(self._options(), max(n_rows, 1), self.n_features_in_), max(n_rows, 1), 1)
 
-    def _training_dtype(self) -> str:
-        if self.solver == "lm":
-            return "float64"
-        return self._dtype() or ("float32" if self.solver in ("auto", "adam") else "float64")
+    def _earlier(self) -> fitting.Earlier | None:
+        return None if self._state is None else fitting.Earlier(self.plan_, self._state.with_network(self.network_))
 
-    def _open_checkpoint(self, problem: Problem, seed: int, warm: Network | None) -> Checkpoint | None:
-        if self.checkpoint is None:
-            return None
-        from hbfast import __version__
+    def _watching(self, seed: int) -> fitting.Watching:
+        settings = {} if self.checkpoint is None else self._described()
+        settings["estimator"] = type(self).__name__
+        settings["random_state"] = None if self.random_state is None else f"one that gives the seed {seed}"
+        return fitting.Watching(bool(self.verbose), self.checkpoint, self.checkpoint_interval, settings)
 
-        settings = self._described() | {
-            "estimator": type(self).__name__,
-            "random_state": None if self.random_state is None else f"one that gives the seed {seed}",
-            "hbfast's version": __version__,
-            "the instruction set": isa.ACTIVE,
-            "the warm start": warm and digest(warm.centers, warm.factors, warm.weights),
-        }
-        return Checkpoint(self.checkpoint, self.checkpoint_interval, problem.rows, settings, seed)
-
-    def _record(self, fitted: Fitted, earlier_losses: list[float]) -> None:
-        problem, recipe, outcome, sample = fitted
-        self._adopt(problem, outcome.parameters, recipe.metric, sample)
-        self.metric_ = recipe.metric
-        self.solver_ = unless_auto(self.solver) or ("adam+lm" if recipe.lm_iterations else "adam")
-        self.backend_ = "numba" if problem.backend == "numba" or isinstance(self.basis, Basis) else "cython"
-        for name in PENALTIES:
-            setattr(self, f"{name}_", float(getattr(recipe, name)))
-        self.loss_curve_ = earlier_losses + outcome.loss_curve
-        self.n_iter_ = outcome.n_iterations
+    def _record(self, result: fitting.Result, earlier: fitting.Earlier | None) -> None:
+        plan, state = result.plan, result.state
+        self._adopt(result)
+        self._state = state.without_network()
+        self.metric_, self.backend_ = plan.metric, result.backend
+        self.solver_ = plan.solver + "+lm" * state.finished
+        self.alpha_, self.metric_alpha_, self.feature_alpha_ = (
+            float(state.penalty_factor * strength) for strength in (plan.alpha, plan.metric_alpha, plan.feature_alpha)
+        )
+        self.loss_curve_ = (self.loss_curve_ if earlier else []) + state.loss_curve
+        self.n_iter_, self.n_samples_seen_ = state.n_iterations, state.n_rows_seen
 
 
 class HyperBFRegressor(Regressor, HyperBF):
-    __doc__ = "A HyperBF network for one or several numeric targets.\n" + SHARED_DOCS.format(
-        own="""    loss : "squared_error" or "huber"
-    huber_delta : float
-        Where Huber's loss turns from square to straight, in spreads of the target.
-"""
-    )
-    _parameter_constraints: ClassVar[dict[str, Any]] = HyperBF._parameter_constraints | {
-        "loss": [StrOptions({"squared_error", "huber"})],
+    __doc__ = docs.HYPERBF_REGRESSOR
+    _constraints: ClassVar[Constraints] = {
+        **HyperBF._constraints,
+        "loss": [one_of(name for name, kind in LOSSES.items() if not kind.classifies)],
         "huber_delta": [POSITIVE],
     }
     loss: str
@@ -216,7 +173,7 @@ class HyperBFRegressor(Regressor, HyperBF):
         n_units: int | str = "auto",
         *,
         metric: str = "auto",
-        rank: int = RANK,
+        rank: int = tuning.RANK,
         basis: str | Basis = "gaussian",
         linear: bool | str = "auto",
         centers: Any = None,
@@ -230,6 +187,7 @@ class HyperBFRegressor(Regressor, HyperBF):
         batch_size: int | str = "auto",
         early_stopping: bool = False,
         warm_start: bool = False,
+        plan: HyperBFPlan | None = None,
         scale: bool = True,
         dtype: Any = "auto",
         backend: str = "auto",
@@ -239,35 +197,54 @@ class HyperBFRegressor(Regressor, HyperBF):
         random_state: Any = None,
         verbose: bool = False,
         loss: str = "squared_error",
-        huber_delta: float = 0.2,
+        huber_delta: float = tuning.HUBER_DELTA,
     ) -> None:
         self._store(locals())
 
     @available_if(HyperBF._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """One pass of Adam over these rows. The first 64 rows or more fix the scaling and the starting units."""
+        """Take one pass of Adam over these rows.
+
+        The first 64 rows or more fix the scaling and the starting units. Weights count against those of earlier calls.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers: an array, a memory map or a DataFrame.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Zero or more for each row. None weights all rows alike.
+
+        Returns
+        -------
+        self
+            The fitted estimator. A fit that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> model = hbfast.HyperBFRegressor(8)
+        >>> model.partial_fit(X[:100], y[:100]).partial_fit(X[100:], y[100:]).n_samples_seen_
+        200
+        """
         with self._fitting():
-            return self._partial_fit(X, y, sample_weight, knows_targets=hasattr(self, "network_"))
+            return self._partial_fit(X, y, sample_weight)
 
     def _loss(self) -> Loss:
-        return Loss(self.loss, self.huber_delta)
+        kind = LOSSES[self.loss]
+        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
 
 
 class HyperBFClassifier(Classifier, HyperBF):
-    __doc__ = "A HyperBF network with one output per class, trained on softmax cross-entropy.\n" + SHARED_DOCS.format(
-        own="""    class_weight : dict, "balanced" or None
-"""
-    )
-    _parameter_constraints: ClassVar[dict[str, Any]] = HyperBF._parameter_constraints | {
-        "class_weight": [None, dict, StrOptions({"balanced"})]
-    }
+    __doc__ = docs.HYPERBF_CLASSIFIER
+    _constraints: ClassVar[Constraints] = {**HyperBF._constraints, **CLASS_WEIGHT}
 
     def __init__(
         self,
         n_units: int | str = "auto",
         *,
         metric: str = "auto",
-        rank: int = RANK,
+        rank: int = tuning.RANK,
         basis: str | Basis = "gaussian",
         linear: bool | str = "auto",
         centers: Any = None,
@@ -281,6 +258,7 @@ class HyperBFClassifier(Classifier, HyperBF):
         batch_size: int | str = "auto",
         early_stopping: bool = False,
         warm_start: bool = False,
+        plan: HyperBFPlan | None = None,
         scale: bool = True,
         dtype: Any = "auto",
         backend: str = "auto",
@@ -295,7 +273,32 @@ class HyperBFClassifier(Classifier, HyperBF):
 
     @available_if(HyperBF._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """One pass of Adam over these rows. The first call needs all the `classes`."""
+        """Take one pass of Adam over these rows.
+
+        The first 64 rows or more fix the scaling and the starting units. Weights count against those of earlier calls.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers: an array, a memory map or a DataFrame.
+        y : array-like of shape (n_samples,)
+            The labels.
+        classes : array-like, default=None
+            All the labels that will ever come. The first call needs them.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Zero or more for each row. None weights all rows alike.
+
+        Returns
+        -------
+        self
+            The fitted estimator. A fit that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> model = hbfast.HyperBFClassifier(8).partial_fit(X[:100], labels[:100], classes=["down", "up"])
+        >>> model.partial_fit(X[100:], labels[100:]).n_samples_seen_
+        200
+        """
         with self._fitting():
             if hasattr(self, "network_"):
                 if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
@@ -304,4 +307,4 @@ class HyperBFClassifier(Classifier, HyperBF):
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             else:
                 self.classes_ = np.unique(classes)
-            return self._partial_fit(X, y, sample_weight, knows_targets=True)
+            return self._partial_fit(X, y, sample_weight)

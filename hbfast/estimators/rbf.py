@@ -1,76 +1,77 @@
 """The plain RBF network: round units that stay where they are put."""
 
 import sys
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from hbfast.estimators.base import AUTO, NetworkEstimator, unless_auto
-from hbfast.estimators.targets import Classifier, Regressor
-from hbfast.kernels.layout import Basis
+from hbfast.estimators import docs, fitting
+from hbfast.estimators.base import NetworkEstimator
+from hbfast.estimators.parameters import (
+    ARRAY,
+    AUTO,
+    NONE,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Constraints,
+    instance_of,
+    one_of,
+    unless_auto,
+)
+from hbfast.estimators.targets import CLASS_WEIGHT, Classifier, Regressor
+from hbfast.kernels.bases import Basis
 from hbfast.network.inputs import as_numbers
-from hbfast.training import plain
-from hbfast.training.ranks import Ranks
-
-SHARED_DOCS = """
-    Parameters
-    ----------
-    n_units : int or "auto"
-        "auto" is four times the square root of the number of rows, at most 1,024.
-    centers : "kmeans", "random", "all" or an array (K, n_features) in the units of X
-        "all" puts a unit on each distinct row; a regressor then interpolates exactly.
-    metric : "global" or "spherical"
-        One width, or one per unit that follows the spacing of the centres.
-    width : float, array (K,) or "auto"
-        sigma in q = |u - centre|^2 / (2 sigma^2), in scaled features. "auto" chooses on held-out rows.
-    alpha : float or "auto"
-        The ridge on the weights. "auto" chooses on held-out rows, and is 0 for interpolation.
-    basis, scale, backend, n_threads, random_state
-        As for `HyperBFRegressor`.
-    dtype : "auto", float32 or float64
-        The arithmetic of prediction; "auto" is float64. Fitting is always in float64.
-    verbose : bool
-        Report what was chosen.
-{own}
-    Attributes
-    ----------
-    network_ : Network
-    n_units_, width_, alpha_
-        What was used, whether given or chosen.
-    feature_importances_ : array (n_features,)
-    """
+from hbfast.runtime.ranks import Ranks
+from hbfast.selection.plain import RBFOptions, require_plain_room, unsearched_plain_plan
+from hbfast.training.plan import RBFPlan
 
 
 class PlainRBF(NetworkEstimator):
-    _parameter_constraints: ClassVar[dict[str, Any]] = NetworkEstimator._parameter_constraints | {
-        "centers": [StrOptions({"kmeans", "random", "all"}), "array-like"],
-        "metric": [StrOptions({"global", "spherical"})],
-        "width": [AUTO, Interval(Real, 0, None, closed="neither"), "array-like"],
-        "alpha": [AUTO, Interval(Real, 0, None, closed="left")],
+    _constraints: ClassVar[Constraints] = {
+        **NetworkEstimator._constraints,
+        "centers": [one_of(["kmeans", "random", "all"]), ARRAY],
+        "metric": [one_of(["global", "spherical"])],
+        "width": [AUTO, POSITIVE, ARRAY],
+        "alpha": [AUTO, NOT_NEGATIVE],
+        "plan": [NONE, instance_of(RBFPlan, "the plan_ of a plain RBF estimator")],
     }
-    metric: str
-    width: Any
-    alpha: float | str
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """Train on arrays or memory maps. With an mpi4py `comm`, each rank passes its own rows."""
+        """Place the units, choose their width and the ridge unless those are given, and solve for the weights.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers: an array, a memory map or a DataFrame.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Targets, or for a classifier one label for each row.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Zero or more for each row. None weights all rows alike.
+        comm : mpi4py communicator, default=None
+            Each rank passes its own rows, and all end with the same model.
+
+        Returns
+        -------
+        self
+            The fitted estimator. A fit that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> hbfast.RBFRegressor(20).fit(X, y).n_units_
+        20
+        """
         ranks = Ranks(comm)
         with self._fitting():
-            problem = self._problem(*self._check(X, y, sample_weight, ranks, reset=True), ranks, True, "float64")
-            settings = self._settings()
-            plain.require_room(settings, problem.rows.n_total)
-            problem, parameters, self.alpha_, sample = plain.fit(problem, settings, self._seed(ranks))
-            self._adopt(problem, parameters, self.metric, sample)
-            self.width_ = 1 / (np.sqrt(2) * self.network_.factors)
+            dataset = self._dataset(X, y, sample_weight, ranks, reset=True)
+            self._adopt(fitting.fit_plain(dataset, self._options(), self._resources(ranks)))
+            self.alpha_, self.width_ = self.plan_.alpha, 1 / (np.sqrt(2) * self.network_.factors)
         if self.verbose and ranks.rank == 0:
             print(
                 f"{self.n_units_} units, width {np.median(self.width_):.3g}, alpha {self.alpha_:.3g}", file=sys.stderr
             )
         return self
 
-    def _settings(self) -> plain.PlainSettings:
+    def _options(self) -> RBFOptions:
         n_units, centers, width = unless_auto(self.n_units), self.centers, unless_auto(self.width)
         if not isinstance(centers, str):
             centers = self._given_centers()
@@ -81,14 +82,25 @@ class PlainRBF(NetworkEstimator):
             width = as_numbers(width, "width").astype(np.float64)
             if not (np.isfinite(width) & (width > 0)).all():
                 raise ValueError("width must be finite and above zero.")
-        return plain.PlainSettings(n_units, centers, self.metric, width, unless_auto(self.alpha), self.scale)
+        return RBFOptions(
+            loss=self._loss(),
+            basis=self.basis,
+            n_units=n_units,
+            alpha=unless_auto(self.alpha),
+            scale=self.scale,
+            dtype=self._dtype(),
+            centers=centers,
+            metric=self.metric,
+            width=width if np.ndim(width) or width is None else float(width),
+            plan=self.plan,
+        )
 
-    def _check_settings(self, n_rows: int) -> None:
-        plain.require_room(self._settings(), n_rows)
+    def _check_options(self, n_rows: int) -> None:
+        require_plain_room(unsearched_plain_plan(self._options(), n_rows, self.n_features_in_), n_rows)
 
 
 class RBFRegressor(Regressor, PlainRBF):
-    __doc__ = "A plain RBF network for numeric targets, with weights from a ridge solve.\n" + SHARED_DOCS.format(own="")
+    __doc__ = docs.RBF_REGRESSOR
 
     def __init__(
         self,
@@ -99,6 +111,7 @@ class RBFRegressor(Regressor, PlainRBF):
         width: Any = "auto",
         alpha: float | str = "auto",
         basis: str | Basis = "gaussian",
+        plan: RBFPlan | None = None,
         scale: bool = True,
         dtype: Any = "auto",
         backend: str = "auto",
@@ -110,13 +123,8 @@ class RBFRegressor(Regressor, PlainRBF):
 
 
 class RBFClassifier(Classifier, PlainRBF):
-    __doc__ = "A plain RBF network trained on softmax cross-entropy.\n" + SHARED_DOCS.format(
-        own="""    class_weight : dict, "balanced" or None
-"""
-    )
-    _parameter_constraints: ClassVar[dict[str, Any]] = PlainRBF._parameter_constraints | {
-        "class_weight": [None, dict, StrOptions({"balanced"})]
-    }
+    __doc__ = docs.RBF_CLASSIFIER
+    _constraints: ClassVar[Constraints] = {**PlainRBF._constraints, **CLASS_WEIGHT}
 
     def __init__(
         self,
@@ -127,6 +135,7 @@ class RBFClassifier(Classifier, PlainRBF):
         width: Any = "auto",
         alpha: float | str = "auto",
         basis: str | Basis = "gaussian",
+        plan: RBFPlan | None = None,
         scale: bool = True,
         dtype: Any = "auto",
         backend: str = "auto",

@@ -3,20 +3,41 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, column_or_1d
 
+from hbfast.data import labels as labelling
 from hbfast.estimators.base import NetworkEstimator, Targets
-from hbfast.kernels.layout import Loss
+from hbfast.estimators.parameters import NONE, Constraints, instance_of, one_of
+from hbfast.losses import CrossEntropy, Loss, SquaredError
 from hbfast.network import inputs
-from hbfast.training.ranks import Ranks
-from hbfast.training.rows import Derived, Rows
+from hbfast.runtime.ranks import Ranks
+
+CLASS_WEIGHT: Constraints = {"class_weight": [NONE, instance_of(dict, "a dict"), one_of(["balanced"])]}
 
 
 class Regressor(RegressorMixin, NetworkEstimator):
     def predict(self, X: Any, *, out: np.ndarray | None = None) -> np.ndarray:
-        """The network's outputs, with as many dimensions as y had. `out` may be a memory map."""
+        """Predict the targets, which are the network's outputs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in the columns that the model was fitted on.
+        out : ndarray, default=None
+            Where to write the result, as floats. It may be a memory map, but not overlap X.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            With as many dimensions as y had.
+
+        Examples
+        --------
+        >>> hbfast.RBFRegressor(8).fit(X, y).predict(X[:5]).shape
+        (5,)
+        """
         table = self._queries(X)
         if out is None:
             outputs = self._outputs(table)
@@ -26,7 +47,27 @@ class Regressor(RegressorMixin, NetworkEstimator):
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R^2, averaged over outputs, computed a chunk of rows at a time."""
+        """Compute R^2, a chunk of rows at a time.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in the columns that the model was fitted on.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The true targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Zero or more for each row. None weights all rows alike.
+
+        Returns
+        -------
+        float
+            The mean over outputs.
+
+        Examples
+        --------
+        >>> hbfast.RBFRegressor().fit(X, y).score(X, y) > 0.9
+        True
+        """
         sums: Any = 0
         anchor = None
         for outputs, targets, weights in self._scored(X, y, sample_weight):
@@ -52,59 +93,151 @@ class Regressor(RegressorMixin, NetworkEstimator):
             raise ValueError(f"y must have shape (n_samples,) or (n_samples, n_outputs), not {targets.shape}.")
         return targets
 
-    def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool) -> Targets:
+    def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, streams: bool) -> Targets:
         table = y[:, None] if y.ndim == 1 else y
         if reset:
             self.y_ndim_ = y.ndim
         elif table.shape[1] != self.network_.n_outputs:
             raise ValueError(f"y has {table.shape[1]} outputs, but the network has {self.network_.n_outputs}.")
-        return table, weights
+        return table, weights, table.shape[1]
 
     def _loss(self) -> Loss:
-        return Loss()
-
-    def _n_outputs(self, rows: Rows) -> int:
-        return rows.n_targets
+        return SquaredError()
 
 
 class Classifier(ClassifierMixin, NetworkEstimator):
     class_weight: Any
+    classes_: np.ndarray
+    class_count_: np.ndarray
 
     def predict(self, X: Any, *, out: np.ndarray | None = None) -> np.ndarray:
-        """The likeliest class of each row. `out` may be a memory map of a type that holds the classes."""
+        """Predict the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in the columns that the model was fitted on.
+        out : ndarray, default=None
+            Where to write the result, of a type that holds the classes. It may be a memory map, but not overlap X.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+
+        Examples
+        --------
+        >>> hbfast.RBFClassifier(8).fit(X, labels).predict([[0.8, 0.0]]).tolist()
+        ['up']
+        """
         table = self._queries(X)
         if out is None:
             out = np.empty(len(table), self.classes_.dtype)
         elif (
             not isinstance(out, np.ndarray)
             or out.shape != (len(table),)
+            or not out.flags.writeable
             or not np.array_equal(self.classes_.astype(out.dtype), self.classes_)
         ):
-            raise ValueError(f"out must be an array of shape ({len(table)},) whose type holds {self.classes_}.")
+            raise ValueError(
+                f"out must be a writeable array of shape ({len(table)},) whose type holds {self.classes_}."
+            )
+        inputs.require_apart(out, table)
         for rows, outputs in self._chunks_of_outputs(table):
             out[rows] = self.classes_[outputs.argmax(axis=1)]
         return out
 
     def predict_proba(self, X: Any, *, out: np.ndarray | None = None) -> np.ndarray:
-        """The softmax of the network's outputs, one column per class of `classes_`."""
+        """Predict the probability of each class, the softmax of the network's outputs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in the columns that the model was fitted on.
+        out : ndarray, default=None
+            Where to write the result, as floats. It may be a memory map, but not overlap X.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> hbfast.RBFClassifier(8).fit(X, labels).predict_proba(X[:3]).sum(axis=1)
+        array([1., 1., 1.])
+        """
         table = self._queries(X)
         shape = (len(table), len(self.classes_))
         out = np.empty(shape) if out is None else out
         inputs.check_out(out, shape, table)
         for rows, outputs in self._chunks_of_outputs(table):
-            out[rows] = softmax(outputs, axis=1)
+            out[rows] = self._loss().link(outputs)
         return out
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Predict the logarithm of each class's probability, without underflow.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in the columns that the model was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> hbfast.RBFClassifier(8).fit(X, labels).predict_log_proba(X[:3]).shape
+        (3, 2)
+        """
         return log_softmax(self._outputs(self._queries(X)), axis=1)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The network's outputs; for two classes, the log odds of the second."""
+        """Compute the network's outputs, the logits.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in the columns that the model was fitted on.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            For two classes, just the log odds of the second.
+
+        Examples
+        --------
+        >>> hbfast.RBFClassifier(8).fit(X, labels).decision_function([[0.8, 0.0]]) > 0
+        array([ True])
+        """
         outputs = self._outputs(self._queries(X))
         return outputs[:, 1] - outputs[:, 0] if outputs.shape[1] == 2 else outputs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy, computed a chunk of rows at a time."""
+        """Compute the accuracy, a chunk of rows at a time.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in the columns that the model was fitted on.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Zero or more for each row. None weights all rows alike.
+
+        Returns
+        -------
+        float
+            The weighted share of rows whose class is predicted.
+
+        Examples
+        --------
+        >>> hbfast.RBFClassifier().fit(X, labels).score(X, labels) > 0.9
+        True
+        """
         right = total = 0.0
         for outputs, labels, weights in self._scored(X, y, sample_weight):
             if isinstance(labels[0], str) != isinstance(self.classes_[0], str):
@@ -129,57 +262,17 @@ class Classifier(ClassifierMixin, NetworkEstimator):
                 raise ValueError("Unknown label type: y is continuous. Use a regressor, or give the classes names.")
         return labels
 
-    def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool) -> Targets:
-        with ranks.failing_together():
-            found = _count_labels(y, weights)
-        found_on_ranks = [pair for pair in ranks.gather(found) if len(pair[0])]
-        inputs.require_some_weight(len(found_on_ranks))
-        if len({isinstance(labels[0], str) for labels, _ in found_on_ranks}) > 1:
-            raise ValueError("Ranks must agree on the type of the labels, but some have text and some do not.")
-        present, numbers = np.unique(np.concatenate([labels for labels, _ in found_on_ranks]), return_inverse=True)
-        masses = np.bincount(numbers, np.concatenate([mass for _, mass in found_on_ranks]))
-        if reset:
-            self.classes_ = present
-        elif unknown := [label for label in present.tolist() if label not in self.classes_.tolist()]:
-            raise ValueError(f"y has the labels {unknown}, which are not among the classes {self.classes_.tolist()}.")
-        classes = self.classes_
-
-        def number(labels: np.ndarray) -> np.ndarray:
-            # Only rows of zero weight can have a label that is not a class.
-            return np.searchsorted(classes, labels).clip(max=len(classes) - 1)
-
-        numbered = Derived(lambda labels: number(labels).astype(np.float32)[:, None], (y,))
-        if self.class_weight is None:
-            return numbered, weights
-        factors = np.ones(len(classes))
-        if self.class_weight == "balanced":
-            factors[number(present)] = masses.sum() / masses
-        else:
-            factors[:] = [self.class_weight.get(label, 1.0) for label in classes.tolist()]
-            strangers = [label for label in self.class_weight if label not in classes.tolist()]
-            if strangers and len(self.class_weight) - len(strangers) < len(classes):
-                raise ValueError(f"class_weight names {strangers}, which are not among the classes {classes.tolist()}.")
-            if not (np.isfinite(factors).all() and factors.min() >= 0):
-                raise ValueError(f"class_weight must be finite and zero or more, not {self.class_weight}.")
-        given = np.broadcast_to(1.0, len(y)) if weights is None else weights
-        return numbered, Derived(lambda labels, weights: factors[number(labels)] * weights, (y, given))
+    def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, streams: bool) -> Targets:
+        labels, counts = labelling.count_labels(y, weights, ranks)
+        if reset and not streams:
+            self.classes_ = labels
+        counts = labelling.counts_by_class(labels, counts, self.classes_)
+        self.class_count_ = counts + self.class_count_ if streams and not reset else counts
+        row_weights: Any = weights
+        if self.class_weight is not None:
+            factors = labelling.class_factors(self.class_weight, self.classes_, self.class_count_)
+            row_weights = labelling.weighted(y, weights, self.classes_, factors)
+        return labelling.numbered(y, self.classes_), row_weights, len(self.classes_)
 
     def _loss(self) -> Loss:
-        return Loss("cross_entropy")
-
-    def _n_outputs(self, rows: Rows) -> int:
-        return len(self.classes_)
-
-
-def _count_labels(y: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """The labels that rows of positive weight have, and the weight of each."""
-    labels = y[:0]
-    masses: np.ndarray = np.zeros(0)
-    for rows in inputs.row_chunks(len(y), 8):
-        mass = np.ones(rows.stop - rows.start) if weights is None else weights[rows]
-        try:
-            labels, numbers = np.unique(np.concatenate([labels, y[rows][mass > 0]]), return_inverse=True)
-        except TypeError as error:
-            raise ValueError(f"y mixes types of label, or has missing ones: {error}.") from None
-        masses = np.bincount(numbers, np.concatenate([masses, mass[mass > 0]]))
-    return labels, masses
+        return CrossEntropy()

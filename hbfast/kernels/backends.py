@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from hbfast.kernels.layout import Basis, Shape
+from hbfast.kernels.bases import Basis
+from hbfast.kernels.layout import Shape
 
 BACKENDS = ("auto", "cython", "numba")
 FORWARD_KERNELS = ("distances", "activate", "combine")

@@ -1,6 +1,7 @@
 # What the driver, the kernels and an update rule agree on. docs/model.md derives the formulas.
+# This is the only statement of it: Cython checks its side against this file, and `contract.py` reads it for Python.
 #
-# A `void*` points to numbers of the kernels' float type, aligned to 64 bytes.
+# A `real` is a number of the kernels' float type and a `vec` is one register of them, aligned to its size.
 #   block     [parameter][lane]: centres, factors, weights, then the shifts that `prepare` derives
 #   affine    [1 + n_dims][output]: the bias, then the linear term
 #   x         [dimension][TILE_ROWS]; outputs, targets and errors are [output][TILE_ROWS]
@@ -12,6 +13,13 @@ from libc.stdint cimport int64_t
 
 ctypedef int64_t index
 
+cdef extern from "hbfast/kernels/numbers.h" nogil:
+    ctypedef double real
+    # Called a float so that Cython passes + - * / through to C, where they act on all lanes.
+    ctypedef float vec
+    # A checksum of this file, as it was when the module was built.
+    const index CONTRACT_CHECKSUM
+
 cdef enum:
     TILE_ROWS = 64
     ROW_MULTIPLE = 8
@@ -22,21 +30,24 @@ cdef enum:
     # The most dimensions for which `extent` works.
     MAX_SPATIAL_DIMS = 4
 
-cdef enum:
-    GAUSSIAN, INVERSE_MULTIQUADRIC, MATERN52, WENDLAND
+cdef enum BasisCode:
+    GAUSSIAN
+    INVERSE_MULTIQUADRIC
+    MATERN52
+    WENDLAND
+    USERS_OWN  # last; only Numba has its kernels
 
-cdef enum:
-    SQUARED_ERROR, HUBER, CROSS_ENTROPY
-
-cdef struct Shape:
+cdef struct Shape:  # `layout.Shape` has an attribute for each field
     index n_dims
     index n_outputs
     index triangular  # factors are the rows of a lower triangle; otherwise a diagonal and `rank` rows
     index rank
+    index basis_code
+    # In vectors, within a block.
     index n_factors
-    index block_size  # in vectors
-    index basis
-    index has_linear
+    index weights_start
+    index shifts_start
+    index block_size
 
 cdef struct Table:  # a caller's two-dimensional array
     const char* data
@@ -55,46 +66,49 @@ cdef struct Map:  # (x - offset) @ transform - origin, in float64, then clamped 
 
 cdef struct Kernels:
     # Both back ends.
-    void (*distances)(const Shape*, const void* block, const void* x, index n_rows, void* values) noexcept nogil
+    void (*distances)(const Shape* shape, const vec* block, const real* x, index n_rows, vec* values) noexcept nogil
     # Turns q into G(q) in place. `decays` may be NULL.
-    void (*activate)(const Shape*, void* values, void* decays, index n_vectors) noexcept nogil
+    void (*activate)(const Shape* shape, vec* values, vec* decays, index n_vectors) noexcept nogil
     # Adds the listed blocks' weighted values to `outputs`.
-    void (*combine)(const Shape*, const void* blocks, const index* listed, index n_listed,
-                    const void* values, index n_rows, void* outputs) noexcept nogil
+    void (*combine)(const Shape* shape, const vec* blocks, const index* listed, index n_listed,
+                    const vec* values, index n_rows, real* outputs) noexcept nogil
     # Adds to `moments`. `work` holds 5 * TILE_ROWS vectors.
-    void (*backward)(const Shape*, const void* block, const void* x, const void* values, const void* decays,
-                     const void* errors, index n_rows, void* moments, void* work) noexcept nogil
+    void (*backward)(const Shape* shape, const vec* block, const real* x, const vec* values, const vec* decays,
+                     const real* errors, index n_rows, vec* moments, vec* work) noexcept nogil
     # One row `u`. Adds to `y` and, unless NULL, to `jacobian` [output][dimension].
     # `work` holds n_blocks * n_dims vectors.
-    void (*point)(const Shape*, const void* blocks, index n_blocks, const void* u, double* y,
-                  double* jacobian, void* work) noexcept nogil
+    void (*point)(const Shape* shape, const vec* blocks, index n_blocks, const real* u, double* y,
+                  double* jacobian, vec* work) noexcept nogil
     # Adds to the lower triangles of `hessian`. `matrices` is [block][lower triangle of R][lane].
-    void (*hessian)(const Shape*, const void* blocks, const void* matrices, index n_blocks, const void* u,
-                    double* hessian, void* work) noexcept nogil
+    void (*hessian)(const Shape* shape, const vec* blocks, const vec* matrices, index n_blocks, const real* u,
+                    double* hessian, vec* work) noexcept nogil
 
     # Cheap beside those, so the Cython ones serve both back ends.
     # Lane by lane, the lowest q of blocks 0 to `block`, and which block had it.
-    void (*keep_lowest)(const void* values, index block, index n_rows, void* lowest, void* winners) noexcept nogil
+    void (*keep_lowest)(const vec* values, index block, index n_rows, vec* lowest, vec* winners) noexcept nogil
     # Returns whether all input was finite. `work` holds n_columns * TILE_ROWS doubles.
-    bint (*load)(const Map*, const Table*, const index* rows, void* tile, double* work) noexcept nogil
-    void (*affine)(const Shape*, const void* affine, const void* x, void* outputs) noexcept nogil
-    void (*affine_backward)(const Shape*, const void* x, const void* errors, void* gradient) noexcept nogil
-    # Returns the tile's loss and turns `outputs` into errors, dH/d(output).
-    double (*loss)(const Shape*, index kind, double huber_delta, const void* targets, const void* weights,
-                   void* outputs) noexcept nogil
-    void (*prepare)(const Shape*, void* block) noexcept nogil
-    void (*add)(void* total, const void* part, double scale, index n_vectors) noexcept nogil
-    void (*gradient)(const Shape*, const void* block, const void* moments, void* gradient) noexcept nogil
+    bint (*load)(const Map* map, const Table* table, const index* rows, real* tile, double* work) noexcept nogil
+    # `n_slopes` is n_dims with a linear term, and 0 without.
+    void (*affine)(const Shape* shape, index n_slopes, const real* affine, const real* x, real* outputs) noexcept nogil
+    void (*affine_backward)(const Shape* shape, index n_slopes, const real* x, const real* errors,
+                            real* gradient) noexcept nogil
+    void (*prepare)(const Shape* shape, vec* block) noexcept nogil
+    void (*add)(vec* total, const vec* part, double scale, index n_vectors) noexcept nogil
+    void (*gradient)(const Shape* shape, const vec* block, const vec* moments, vec* gradient) noexcept nogil
     # A box, as [low, high] per dimension, outside which all of a block's units have q > reach.
-    void (*extent)(const Shape*, const void* block, double reach, double* box) noexcept nogil
+    void (*extent)(const Shape* shape, const vec* block, double reach, double* box) noexcept nogil
+
+# Returns a tile's summed loss and turns `outputs` into errors, dH/d(output). `parameter` is the loss's own.
+ctypedef double (*LossKernel)(index n_outputs, double parameter, const vec* targets, const vec* weights,
+                              vec* outputs) noexcept nogil
 
 cdef struct Rule:  # what a solver does with each step's gradient
     void* state
     # Sees the whole gradient, on the calling thread. May be NULL.
-    void (*reduce)(void* state, const Shape*, void* gradient) noexcept nogil
+    void (*reduce)(void* state, const Shape* shape, vec* gradient) noexcept nogil
     # Moves one block; the affine part counts as the block after the last.
-    void (*update)(void* state, const Shape*, index step, index block, void* parameters,
-                   void* gradient) noexcept nogil
+    void (*update)(void* state, const Shape* shape, index step, index block, vec* parameters,
+                   vec* gradient) noexcept nogil
 
 
 cdef inline index ceil_div(index count, index size) noexcept nogil:

@@ -1,42 +1,16 @@
 """How parameters are packed for the kernels, and the small records that travel with them."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from hbfast.kernels import isa
-
-BASES = ("gaussian", "inverse_multiquadric", "matern52", "wendland")  # in the order of contract.pxd
-TILE_ROWS = 64
-ROW_MULTIPLE = 8
-VALUES_STRIDE = 65
-MAX_SPATIAL_DIMS = 4
-
-
-@dataclass(frozen=True)
-class Basis:
-    """A basis function of your own: `value(q)` is G and `derivative(q)` is dG/dq.
-
-    Both take and return one float, must compile with `numba.njit`, and must be finite for all q >= 0.
-    They run in the Numba kernels only. A network that uses them can be pickled and given to
-    `hbfast.jit`, but not saved, exported to C, called from Cython or asked for its Hessian.
-    """
-
-    value: Callable[[float], float]
-    derivative: Callable[[float], float]
-
-    def __post_init__(self) -> None:
-        if not (callable(self.value) and callable(self.derivative)):
-            raise TypeError("Basis takes two functions of q: the value and its derivative.")
-
-
-class Loss(NamedTuple):
-    name: str = "squared_error"
-    huber_delta: float = 1.0
+from hbfast.kernels.bases import Basis, Traits, traits_of
 
 
 class ColumnMap(NamedTuple):
@@ -95,20 +69,24 @@ class Shape:
         return self.n_dims + self.n_factors
 
     @property
-    def n_parameters(self) -> int:
-        """Per unit: its centre, factors and weights. The shifts follow them."""
+    def shifts_start(self) -> int:
+        """Also the number of parameters in a unit: its centre, factors and weights."""
         return self.weights_start + self.n_outputs
 
     @property
     def block_size(self) -> int:
-        return self.n_parameters + self.n_dims + self.rank
+        return self.shifts_start + self.n_dims + self.rank
+
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.basis)
 
     @property
     def basis_code(self) -> int:
-        return BASES.index(self.basis) if isinstance(self.basis, str) else len(BASES)
+        return self.traits.code
 
-    def cython_kernels(self) -> dict[str, int]:
-        return isa.variant("hbfast.kernels.cython", "kernels", self.isa, self.dtype).ADDRESSES
+    def cython_build(self) -> ModuleType:
+        return isa.variant("hbfast.kernels.cython", "kernels", self.isa, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -124,8 +102,12 @@ class Layout:
         return math.ceil(self.n_units / self.shape.lanes)
 
     @property
+    def n_slopes(self) -> int:
+        return self.shape.n_dims * self.has_linear
+
+    @property
     def affine_size(self) -> int:
-        return (1 + self.shape.n_dims * self.has_linear) * self.shape.n_outputs
+        return (1 + self.n_slopes) * self.shape.n_outputs
 
     @property
     def affine_vectors(self) -> int:
@@ -146,7 +128,7 @@ class Layout:
         return padded.reshape(self.n_blocks, self.shape.lanes, -1).transpose(0, 2, 1)
 
     def pack(self, units: np.ndarray, affine: np.ndarray) -> np.ndarray:
-        """Pack `units` (n_units, n_parameters) and `affine`, with zeros in the spare lanes."""
+        """Pack `units`, one row each, and `affine`, with zeros in the spare lanes."""
         packed = aligned_zeros(self.size, self.shape.dtype)
         self._blocks(packed)[:] = self.to_blocks(units)
         packed[self.affine_start :][: self.affine_size] = affine.ravel()
@@ -161,10 +143,10 @@ class Layout:
         return packed
 
     def unpack(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        units = self._blocks(packed).transpose(0, 2, 1).reshape(-1, self.shape.n_parameters)
+        units = self._blocks(packed).transpose(0, 2, 1).reshape(-1, self.shape.shifts_start)
         affine = packed[self.affine_start :][: self.affine_size].reshape(-1, self.shape.n_outputs)
         return units[: self.n_units].astype(np.float64), affine.astype(np.float64)
 
     def _blocks(self, packed: np.ndarray) -> np.ndarray:
         blocks = packed[: self.affine_start].reshape(self.n_blocks, self.shape.block_size, self.shape.lanes)
-        return blocks[:, : self.shape.n_parameters]
+        return blocks[:, : self.shape.shifts_start]

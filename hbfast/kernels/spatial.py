@@ -1,28 +1,25 @@
 """Putting rows and units in spatial order, and judging when skipping far blocks pays."""
 
-import math
 import os
 
 import numpy as np
 
+from hbfast import tuning
+from hbfast.kernels.contract import MAX_SPATIAL_DIMS, TILE_ROWS
 from hbfast.kernels.curve import hilbert_order
-from hbfast.kernels.layout import MAX_SPATIAL_DIMS, TILE_ROWS, ColumnMap, Shape
-
-MIN_UNITS = 256
-# What ordering one row costs, in the vector multiply-adds that the kernels would do in that time.
-ORDERING_COST = 250
+from hbfast.kernels.layout import ColumnMap, Shape
 
 
 def can_skip(shape: Shape, n_units: int) -> bool:
-    return shape.basis in ("gaussian", "wendland") and n_units >= MIN_UNITS and shape.n_dims <= MAX_SPATIAL_DIMS
+    return bool(shape.traits.reach) and n_units >= tuning.MIN_SKIPPING_UNITS and shape.n_dims <= MAX_SPATIAL_DIMS
 
 
 def reach(shape: Shape, n_units: int) -> float | None:
     """The q beyond which G is below the unit roundoff, or None if nothing is to be skipped."""
-    if not can_skip(shape, n_units) or os.environ.get("HBFAST_SKIP") == "off":
+    if not (shape.traits.reach and can_skip(shape, n_units)) or os.environ.get("HBFAST_SKIP") == "off":
         return None
     # The margin covers rounding in the boxes themselves.
-    return 1.01 * (-math.log(np.finfo(shape.dtype).eps / 2) if shape.basis == "gaussian" else 1)
+    return 1.01 * shape.traits.reach(float(np.finfo(shape.dtype).eps) / 2)
 
 
 def order_rows(table: np.ndarray, input_map: ColumnMap, centers: np.ndarray) -> np.ndarray:
@@ -49,4 +46,4 @@ def skipping_pays(shape: Shape, boxes: np.ndarray, centers: np.ndarray, n_rows: 
     widths = np.minimum(boxes[..., 1], high) - np.maximum(boxes[..., 0], low)
     tile = (TILE_ROWS / max(n_rows, 1)) ** (1 / shape.n_dims)
     visited = np.minimum(widths / np.maximum(high - low, 1e-300) + tile, 1).prod(axis=1).mean()
-    return bool((1 - visited) * len(boxes) * (shape.block_size + 12) > ORDERING_COST)
+    return bool((1 - visited) * len(boxes) * (shape.block_size + 12) > tuning.ORDERING_COST)

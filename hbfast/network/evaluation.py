@@ -4,8 +4,9 @@ import numpy as np
 
 from hbfast.kernels import spatial
 from hbfast.kernels.backends import FORWARD_KERNELS, GRADIENT_KERNELS, replacement_kernels
+from hbfast.kernels.bases import Basis
 from hbfast.kernels.driver import Engine, Quantity, Stepper
-from hbfast.kernels.layout import Basis, ColumnMap, Loss, aligned_zeros
+from hbfast.kernels.layout import ColumnMap, aligned_zeros
 from hbfast.network.inputs import as_table, row_chunks
 from hbfast.network.metrics import Metric
 from hbfast.network.parameters import Parameters
@@ -66,7 +67,12 @@ class Evaluator:
         return spatial.order_rows(table, self.input_map, self.parameters.centers)
 
     def evaluate(
-        self, quantity: Quantity, X: np.ndarray, backend: str, n_threads: int, out: np.ndarray | None = None
+        self,
+        quantity: Quantity,
+        X: np.ndarray,
+        backend: str = "auto",
+        n_threads: int = 1,
+        out: np.ndarray | None = None,
     ) -> np.ndarray:
         """(n_rows, width), written to `out` if given."""
         skipping = quantity == Quantity.OUTPUTS and self.skips(len(X))
@@ -92,7 +98,7 @@ class Evaluator:
         largest = 1.0 if weights is None else float(weights.max(initial=0)) or 1.0
         target_map = ColumnMap.of(self.output_offset, np.ones(Y.shape[1]))
         weight_map = ColumnMap.of(np.zeros(1), np.array([1 / largest]))
-        stepper = Stepper(engine, max(1, len(X)), n_threads, Loss(), target_map, weight_map)
+        stepper = Stepper(engine, n_threads, "squared_error", 0, target_map, weight_map)
         loss, total = 0.0, np.zeros(self.layout.size)
         for rows in row_chunks(len(X), X.shape[1] + Y.shape[1]):
             table = as_table(X[rows])
@@ -100,8 +106,8 @@ class Evaluator:
                 table,
                 as_table(Y[rows]),
                 None if weights is None else as_table(weights[rows]),
-                total,
                 self.row_order(table) if skipping else None,
+                total,
             )
         gradient = Parameters.from_rows(*self.layout.unpack(total * largest), self.layout, self.metric.collect)
         if gradient.linear is not None:

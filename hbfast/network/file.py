@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Archive = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 

@@ -110,5 +110,9 @@ def check_out(out: Any, shape: tuple[int, ...], rows: np.ndarray) -> None:
         raise ValueError("out must be a writeable NumPy array of floats.")
     if out.shape != shape:
         raise ValueError(f"out must have shape {shape}, not {out.shape}.")
+    require_apart(out, rows)
+
+
+def require_apart(out: np.ndarray, rows: np.ndarray) -> None:
     if np.may_share_memory(out, rows) and np.shares_memory(out, rows):
         raise ValueError("out must not share memory with X.")

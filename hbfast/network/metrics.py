@@ -14,15 +14,16 @@ class Metric:
     triangular: bool = False  # W is lower triangular; otherwise a diagonal, and for lowrank further rows
     isotropic: bool = False  # one width for all dimensions
     shared: bool = False  # one factor for all units
+    has_rank: bool = False  # whole rows follow the diagonal
 
     def rank(self, factors: np.ndarray) -> int:
-        return factors.shape[1] - 1 if self.name == "lowrank" else 0
+        return factors.shape[1] - 1 if self.has_rank else 0
 
     def factor_shape(self, n_units: int, n_dims: int, rank: int = 0) -> tuple[int, ...]:
         per_unit: tuple[int, ...] = () if self.isotropic else (n_dims,)
         if self.triangular:
             per_unit = (n_dims, n_dims)
-        elif self.name == "lowrank":
+        elif self.has_rank:
             per_unit = (1 + rank, n_dims)
         return per_unit if self.shared else (n_units, *per_unit)
 
@@ -43,7 +44,7 @@ class Metric:
             factors = np.zeros((*expanded.shape[:-1], n_dims, n_dims))
             factors[(..., *lower_triangle(n_dims))] = expanded
             return factors
-        if self.name == "lowrank":
+        if self.has_rank:
             return expanded.reshape(*expanded.shape[:-1], -1, n_dims)
         return expanded[..., 0] if self.isotropic else expanded
 
@@ -81,7 +82,7 @@ METRICS = {
         Metric("diag"),
         Metric("full", triangular=True),
         Metric("tied", triangular=True, shared=True),
-        Metric("lowrank"),
+        Metric("lowrank", has_rank=True),
     )
 }
 

@@ -9,39 +9,59 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from hbfast.kernels.backends import resolve_backend
+from hbfast.kernels.bases import BASES, Basis, require_built_in, traits_of
 from hbfast.kernels.driver import Engine, NonFiniteInput, Quantity
-from hbfast.kernels.layout import Basis, ColumnMap
-from hbfast.kernels.threads import resolve_threads
+from hbfast.kernels.layout import ColumnMap
 from hbfast.network import file, inputs
-from hbfast.network.bases import check_basis, require_built_in
 from hbfast.network.evaluation import Evaluator
 from hbfast.network.metrics import lower_factors, metric_named
 from hbfast.network.parameters import Parameters
+from hbfast.network.records import require_known
 from hbfast.network.validation import check_range, checked_arrays, checked_dtype, checked_names, frozen
+from hbfast.runtime.threads import resolve_threads
 
 ARRAYS = ("centers", "factors", "weights", "bias", "linear", "input_offset", "input_transform")
 SETTINGS = ("metric", "basis", "dtype", "feature_names")
 
 
 class Network:
-    """f(x) = bias + u @ linear + sum_j weights[j] G(|W_j (u - centers[j])|^2), u = (x - offset) @ transform.
+    """A trained model: f(x) = bias + u @ linear + sum_j weights[j] G(|W_j (u - centers[j])|^2).
 
-    A network is immutable, and each argument is also an attribute. Methods take and return float64 in
-    your own units; those that compute take `backend` ("auto", "cython" or "numba") and `n_threads`.
+    Here u = (x - input_offset) @ input_transform has d dimensions, and there are K units and m outputs. A network
+    is immutable, and each argument is also an attribute. Methods take and return float64 in your own units.
 
     Parameters
     ----------
-    centers : (K, d)
-    factors : the W_j, shaped as `metric` requires: "global" (), "spherical" (K,), "diag" (K, d),
-        "full" (K, d, d) and "tied" (d, d), both lower triangular, "lowrank" (K, 1 + rank, d).
-    weights : (K, m)
-    bias : (m,), zero by default
-    linear : (d, m) or None
-    basis : "gaussian", "inverse_multiquadric", "matern52", "wendland" or a `Basis`
-    input_offset : (n_features,), zero by default
-    input_transform : (n_features,) for a diagonal, or (n_features, d); ones by default
-    dtype : float64 or float32, the kernels' arithmetic
-    feature_names : if given, a DataFrame must have these columns, in this order
+    centers : array-like of shape (K, d)
+        In the space of u.
+    factors : array-like
+        The W_j, shaped as `metric` requires: "global" (), "spherical" (K,), "diag" (K, d), "full" (K, d, d) and
+        "tied" (d, d), both lower triangular, or "lowrank" (K, 1 + rank, d).
+    weights : array-like of shape (K, m)
+        Of each unit in each output.
+    bias : array-like of shape (m,), default=None
+        None is zero.
+    linear : array-like of shape (d, m), default=None
+        None is no linear term.
+    metric : {"global", "spherical", "diag", "full", "tied", "lowrank"}, default="full"
+        The form of the factors.
+    basis : {"gaussian", "inverse_multiquadric", "matern52", "wendland"} or Basis, default="gaussian"
+        The function G.
+    input_offset : array-like of shape (n_features,), default=None
+        None is zero.
+    input_transform : array-like of shape (n_features,) or (n_features, d), default=None
+        A diagonal or a matrix. None is the identity.
+    dtype : {float64, float32}, default=float64
+        The kernels' arithmetic.
+    feature_names : sequence of str, default=None
+        If given, a DataFrame must have these columns, in this order.
+
+    Examples
+    --------
+    >>> import hbfast
+    >>> net = hbfast.Network([[0.0, 0.0], [1.0, 1.0]], [0.5, 2.0], [[1.0], [-1.0]], metric="spherical", bias=[3.0])
+    >>> net.predict([[0.0, 0.0]]).round(3)
+    array([[4.]])
     """
 
     centers: np.ndarray
@@ -73,7 +93,7 @@ class Network:
         dtype: DTypeLike = np.float64,
         feature_names: Sequence[str] | None = None,
     ) -> None:
-        check_basis(basis)
+        traits_of(basis)
         kind, dtype = metric_named(metric), checked_dtype(dtype)
         parameters, input_map = checked_arrays(
             kind, centers, factors, weights, bias, linear, input_offset, input_transform
@@ -96,21 +116,46 @@ class Network:
     def from_metric_matrices(
         cls, centers: ArrayLike, matrices: ArrayLike, weights: ArrayLike, **options: Any
     ) -> "Network":
-        """A full-metric network from the R_j themselves: (K, d, d), symmetric and positive semi-definite."""
+        """Build a full-metric network from the R_j = W_j^T W_j themselves.
+
+        Parameters
+        ----------
+        centers : array-like of shape (K, d)
+            In the space of u.
+        matrices : array-like of shape (K, d, d)
+            Symmetric and positive semi-definite.
+        weights : array-like of shape (K, m)
+            Of each unit in each output.
+        **options
+            The other arguments of `Network`, but for `metric`.
+
+        Returns
+        -------
+        Network
+            With lower triangular factors.
+
+        Examples
+        --------
+        >>> hbfast.Network.from_metric_matrices([[0.0]], [[[4.0]]], [[1.0]]).factors
+        array([[[2.]]])
+        """
         n_units, n_dims = frozen(centers, "centers", ("K", "d")).shape
         factors = lower_factors(frozen(matrices, "matrices", (n_units, n_dims, n_dims)))
         return cls(centers, factors, weights, metric="full", **options)
 
     @property
     def n_units(self) -> int:
+        """K."""
         return len(self.centers)
 
     @property
     def n_features(self) -> int:
+        """The columns of X."""
         return len(self.input_offset)
 
     @property
     def n_outputs(self) -> int:
+        """m."""
         return len(self.bias)
 
     @property
@@ -127,7 +172,27 @@ class Network:
         return self._evaluator.matrices()
 
     def transform(self, X: ArrayLike, *, backend: str = "auto", n_threads: int | None = None) -> np.ndarray:
-        """u, (n, d): the space in which centres and factors live. No kernel is involved."""
+        """Map rows to u, the space in which centres and factors live. No kernel is involved.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in your own units.
+        backend : {"auto", "cython", "numba"}, default="auto"
+            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+        n_threads : int, default=None
+            None uses the cores that this process may use.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, d)
+            u for each row.
+
+        Examples
+        --------
+        >>> hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global", input_offset=[5.0]).transform([[7.0]])
+        array([[2.]])
+        """
         resolve_backend(backend, self.basis), resolve_threads(n_threads)
         rows = inputs.as_rows(X, self.n_features, self.feature_names)
         inputs.require_finite(rows, "X", inputs.column_names(X))
@@ -140,7 +205,30 @@ class Network:
     def predict(
         self, X: ArrayLike, *, out: np.ndarray | None = None, backend: str = "auto", n_threads: int | None = None
     ) -> np.ndarray:
-        """f(x), (n, m). `out` may be any writeable float array of that shape, a memory map included."""
+        """Compute the outputs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in your own units.
+        out : ndarray of shape (n_samples, m), default=None
+            Where to write them: any float array, a memory map included, that does not overlap X.
+        backend : {"auto", "cython", "numba"}, default="auto"
+            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+        n_threads : int, default=None
+            None uses the cores that this process may use.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, m)
+            f(x) for each row.
+
+        Examples
+        --------
+        >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+        >>> net.predict([[0.0]])
+        array([[2.]])
+        """
         if out is None and n_threads is None and backend == "auto" and self._point_engine is not None:
             result = self._point_engine.at_point(X)
             if result is not None:
@@ -148,7 +236,28 @@ class Network:
         return self._evaluate(Quantity.OUTPUTS, X, backend, n_threads, out)
 
     def jacobian(self, X: ArrayLike, *, backend: str = "auto", n_threads: int | None = None) -> np.ndarray:
-        """df/dx, (n, m, n_features)."""
+        """Compute the exact first derivatives by the features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in your own units.
+        backend : {"auto", "cython", "numba"}, default="auto"
+            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+        n_threads : int, default=None
+            None uses the cores that this process may use.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, m, n_features)
+            df/dx for each row.
+
+        Examples
+        --------
+        >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+        >>> net.jacobian([[1.0]]).round(3)
+        array([[[-1.472]]])
+        """
         if n_threads is None and backend == "auto" and self._point_engine is not None:
             result = self._point_engine.at_point(X, True)
             if result is not None:
@@ -156,7 +265,28 @@ class Network:
         return self._evaluate(Quantity.JACOBIANS, X, backend, n_threads).reshape(-1, self.n_outputs, self.n_features)
 
     def hessian(self, X: ArrayLike, *, backend: str = "auto", n_threads: int | None = None) -> np.ndarray:
-        """d2f/dx2, (n, m, n_features, n_features)."""
+        """Compute the exact second derivatives by the features. The basis must be a built-in one.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in your own units.
+        backend : {"auto", "cython", "numba"}, default="auto"
+            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+        n_threads : int, default=None
+            None uses the cores that this process may use.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, m, n_features, n_features)
+            d2f/dx2 for each row.
+
+        Examples
+        --------
+        >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+        >>> net.hessian([[0.0]])
+        array([[[[-4.]]]])
+        """
         if isinstance(self.basis, Basis):
             raise ValueError("A Hessian needs the second derivative of the basis, which a hbfast.Basis lacks.")
         n_dims, transform = self.centers.shape[1], self.input_transform
@@ -167,11 +297,53 @@ class Network:
         return by_u
 
     def squared_distances(self, X: ArrayLike, *, backend: str = "auto", n_threads: int | None = None) -> np.ndarray:
-        """q_j(x), (n, K)."""
+        """Compute each row's squared distance from each unit, in that unit's metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in your own units.
+        backend : {"auto", "cython", "numba"}, default="auto"
+            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+        n_threads : int, default=None
+            None uses the cores that this process may use.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, K)
+            q_j(x).
+
+        Examples
+        --------
+        >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+        >>> net.squared_distances([[3.0]])
+        array([[9.]])
+        """
         return self._evaluate(Quantity.DISTANCES, X, backend, n_threads)
 
     def activations(self, X: ArrayLike, *, backend: str = "auto", n_threads: int | None = None) -> np.ndarray:
-        """G(q_j(x)), (n, K)."""
+        """Compute each unit's value at each row, before its weights.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in your own units.
+        backend : {"auto", "cython", "numba"}, default="auto"
+            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+        n_threads : int, default=None
+            None uses the cores that this process may use.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, K)
+            G(q_j(x)).
+
+        Examples
+        --------
+        >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+        >>> net.activations([[1.0]]).round(3)
+        array([[0.368]])
+        """
         return self._evaluate(Quantity.ACTIVATIONS, X, backend, n_threads)
 
     def loss_and_gradient(
@@ -183,7 +355,35 @@ class Network:
         backend: str = "auto",
         n_threads: int | None = None,
     ) -> tuple[float, Parameters]:
-        """H = sum_i s_i |y_i - f(x_i)|^2, and its gradient as `.centers`, `.factors`, `.weights` and so on."""
+        """Compute H = sum_i s_i |y_i - f(x_i)|^2 and its gradient by the parameters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in your own units.
+        Y : array-like of shape (n_samples, m)
+            The targets; for one output, also of shape (n_samples,).
+        sample_weight : array-like of shape (n_samples,), default=None
+            The s_i. None is 1 for each row.
+        backend : {"auto", "cython", "numba"}, default="auto"
+            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+        n_threads : int, default=None
+            None uses the cores that this process may use.
+
+        Returns
+        -------
+        loss : float
+            H.
+        gradient : named tuple
+            `centers`, `factors`, `weights`, `bias` and `linear`, shaped as the network's own.
+
+        Examples
+        --------
+        >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+        >>> loss, gradient = net.loss_and_gradient([[0.0]], [5.0])
+        >>> float(loss), gradient.weights
+        (9.0, array([[-6.]]))
+        """
         rows = inputs.as_rows(X, self.n_features, self.feature_names)
         targets = inputs.as_numbers(Y, "Y")
         if targets.ndim == 1 and self.n_outputs == 1:
@@ -198,12 +398,40 @@ class Network:
             return self._evaluator.loss_and_gradient(rows, targets, weights, backend, resolve_threads(n_threads))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one `.npz` file, atomically, at exactly this path."""
+        """Write the network to one `.npz` file.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Used exactly as given. An existing file is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+        >>> net.save("network.npz")
+        """
         file.write_model(path, *self._contents())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Network":
-        """The network of any saved model."""
+        """Read the network of any saved model, without importing scikit-learn.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file from an estimator's or a network's `save`, or from `hbfast fit`.
+
+        Returns
+        -------
+        Network
+            As it was saved.
+
+        Examples
+        --------
+        >>> hbfast.RBFRegressor(8).fit(X, y).save("model.npz")
+        >>> hbfast.Network.load("model.npz").n_units
+        8
+        """
         with file.read_model(path) as (header, arrays):
             return cls._from_contents(header, arrays)
 
@@ -215,6 +443,8 @@ class Network:
 
     @classmethod
     def _from_contents(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Network":
+        require_known("a setting", header["network"], SETTINGS)
+        require_known("a basis", [header["network"]["basis"]], BASES)
         given: dict[str, Any] = {name: arrays[name] for name in ARRAYS if name in arrays or name != "linear"}
         return cls(**given, **{name: header["network"][name] for name in SETTINGS})
 

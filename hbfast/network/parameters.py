@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbfast.kernels.layout import Basis, Layout, Shape
+from hbfast.kernels.bases import Basis
+from hbfast.kernels.layout import Layout, Shape
 from hbfast.network.metrics import Metric
 
 
@@ -36,6 +37,11 @@ class Parameters(NamedTuple):
     def take(self, metric: Metric, units: np.ndarray) -> "Parameters":
         factors = self.factors if metric.shared else self.factors[units]
         return self._replace(centers=self.centers[units], factors=factors, weights=self.weights[units])
+
+    def with_outputs(self, change: Callable[[np.ndarray], np.ndarray]) -> "Parameters":
+        """The same units, with a linear `change` made to the outputs, which it finds on the last axis."""
+        linear = None if self.linear is None else change(self.linear)
+        return self._replace(weights=change(self.weights), bias=change(self.bias), linear=linear)
 
     @classmethod
     def from_rows(

@@ -32,7 +32,7 @@ def checked_arrays(
 ) -> tuple[Parameters, ColumnMap]:
     centers = frozen(centers, "centers", ("K", "d"))
     n_units, n_dims = centers.shape
-    wanted = (n_units, "1 + rank", n_dims) if metric.name == "lowrank" else metric.factor_shape(n_units, n_dims)
+    wanted = (n_units, "1 + rank", n_dims) if metric.has_rank else metric.factor_shape(n_units, n_dims)
     factors = frozen(factors, f"factors for metric={metric.name!r}", wanted)
     if metric.triangular and np.triu(factors, 1).any():
         raise ValueError(

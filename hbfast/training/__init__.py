@@ -1,7 +1,6 @@
-"""From rows to a `Network`.
+"""Following a plan, from a dataset to a state. Nothing here makes a choice that held-out rows could judge.
 
-Data goes one way: `rows` -> `scaling` -> the driver -> one gradient -> a solver -> `Network`. Threads,
-chunks from disk and MPI ranks are all the same step, a sum over parts of the rows, and only `problem`
-and `ranks` know of them. `search` picks a `Recipe` on a sample, and `hyperbf` follows it on all rows.
-`plain` is the ordinary RBF network. Parameters here live in scaled inputs and scaled targets.
+`hyperbf` trains free units, afresh or onward from a state, and `stream` takes one pass over a batch. Both go
+`start` -> `objective` -> a solver, under a `monitor`. `plain` is the ordinary RBF network. Parameters here are in
+the coordinates of a `ScaledDataset`.
 """

@@ -1,95 +1,118 @@
-"""Training a HyperBF network: choose a recipe, follow it, and perhaps finish exactly."""
+"""Training a HyperBF network by a plan: afresh, or onward from an earlier state."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from hbfast import tuning
+from hbfast.data.dataset import Dataset
+from hbfast.data.passes import count_windows
+from hbfast.data.scaled import ScaledDataset
+from hbfast.kernels.backends import resolve_backend
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.metrics import METRICS
-from hbfast.network.model import Network
-from hbfast.training import folds, onward, search, task
-from hbfast.training.monitor import Monitor, Outcome
-from hbfast.training.problem import Problem
-from hbfast.training.recipe import CORE_SECOND, Recipe, Settings, batch_rows, default_recipe, with_steps_for
-from hbfast.training.rows import Batch
-from hbfast.training.runs import Fitted, finish_with_lm, run_member, run_members
+from hbfast.network.parameters import Parameters
+from hbfast.runtime.parallel import in_threads
+from hbfast.training.coordinates import target_map, transformed
+from hbfast.training.finish import finish
+from hbfast.training.mean_loss import row_losses
+from hbfast.training.plan import HyperBFPlan
+from hbfast.training.resources import Resources
+from hbfast.training.runs import Judge, objective_for, run_afresh
+from hbfast.training.safeguards import is_surely_worse, require_sound_rate
+from hbfast.training.solvers import SOLVERS
+from hbfast.training.state import State
 
-HELD_OUT_SHARE = 0.1
-# Numba's triangular kernels are a few percent faster and take seconds to compile (docs/performance.md).
-NUMBA_WORK = 100 * CORE_SECOND
+
+def train(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
+    data, judge = _hold_out(transformed(dataset, plan), plan, resources)
+    # Whole members share cores better than pieces of steps, but not a disk, a checkpoint or a communicator.
+    apart = not dataset.is_spread and count_windows(dataset) == 1 and resources.monitor.checkpoint is None
+    n_teams, each = resources.shared_by(plan.n_members if apart else 1)
+
+    def member(number: int) -> State:
+        return run_afresh(data, plan, each, number, f"member {number}", judge)
+
+    resources.monitor.begin("training", plan.n_members)
+    state = _average(list(in_threads(member, range(plan.n_members), n_teams)))
+    require_sound_rate(data, plan, state, resources)
+    return _concluded(finish(data, plan, state, resources), dataset)
 
 
-def fit(problem: Problem, settings: Settings, seed: int, monitor: Monitor, warm: Network | None = None) -> Fitted:
-    """`problem` is in the user's units. A `warm` network is trained further, in its own input space."""
-    sample, ranks, n_rows = task.draw_sample(problem.rows, seed), problem.rows.ranks, problem.rows.n_total
-    if warm:
-        problem = onward.scaled_as(warm, problem, sample, settings.scale)
-        recipe = onward.recipe_of(warm, problem, settings)
-    else:
-        problem = task.scaled(problem, sample, settings.scale)
-        problem = problem if settings.scale else task.zoomed_to_fit(problem, sample)
-        recipe = default_recipe(settings, problem.inputs, n_rows)
-    searches = warm is None and not (settings.n_units and settings.metric) and n_rows >= folds.MIN_ROWS
-    if searches:
-        chooser = search.Search(problem, settings, seed, monitor)
-        with ranks.failing_together():
-            recipe = chooser.choose(recipe) if ranks.rank == 0 else recipe
-        recipe = ranks.first(recipe)
-        del chooser
-    problem = replace(problem, inputs=recipe.inputs)
+def train_onward(dataset: Dataset, plan: HyperBFPlan, earlier: State, resources: Resources) -> State:
+    """In the same input space. The result is never surely worse than the start, by the objective on these rows."""
+    start = earlier.with_targets(_widened(earlier.scaling.targets, target_map(dataset, plan.loss)))
+    data, judge = _hold_out(ScaledDataset(dataset, start.scaling), plan, resources)
+    start = dataset.agreed(_recentred(start, data, plan))
+    loss = dataset.agreed(float(row_losses(plan, start, data.rows.summary, resources.n_threads).mean()))
+    start = replace(start, loss=loss, n_rows_seen=0, n_runs=start.n_runs + 1, finished=False)
+    resources.monitor.begin("training", 1)
+    objective = objective_for(data, plan, start, resources)
+    seed = int(resources.random("onward", start.n_runs).integers(1 << 40))
+    state = resources.monitor.run(SOLVERS[plan.solver](objective, seed), "onward", judge)
+    require_sound_rate(data, plan, state, resources)
+    if is_surely_worse(state, objective, data.rows.summary):
+        state = replace(state, parameters=start.parameters, loss=start.loss)
+    return _concluded(finish(data, plan, state, resources), dataset)
 
-    held_out = None
-    if settings.early_stopping and n_rows >= folds.MIN_ROWS:
-        size = min(round(HELD_OUT_SHARE * n_rows), folds.MAX_HELD_OUT)
-        rows, held_out = problem.rows.split(size, np.random.default_rng([seed, 1 << 22]))
-        problem = replace(problem, rows=rows)
-    recipe = with_steps_for(recipe, settings, problem.rows.n_total, problem.basis)
-    problem = replace(problem, backend=_backend(problem, recipe, settings))
-    training = problem if held_out else problem.mapped()
 
-    monitor.begin("training", recipe.n_members)
-    if warm:
-        start = task.from_network(problem, warm)
-        outcome = run_member(training, recipe, settings, np.random.default_rng(seed), monitor, "warm", held_out, start)
-    else:
-        outcome = run_members(training, recipe, settings, seed, monitor, held_out)
-    recipe = replace(
-        recipe, alpha=recipe.alpha * outcome.stiffness, metric_alpha=recipe.metric_alpha * outcome.stiffness
+def backend_for(dataset: Dataset, plan: HyperBFPlan, backend: str) -> str:
+    """From the size of the work alone, so that results repeat whatever Numba has cached."""
+    work = plan.n_members * plan.work(dataset.n_rows, dataset.n_outputs)
+    repays = METRICS[plan.metric].triangular and work > tuning.NUMBA_WORK and not plan.skips
+    return resolve_backend("numba" if backend == "auto" and repays else backend, plan.basis)
+
+
+def _hold_out(data: ScaledDataset, plan: HyperBFPlan, resources: Resources) -> tuple[ScaledDataset, Judge | None]:
+    """The rows to train on, and for early stopping the loss on the others."""
+    if not plan.early_stopping or data.rows.n_rows < tuning.MIN_ROWS_TO_JUDGE:
+        return data, None
+    size = min(round(tuning.EARLY_STOPPING_SHARE * data.rows.n_rows), tuning.MAX_HELD_OUT)
+    rest, held_out = data.rows.split(size, resources.random("early stopping"))
+    return replace(data, rows=rest), lambda state: rest.agreed(float(row_losses(plan, state, held_out, 1).mean()))
+
+
+def _widened(known: ColumnMap, found: ColumnMap) -> ColumnMap:
+    """A few new rows say little of the targets' spread, so it may grow but never shrinks."""
+    both = (known.transform > 0) & (found.transform > 0)
+    smaller = np.where(both, np.minimum(known.transform, found.transform), known.transform + found.transform)
+    return ColumnMap.of(found.offset, smaller)
+
+
+def _recentred(state: State, data: ScaledDataset, plan: HyperBFPlan) -> State:
+    """Targets that have moved by more than their spread would take the bias too long to follow step by step."""
+    if plan.loss.classifies:
+        return state
+    sample, parameters = data.rows.summary, state.parameters
+    outputs = plan.evaluator(parameters, state.scaling.inputs).evaluate(Quantity.OUTPUTS, sample.X)
+    shifts = plan.loss.baseline(data.targets(sample) - outputs, sample.weights, data.rows.n_outputs)
+    return replace(state, parameters=parameters._replace(bias=parameters.bias + shifts * (np.abs(shifts) > 1)))
+
+
+def _average(members: list[State]) -> State:
+    if len(members) == 1:
+        return members[0]
+    centers, factors, weights, biases, linears = zip(*(member.parameters for member in members), strict=True)
+    parameters = Parameters(
+        np.concatenate(centers),
+        np.concatenate(factors),
+        np.concatenate(weights) / len(members),
+        np.mean(biases, axis=0),
+        None if linears[0] is None else np.mean(linears, axis=0),
     )
-    looks_exact = outcome.loss_curve[-1] < search.NOISE_FREE_LOSS
-    if not searches and looks_exact and search.may_finish_with_lm(problem, settings):
-        recipe = replace(recipe, lm_iterations=search.lm_iterations(recipe, n_rows, problem.n_outputs))
-    if recipe.lm_iterations:
-        monitor.begin("finishing", 1)
-        finished = finish_with_lm(training, recipe, settings, outcome, monitor, "finish")
-        if ranks.first(_overshoots(problem, recipe, finished, outcome, sample)):
-            recipe = replace(recipe, lm_iterations=0)
-        else:
-            outcome = finished
-    return Fitted(problem, recipe, outcome, sample)
-
-
-def _overshoots(problem: Problem, recipe: Recipe, exact: Outcome, smooth: Outcome, sample: Batch) -> bool:
-    """Whether the exact fit has spikes between neighbouring rows, as it may where the target jumps."""
-    u = problem.inputs.apply(sample.X)
-    neighbours = u[KDTree(u).query(u, list(range(1, min(len(u), 7) + 1)))[1]]
-    between = np.concatenate([share * neighbours + (1 - share) * u[:, None] for share in (0.25, 0.5)]).reshape(
-        -1, u.shape[1]
+    curve = np.mean(list(zip(*(member.loss_curve for member in members), strict=False)), axis=1).tolist()
+    return replace(
+        members[0],
+        parameters=parameters,
+        factor_scale=float(np.mean([member.factor_scale for member in members])),
+        loss=curve[-1],
+        loss_curve=curve,
+        n_iterations=max(member.n_iterations for member in members),
     )
-    in_u = replace(problem, inputs=ColumnMap.identity(u.shape[1]))
-    sharp, soft = (
-        in_u.evaluate(Quantity.OUTPUTS, each.parameters, METRICS[recipe.metric], between) for each in (exact, smooth)
-    )
-    known = np.vstack([soft, problem.targets.apply(sample.Y)])
-    excess = np.maximum(sharp.max(axis=0) - known.max(axis=0), known.min(axis=0) - sharp.min(axis=0))
-    return bool((excess > 0.05 * np.ptp(known, axis=0) + 1e-6).any())
 
 
-def _backend(problem: Problem, recipe: Recipe, settings: Settings) -> str:
-    """From the problem's size alone, so that results repeat whatever is cached."""
-    n_rows = problem.rows.n_total
-    work = recipe.n_members * recipe.n_steps * batch_rows(settings, n_rows) * recipe.row_cost(problem.n_outputs)
-    repays = METRICS[recipe.metric].triangular and work > NUMBA_WORK and not recipe.skips(problem.basis)
-    return "numba" if problem.backend == "auto" and repays else problem.backend
+def _concluded(state: State, dataset: Dataset) -> State:
+    """The solver's memory is of no use to a later run, whose rate starts afresh."""
+    state = replace(state, memory={}, early_rows=None, n_rows_seen=dataset.n_rows, mean_weight=dataset.mean_weight)
+    return dataset.agreed(state)

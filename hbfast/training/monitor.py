@@ -1,24 +1,34 @@
 """Running a solver to its end, under a progress bar, a checkpoint and early stopping."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import CancelledError
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from hbfast.network.parameters import Parameters
+from hbfast import tuning
 from hbfast.training.checkpoint import Checkpoint
-from hbfast.training.rows import Batch
-from hbfast.training.solvers import Solver
-
-PATIENCE = 10  # rounds without a gain on held-out rows
+from hbfast.training.state import State
 
 
-class Outcome(NamedTuple):
-    parameters: Parameters
+class Solver(Protocol):
+    """Works in rounds, between which it can be watched, saved and restored."""
+
+    n_rounds: int  # at most
     loss_curve: list[float]
-    n_iterations: int
-    stiffness: float = 1.0
+
+    @property
+    def done(self) -> bool: ...
+
+    def advance(self) -> None:
+        """Run one round."""
+
+    def state(self) -> State:
+        """With all that `restore` needs to go on to the same bits."""
+
+    def restore(self, state: State) -> None: ...
 
 
 class Monitor:
@@ -49,38 +59,32 @@ class Monitor:
             progress = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}" if n_runs else "{n:.0f} fits, {elapsed}"
             self._bar = tqdm(desc=stage, total=n_runs, bar_format=f"{{desc}}: {progress}{{postfix}}")
 
-    def run(self, solver: Solver, name: str | None = None, held_out: Batch | None = None) -> Outcome:
-        """Only a run with a `name` is checkpointed. With `held_out` rows, the best round on them wins."""
-        objective, checkpoint = solver.objective, self.checkpoint if name else None
-        curve: list[float] = []
+    def run(self, solver: Solver, name: str | None = None, judge: Callable[[State], float] | None = None) -> State:
+        """Only a run with a `name` is checkpointed. With a `judge`, the round that it scores lowest wins."""
+        checkpoint = self.checkpoint if name else None
         scores: list[float] = []
-        best = np.empty(0)
-        if checkpoint and (saved := checkpoint.state_of(str(name))):
-            solver.restore(saved)
-            curve, scores, best = saved["curve"].tolist(), saved["scores"].tolist(), saved["best"]
+        best = None
+        if checkpoint and name in checkpoint.runs:
+            state, scores, best = checkpoint.runs[name]
+            solver.restore(state)
 
         def finished() -> bool:
-            return solver.done or (len(scores) > 0 and len(scores) - 1 - int(np.argmin(scores)) >= PATIENCE)
-
-        def state() -> dict[str, np.ndarray]:
-            return solver.state() | {"curve": np.array(curve), "scores": np.array(scores), "best": best}
+            return solver.done or (len(scores) > 0 and len(scores) - 1 - int(np.argmin(scores)) >= tuning.PATIENCE)
 
         shown = 0.0
         while not finished():
             if self._closed:
                 raise CancelledError
-            curve += solver.advance()
-            if held_out is not None:
-                score = objective.problem.mean_loss(solver.parameters(), objective.metric, held_out)
-                scores.append(objective.problem.rows.ranks.first(score))
-                if scores[-1] <= min(scores):
-                    best = objective.to_vector(solver.parameters())
+            solver.advance()
+            if judge:
+                state = solver.state()
+                scores = [*scores, judge(state)]
+                best = state.parameters if scores[-1] <= min(scores) else best
             if checkpoint:
-                checkpoint.offer(str(name), state, finished())
-            shown += self._show(1 / solver.n_rounds, curve[-1])
-        self._show(1 - shown, curve[-1])
-        parameters = objective.from_vector(best) if scores else solver.parameters()
-        return Outcome(parameters, curve, solver.n_iterations, solver.stiffness)
+                checkpoint.offer(str(name), lambda: (solver.state(), scores, best), finished())  # noqa: B023
+            shown += self._show(1 / solver.n_rounds, solver.loss_curve[-1])
+        self._show(1 - shown, solver.loss_curve[-1])
+        return solver.state() if best is None else replace(solver.state(), parameters=best)
 
     def _show(self, progress: float, loss: float) -> float:
         if self._bar is not None:

@@ -1,55 +1,54 @@
 """The function that every solver minimises: the weighted mean loss plus the penalty."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from hbfast.kernels import spatial
-from hbfast.kernels.driver import Engine, Stepper
-from hbfast.kernels.layout import Layout, aligned_zeros
-from hbfast.network.metrics import Metric
+from hbfast import tuning
+from hbfast.data.scaled import ScaledDataset
+from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
-from hbfast.training.penalty import Penalty
-from hbfast.training.problem import Problem
+from hbfast.training.mean_loss import MeanLoss
+from hbfast.training.penalty import Penalty, planned_penalty
+from hbfast.training.plan import HyperBFPlan
+from hbfast.training.resources import Resources
+from hbfast.training.state import State
 
-NOISY_LOSS = 0.02
-CENTER_STEP, WEIGHT_STEP, AFFINE_STEP = 2.0, 0.7, 0.25  # beside 1 for the factors
 
-
-@dataclass(frozen=True)
 class Objective:
-    """`start` gives the shapes, and the values of the parts named in `fixed`: "centers" or "metrics"."""
+    """`start` gives the shapes, the scale of the penalty, and the values of what the plan holds fixed."""
 
-    problem: Problem
-    metric: Metric
-    start: Parameters
-    penalty: Penalty
-    fixed: tuple[str, ...] = ()
-
-    @cached_property
-    def layout(self) -> Layout:
-        return self.start.layout(self.metric, self.problem.basis, self.problem.dtype)
-
-    @cached_property
-    def reach(self) -> float | None:
-        return spatial.reach(self.layout.shape, self.layout.n_units)
+    def __init__(self, data: ScaledDataset, plan: HyperBFPlan, start: State, resources: Resources, dtype: str) -> None:
+        self.data, self.plan, self.start, self.resources = data.premultiplied, plan, start, resources
+        self.metric = METRICS[plan.metric]
+        self.mean_loss = MeanLoss(self.data, plan, start.parameters, resources, dtype)
+        self.layout = self.mean_loss.layout
+        # Members that go on as one network have their weights divided among them.
+        self._n_averaged = max(1, self.layout.n_units // plan.n_units)
+        self.penalty = planned_penalty(plan, start.factor_scale, self._n_averaged).times(
+            1 / (start.n_rows_seen or data.rows.n_rows)
+        )
 
     @cached_property
     def free(self) -> np.ndarray:
         """Which entries of the flattened parameters a solver may move."""
-        masks = [np.ones(np.shape(part), bool) for part in self.start if part is not None]
-        masks[0] &= "centers" not in self.fixed
-        masks[1] = (np.tril(masks[1]) if self.metric.triangular else masks[1]) & ("metrics" not in self.fixed)
+        masks = [np.ones(np.shape(part), bool) for part in self.start.parameters if part is not None]
+        masks[0] &= "centers" not in self.plan.fixed
+        masks[1] = (np.tril(masks[1]) if self.metric.triangular else masks[1]) & ("metrics" not in self.plan.fixed)
         return np.concatenate([np.ravel(mask) for mask in masks])
+
+    @cached_property
+    def crowding(self) -> float:
+        """Free parameters per target value."""
+        return float(self.free.sum() / (self.data.rows.n_rows * self.data.rows.n_outputs))
 
     def to_vector(self, parameters: Parameters) -> np.ndarray:
         return _flatten(parameters)[self.free]
 
     def from_vector(self, vector: np.ndarray) -> Parameters:
-        flat = _flatten(self.start)
+        flat = _flatten(self.start.parameters)
         flat[self.free] = vector
-        parts = [part for part in self.start if part is not None]
+        parts = [part for part in self.start.parameters if part is not None]
         pieces = np.split(flat, np.cumsum([np.size(part) for part in parts])[:-1])
         centers, factors, weights, bias, *linear = (
             piece.reshape(np.shape(part)) for piece, part in zip(pieces, parts, strict=True)
@@ -58,62 +57,33 @@ class Objective:
 
     def step_sizes(self) -> tuple[np.ndarray, np.ndarray]:
         """Relative steps for each unit's row and for the affine part. A narrow unit moves as gently as a wide."""
-        shape, sizes = self.layout.shape, self.start.factor_sizes(self.metric)[:, None]
-        sizes = sizes.clip(min=np.median(sizes) / 4 or 1.0)
-        units = np.full((len(sizes), shape.n_parameters), WEIGHT_STEP)
-        units[:, : shape.n_dims] = CENTER_STEP * ("centers" not in self.fixed) / (sizes * np.sqrt(shape.n_dims))
-        units[:, shape.n_dims : shape.weights_start] = ("metrics" not in self.fixed) * sizes
-        return units, np.full_like(self.start.affine(), AFFINE_STEP)
-
-    def relaxed(self, loss: float) -> "Objective":
-        """With the penalty in proportion to a loss so small that the data can hold little noise."""
-        return replace(self, penalty=self.penalty.times(min(1.0, loss / NOISY_LOSS)))
-
-    def stiffening(self, loss: float) -> float:
-        """A factor on the penalty for a fit that nothing else guards: noisy data and many parameters need more."""
-        n_outputs = self.problem.n_outputs
-        crowding = min(1.0, self.free.sum() / (self.problem.rows.n_total * n_outputs))
-        return float(np.clip(600 * crowding * loss / n_outputs, 1, 50))
-
-    def penalty_terms(self, parameters: Parameters) -> tuple[float, np.ndarray]:
-        """The penalty, and per free entry the c for which its gradient is c * vector."""
-        value, stiffness = self.penalty.evaluate(parameters.units(self.metric), self.metric, self.layout.shape)
-        affine = parameters.affine()
-        decays = np.full_like(affine, self.penalty.weight_decay)
-        decays[0] = 0  # the bias is free, and the linear term counts among the weights
-        value += float(np.sum(decays * affine**2))
-        summed = Parameters.from_rows(stiffness, 2 * decays, self.layout, self.metric.collect)
-        return value, self.to_vector(summed)
-
-    def value_and_gradient(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
-        """Over all rows of all ranks."""
-        parameters, rows = self.from_vector(vector), self.problem.rows
-        engine, stepper = self._kernels
-        units = np.arange(self.layout.n_units) if self.reach is None else self.unit_order(parameters)
-        ordered = parameters.take(self.metric, units)
-        engine.packed[:] = self.layout.pack_parameters(ordered.units(self.metric), ordered.affine())
-        engine.refresh()
-        sums = np.zeros(self.layout.size + 1)
-        for batch in rows.chunks():
-            sums[-1] += stepper.add_gradient(*batch, sums[:-1], self.row_order(batch.X))
-        means = rows.ranks.sum(sums) / rows.n_total
-        gradient = Parameters.from_rows(*self.layout.unpack(means), self.layout, self.metric.collect)
-        penalty, stiffness = self.penalty_terms(parameters)
-        return means[-1] + penalty, self.to_vector(gradient.take(self.metric, np.argsort(units))) + stiffness * vector
-
-    def unit_order(self, parameters: Parameters) -> np.ndarray:
-        matrices = self.metric.matrices(parameters.factors, *parameters.centers.shape)
-        return spatial.order_units(parameters.centers, matrices)
-
-    def row_order(self, X: np.ndarray) -> np.ndarray | None:
-        if not spatial.can_skip(self.layout.shape, self.layout.n_units):
-            return None
-        return spatial.order_rows(X, self.problem.inputs, self.start.centers)
+        shape, fixed, parameters = self.layout.shape, self.plan.fixed, self.start.parameters
+        sizes = parameters.factor_sizes(self.metric)[:, None].clip(min=tuning.MIN_STEP_SCALE * self.start.factor_scale)
+        units = np.full((len(sizes), shape.shifts_start), tuning.WEIGHT_STEP / self._n_averaged)
+        units[:, : shape.n_dims] = tuning.CENTER_STEP * ("centers" not in fixed) / (sizes * np.sqrt(shape.n_dims))
+        units[:, shape.n_dims : shape.weights_start] = ("metrics" not in fixed) * sizes
+        return units, np.full_like(parameters.affine(), tuning.AFFINE_STEP)
 
     @cached_property
-    def _kernels(self) -> tuple[Engine, Stepper]:
-        engine = self.problem.engine(self.layout, aligned_zeros(self.layout.size, self.problem.dtype), self.reach)
-        return engine, self.problem.stepper(engine, max(1, self.problem.rows.n_local))
+    def scales(self) -> np.ndarray:
+        """`step_sizes` for the free entries."""
+        return self.to_vector(Parameters.from_rows(*self.step_sizes(), self.layout, self.metric.contract))
+
+    def penalty_terms(self, parameters: Parameters, penalty: Penalty) -> tuple[float, np.ndarray]:
+        """The penalty, and per free entry the c for which its gradient is c * vector."""
+        value, curvatures = penalty.evaluate(parameters.units(self.metric), self.metric, self.layout.shape)
+        affine = parameters.affine()
+        decays = np.full_like(affine, penalty.linear_decay)
+        decays[0] = 0  # the bias is free
+        value += float(np.sum(decays * affine**2))
+        return value, self.to_vector(Parameters.from_rows(curvatures, 2 * decays, self.layout, self.metric.collect))
+
+    def value_and_gradient(self, vector: np.ndarray, penalty: Penalty) -> tuple[float, np.ndarray]:
+        """Over all rows."""
+        parameters = self.from_vector(vector)
+        loss, gradient = self.mean_loss.value_and_gradient(parameters)
+        value, curvatures = self.penalty_terms(parameters, penalty)
+        return loss + value, self.to_vector(gradient) + curvatures * vector
 
 
 def _flatten(parameters: Parameters) -> np.ndarray:

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -210,3 +211,20 @@ def test_compare_prints_a_table_and_draws(hbfast_command, frame, tmp_path):
 def test_the_demo_finds_hyperbf_ahead_and_saves_a_picture(hbfast_command, tmp_path):
     assert "HyperBF beats plain RBF" in hbfast_command("demo")
     assert (tmp_path / "hbfast-demo.png").stat().st_size > 50_000
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("table_regressor", pytest.approx([3.4959443568533395, 0.22059644937265555, 1.801261501284469], rel=1e-9)),
+        ("table_classifier", ["dear", "cheap", "dear"]),
+        ("table_plain", ["dear", "cheap", "dear"]),
+    ],
+)
+def test_a_categorical_model_of_format_1_predicts_as_it_did_and_again_once_saved_anew(hbfast_command, name, expected):
+    old = Path(__file__).parents[1] / "network" / "format_1" / f"{name}.npz"
+    hbfast.load(old).save("new.npz")
+    write("colour,size\nred,0.25\nblue,0.1\ngreen,0.9\n")
+    for path in (str(old), "new.npz"):
+        predicted = pd.read_csv(io.StringIO(hbfast_command("predict", path, "data.csv")))
+        assert predicted.iloc[:, 0].tolist() == expected

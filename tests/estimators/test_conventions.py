@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier
+from sklearn.ensemble import BaggingClassifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -44,7 +45,7 @@ def test_zero_weights_and_the_weights_scale_change_nothing(case):
     weights = np.random.default_rng(0).uniform(0.5, 2, 500)
     expected = model.fit(X, y, weights).network_.predict(X)
     places = np.arange(0, 500, 5)
-    padded = np.insert(X, places, 1e6, axis=0), np.insert(y, places, "odd" if is_classifier(model) else 1e6)
+    padded = np.insert(X, places, 1e6, axis=0), np.insert(y, places, "up" if is_classifier(model) else 1e6)
     for scale in (1e-200, 3, 1e200):
         np.testing.assert_array_equal(
             model.fit(*padded, scale * np.insert(weights, places, 0)).network_.predict(X), expected
@@ -82,7 +83,7 @@ def test_saving_and_pickling_keep_the_whole_estimator(case, tmp_path):
     for again in (hbfast.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
         assert type(again) is type(model)
         np.testing.assert_equal(again.get_params(), model.get_params())
-        for name in vars(model).keys() - {"network_", "_momentum"}:
+        for name in vars(model).keys() - {"network_", "_state"}:
             np.testing.assert_equal(getattr(again, name), getattr(model, name))
         np.testing.assert_array_equal(again.predict(X), model.predict(X))
     np.testing.assert_array_equal(hbfast.Network.load(tmp_path / "model.npz").predict(X), model.network_.predict(X))
@@ -169,3 +170,43 @@ def test_class_weights_are_sample_weights(model, wave):
         np.testing.assert_allclose(by_class.predict_proba(X), model.fit(X, labels, weights).predict_proba(X), atol=1e-9)
     with pytest.raises(ValueError, match="class_weight names"):
         clone(model).set_params(class_weight={"1": 5}).fit(X, labels)
+
+
+@pytest.mark.parametrize("model", CLASSIFIERS, ids=str)
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_label_of_zero_weight_stays_a_class_and_is_never_predicted(model, class_weight, wave):
+    X, labels = wave[0], np.digitize(wave[1], [0, 1])
+    model = clone(model).set_params(class_weight=class_weight).fit(X, labels, labels != 1)
+    assert (model.classes_.tolist(), model.class_count_[1]) == ([0, 1, 2], 0)
+    assert model.predict_proba(X)[:, 1].mean() < 0.01
+    assert model.score(X[labels != 1], labels[labels != 1]) > 0.97
+
+
+def test_bagging_works_though_a_bag_may_miss_a_class(wave):
+    X, rare = wave[0][:120], np.arange(120) < 2
+    bag = BaggingClassifier(HyperBFClassifier(4, metric="diag", max_iter=50), random_state=0).fit(X, rare)
+    assert min(each.class_count_[1] for each in bag.estimators_) == 0
+    assert bag.decision_function(X).shape == (120,)
+
+
+def test_out_may_not_overlap_x(case):
+    model, X, y = case
+    X, y = X.copy(), (y == "up") * 1 if is_classifier(model) else y
+    before = X.copy()
+    model.set_params(metric="spherical").fit(X, y)
+    with pytest.raises(ValueError, match="share memory"):
+        model.predict(X, out=X[:, 0])
+    if is_classifier(model):
+        with pytest.raises(ValueError, match="share memory"):
+            model.predict_proba(X, out=X[:, :2])
+    np.testing.assert_array_equal(X, before)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_parameter_is_checked(kind, wave):
+    for name in kind().get_params():
+        with pytest.raises(ValueError, match=name):
+            kind(**{name: object()}).fit(wave[0], wave[1] > 0)
+    for name, value in (("n_units", 0), ("n_units", 2.5), ("alpha", np.nan), ("alpha", -1), ("metric", "ful")):
+        with pytest.raises(TypeError, match=f"The '{name}' parameter of {kind.__name__} must be .*, not {value!r}"):
+            kind(**{name: value}).fit(wave[0], wave[1] > 0)

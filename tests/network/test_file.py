@@ -54,9 +54,11 @@ def test_truncated_or_corrupt_files_are_refused(path):
 @pytest.mark.parametrize(
     ("header_change", "array_change", "message"),
     [
-        ({"version": 2}, {}, "newer.*upgrade hbfast"),
+        ({"version": 3}, {}, "newer.*upgrade hbfast"),
         ({"format": "hbfast checkpoint"}, {}, "it is a hbfast checkpoint"),
         ({"network": {}}, {}, "a part is missing"),
+        ({"network": {"basis": "quintic"}}, {}, "a basis, 'quintic', that this release does not know"),
+        ({"network": {"ranges": []}}, {}, "a setting, 'ranges', that this release does not know"),
         ({}, {"linear": None}, "a part is missing"),
         ({}, {"weights": np.ones((500, 2))}, "weights must have shape"),
         ({}, {"bias": np.array([0, np.inf])}, "bias has NaN or infinity"),

@@ -8,8 +8,8 @@ import pytest
 from oracle import assert_close, random_network
 
 from hbfast import Network
+from hbfast.kernels.bases import half_height
 from hbfast.network import inputs
-from hbfast.network.bases import half_height
 
 
 @pytest.fixture

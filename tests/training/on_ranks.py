@@ -7,16 +7,15 @@ import pytest
 from mpi4py import MPI
 from sklearn.base import clone
 
-from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor
-from hbfast.kernels.layout import ColumnMap, Loss
-from hbfast.network.metrics import METRICS
-from hbfast.training import rows
+from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor, tuning
+from hbfast.data.dataset import Dataset
+from hbfast.data.scaled import ScaledDataset, Scaling
+from hbfast.kernels.layout import ColumnMap
+from hbfast.runtime.ranks import Ranks
+from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.training.objective import Objective
-from hbfast.training.penalty import Penalty
-from hbfast.training.problem import Problem
-from hbfast.training.ranks import Ranks
-from hbfast.training.recipe import Settings, default_recipe
-from hbfast.training.start import starting_point
+from hbfast.training.resources import Resources
+from hbfast.training.start import first_state
 
 comm = MPI.COMM_WORLD
 X = np.random.default_rng(0).uniform(-1, 1, (1200, 2))
@@ -27,8 +26,8 @@ labels = np.array(["low", "middle", "highest"])[np.digitize(y, [0, 1])]
 mine = [slice(0, 200), slice(200, None), slice(0, 0)][comm.rank]
 
 
-def fits(model, targets, least, part=mine, weights=None):
-    model = clone(model).set_params(n_threads=1, random_state=comm.rank)
+def fits(model, targets, least, part=mine, weights=None, n_threads=1):
+    model = clone(model).set_params(n_threads=n_threads, random_state=comm.rank)
     model.fit(X[part], targets[part], weights, comm=comm)
     assert model.score(X, targets) > least, (model, model.score(X, targets))
     assert len(set(comm.allgather(model.network_.predict(X).tobytes()))) == 1
@@ -36,13 +35,13 @@ def fits(model, targets, least, part=mine, weights=None):
 
 
 def gradient():
-    def problem(source):
-        return Problem(source, ColumnMap.identity(2), ColumnMap.identity(1), Loss(), 1, dtype="float64")
-
-    alone, together = problem(rows.Rows(X, y[:, None])), problem(rows.Rows(X[mine], y[mine, None], None, Ranks(comm)))
-    start = starting_point(alone, default_recipe(Settings(), alone.inputs, 1200), None, np.random.default_rng(0))
-    objectives = [Objective(each, METRICS["full"], start, Penalty(0.1, 0.1, 0.1)) for each in (alone, together)]
-    one, many = (each.value_and_gradient(each.to_vector(start) + 0.1) for each in objectives)
+    unscaled = Scaling(ColumnMap.identity(2), ColumnMap.identity(1))
+    alone = ScaledDataset(Dataset(X, y[:, None]), unscaled)
+    together = ScaledDataset(Dataset(X[mine], y[mine, None], None, Ranks(comm)), unscaled)
+    plan = unsearched_plan(HyperBFOptions(alpha=100, metric_alpha=100, feature_alpha=100), 1200, 2)
+    start = first_state(alone, plan, np.random.default_rng(0))
+    objectives = [Objective(each, plan, start, Resources(), "float64") for each in (alone, together)]
+    one, many = (each.value_and_gradient(each.to_vector(start.parameters) + 0.1, each.penalty) for each in objectives)
     np.testing.assert_allclose(np.hstack(many), np.hstack(one), rtol=1e-12)
 
 
@@ -54,8 +53,28 @@ def solvers():
     fits(HyperBFRegressor(500, metric="diag", max_iter=40), y, 0.95)
     fits(RBFRegressor(40), y, 0.99, weights=None if comm.rank else np.full(200, 2.0))
     fits(RBFRegressor(centers="all", alpha=1e-3, width=1), y, 0.99)
-    rows.WINDOW_BYTES = 4000
+    tuning.WINDOW_BYTES = 4000
     fits(HyperBFRegressor(12, metric="full", max_iter=60), y, 0.95)
+
+
+def two_threads_each():
+    for model in (
+        HyperBFRegressor(200, metric="full", batch_size=600, max_iter=30),
+        HyperBFRegressor(200, metric="tied", batch_size=600, max_iter=30),
+        HyperBFRegressor(12, metric="full", solver="lm", max_iter=5),
+        RBFRegressor(40),
+    ):
+        one, two = (fits(model, y, 0.8, n_threads=n_threads).predict(X) for n_threads in (1, 2))
+        np.testing.assert_array_equal(one, two)
+
+
+def plans_and_warm_starts():
+    model = fits(HyperBFRegressor(12, warm_start=True), y, 0.99)
+    np.testing.assert_array_equal(fits(HyperBFRegressor(plan=model.plan_), y, 0.99).predict(X), model.predict(X))
+    assert model.fit(X[mine], (y + X[:, 1])[mine], comm=comm).score(X, y + X[:, 1]) > 0.99
+    assert len(set(comm.allgather(model.predict(X).tobytes()))) == 1
+    with pytest.raises(ValueError, match="diverged"):
+        HyperBFRegressor(8, metric="diag", learning_rate=5.0).fit(X[mine], y[mine], comm=comm)
 
 
 def classes_and_empty_parts():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hbfast import HyperBFRegressor
-from hbfast.training import checkpoint, rows
+from hbfast import HyperBFRegressor, tuning
+from hbfast.training import checkpoint
 
 
 class Killed(BaseException):
@@ -24,7 +24,7 @@ class Killed(BaseException):
 def test_a_fit_stopped_again_and_again_ends_with_the_same_bits(wave, tmp_path, monkeypatch, options):
     X, y = wave[0][:, :2], wave[1]
     if options.get("n_units") == 500:
-        monkeypatch.setattr(rows, "WINDOW_BYTES", 2500)
+        monkeypatch.setattr(tuning, "WINDOW_BYTES", 2500)
     whole = HyperBFRegressor(random_state=0, **options).fit(X, y)
     writes, write_archive = [], checkpoint.write_archive
 
@@ -87,3 +87,21 @@ def test_another_file_is_not_overwritten_by_a_checkpoint(wave, tmp_path):
     with pytest.raises(ValueError, match="as an hbfast checkpoint"):
         HyperBFRegressor(checkpoint=tmp_path / "notes").fit(*wave[:2])
     assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_a_warm_start_goes_on_from_a_checkpoint_too(wave, tmp_path, monkeypatch):
+    X, y, *_ = wave
+    whole, stopped = (HyperBFRegressor(8, metric="full", warm_start=True, random_state=0).fit(X, y) for _ in range(2))
+    writes, write_archive = [], checkpoint.write_archive
+
+    def write_then_die(*arguments):
+        write_archive(*arguments)
+        writes.append(1)
+        if len(writes) == 9:
+            raise Killed
+
+    monkeypatch.setattr(checkpoint, "write_archive", write_then_die)
+    stopped.set_params(checkpoint=tmp_path / "c", checkpoint_interval=0)
+    with pytest.raises(Killed):
+        stopped.fit(X, y + X[:, 2])
+    np.testing.assert_array_equal(stopped.fit(X, y + X[:, 2]).predict(X), whole.fit(X, y + X[:, 2]).predict(X))

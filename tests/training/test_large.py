@@ -5,22 +5,29 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor
+from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor, tuning
 from hbfast.network import inputs
-from hbfast.training import rows, search
 
 
 @pytest.fixture(autouse=True)
 def small_windows(monkeypatch):
-    monkeypatch.setattr(rows, "WINDOW_BYTES", 1 << 17)
-    monkeypatch.setattr(rows, "WINDOW_BLOCKS", 16)
+    monkeypatch.setattr(tuning, "WINDOW_BYTES", 1 << 17)
+    monkeypatch.setattr(tuning, "WINDOW_RUNS", 16)
     monkeypatch.setattr(inputs, "CHUNK_BYTES", 1 << 18)
-    monkeypatch.setattr(search, "MAX_SAMPLE_ROWS", 2048)
+    monkeypatch.setattr(tuning, "SEARCH_ROWS", 2048)
 
 
 def table(n_rows, dtype="f8"):
     X = np.random.default_rng(0).uniform(-1, 1, (n_rows, 6)).astype(dtype)
     return X, (np.sin(3 * X[:, 0]) + X[:, 1] * X[:, 2]).astype(dtype)
+
+
+def peak_bytes(job):
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def on_disk(tmp_path, name, array):
@@ -29,17 +36,17 @@ def on_disk(tmp_path, name, array):
 
 
 @pytest.mark.parametrize(
-    ("model", "dtype"),
+    ("model", "dtype", "least"),
     [
-        (HyperBFRegressor(16, max_iter=1), "f2"),
-        (HyperBFRegressor(16, metric="full", max_iter=1, early_stopping=True), "f4"),
-        (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=2), ">f8"),
-        (HyperBFClassifier(16, metric="full", max_iter=1, class_weight="balanced"), "f4"),
-        (RBFRegressor(16), "f4"),
+        (HyperBFRegressor(16, max_iter=1), "f2", 0.99),
+        (HyperBFRegressor(16, metric="full", max_iter=1, early_stopping=True), "f4", 0.99),
+        (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=12), ">f8", 0.75),
+        (HyperBFClassifier(16, metric="full", max_iter=1, class_weight="balanced"), "f4", 0.95),
+        (RBFRegressor(48), "f4", 0.6),
     ],
     ids=str,
 )
-def test_a_memory_map_is_never_copied_whole(tmp_path, model, dtype):
+def test_a_memory_map_is_never_copied_whole(tmp_path, model, dtype, least):
     X, y = table(1_500_000, dtype)
     y = y > 0 if isinstance(model, HyperBFClassifier) else y
     X, y, weights = (on_disk(tmp_path, *pair) for pair in (("X", X), ("y", y), ("w", X[:, 5] > -0.9)))
@@ -51,7 +58,7 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, model, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * len(X)  # less than one column of float64
-    assert score > 0.05
+    assert score > least
     np.testing.assert_array_equal(out[-1000:], model.predict(X[-1000:]).astype(out.dtype))
 
 
@@ -73,14 +80,6 @@ def test_sorted_rows_train_as_well_as_shuffled_ones():
         return np.std(model.predict(X) - noisy)
 
     assert max(error(np.argsort(noisy)), error(np.argsort(X[:, 0]))) < 1.03 * error(slice(None))
-
-
-def test_an_epochs_windows_cover_every_weighted_row_once():
-    numbers = np.arange(100_003.0)[:, None]
-    source = rows.Rows(numbers, numbers, numbers[:, 0] % 7)
-    assert source.n_windows > 3
-    seen = np.concatenate([source.window(source.n_windows + turn, seed=0).X for turn in range(source.n_windows)])
-    np.testing.assert_array_equal(np.sort(seen[:, 0]), numbers[numbers % 7 > 0])
 
 
 def test_a_feature_that_the_sample_misses_is_kept():
@@ -110,3 +109,18 @@ def test_a_late_nan_is_found_and_placed():
 def test_what_cannot_fit_is_refused_before_the_rows_are_read(model, shape, advice):
     with pytest.raises(ValueError, match=f"would need about [0-9,]+ GB.*{advice}"):
         model.fit(np.broadcast_to(np.nan, shape), np.broadcast_to(np.nan, shape[0]))
+
+
+@pytest.mark.parametrize("metric", ["diag", "auto"])
+def test_memory_follows_the_model_and_not_outputs_times_columns(monkeypatch, metric):
+    monkeypatch.setattr(tuning, "TRIAL_STEPS", (2, 2))
+    X, Y = np.random.default_rng(0).normal(size=(2, 300, 120))
+    model = HyperBFRegressor(4, metric=metric, max_iter=1, random_state=0).fit(X[:9], Y[:9])
+    assert peak_bytes(lambda: model.fit(X, Y)) < 256 * 120 * 120 * 8 / 2  # half of the Jacobians at 256 rows
+
+
+def test_levenberg_marquardt_holds_no_more_than_it_asks_for_on_any_number_of_threads():
+    X, y = table(600)
+    model = HyperBFRegressor(50, metric="full", solver="lm", max_iter=1, n_threads=8)
+    model.fit(X[:9], y[:9])
+    assert peak_bytes(lambda: model.fit(X, y)) < 32 * model.network_.n_parameters**2

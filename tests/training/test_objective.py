@@ -1,35 +1,48 @@
-from dataclasses import replace
-
 import numpy as np
 import oracle
 import pytest
 from oracle import assert_close
 from scipy.special import huber, log_softmax
 
+from hbfast import tuning
+from hbfast.data.dataset import Dataset
+from hbfast.data.scaled import ScaledDataset, Scaling
 from hbfast.kernels import isa
-from hbfast.kernels.layout import ColumnMap, Loss
+from hbfast.kernels.layout import ColumnMap
+from hbfast.losses import CrossEntropy, Huber, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
+from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.training.curvature import gauss_newton, leverage
 from hbfast.training.objective import Objective
-from hbfast.training.penalty import Penalty
-from hbfast.training.problem import Problem
-from hbfast.training.rows import Rows
-from hbfast.training.solvers.adam import Adam, Schedule
-from hbfast.training.solvers.lm import gauss_newton
+from hbfast.training.resources import Resources
+from hbfast.training.solvers.adam import Adam
+from hbfast.training.state import State
 
-LOSSES = ["squared_error", "huber", "cross_entropy"]
+LOSSES = {"squared_error": SquaredError(), "huber": Huber(0.7), "cross_entropy": CrossEntropy()}
 
 
-def posed(metric, loss, penalty=Penalty(0.01, 0.02, 0.03), fixed=()):  # noqa: B008
+def posed(metric, loss, dtype="float64", repeated=False, n_rows=70, **options):
+    """An objective whose penalties are 0.01, 0.02 and 0.03 beside the mean loss."""
     rng = np.random.default_rng(0)
     net = oracle.random_network(rng, 5, 3, 3, metric, transform="none")
-    X, weights = rng.normal(size=(70, 3)), rng.integers(0, 4, 70)
-    Y = rng.integers(3, size=(70, 1)) if loss == "cross_entropy" else rng.normal(size=(70, 3))
-    problem = Problem(
-        Rows(X, Y, weights), ColumnMap.identity(3), ColumnMap.identity(Y.shape[1]), Loss(loss, 0.7), 3, dtype="float64"
+    X, weights = rng.normal(size=(n_rows, 3)), rng.integers(0, 4, n_rows)
+    Y = rng.integers(3, size=(n_rows, 1)) if loss == "cross_entropy" else rng.normal(size=(n_rows, 3))
+    arrays = (X.repeat(weights, axis=0), Y.repeat(weights, axis=0)) if repeated else (X, Y, weights)
+    rows = Dataset(*arrays, n_outputs=3)
+    data = ScaledDataset(rows, Scaling(ColumnMap.identity(3), ColumnMap.identity(Y.shape[1])))
+    alphas = dict(
+        zip(["alpha", "metric_alpha", "feature_alpha"], rows.n_rows * np.array([0.01, 0.02, 0.03]), strict=True)
     )
-    start = Parameters(*(getattr(net, name) for name in oracle.LEARNED))
-    return Objective(problem, METRICS[metric], start, penalty, fixed), net, (X, Y, weights)
+    plan = unsearched_plan(
+        HyperBFOptions(n_units=5, metric=metric, loss=LOSSES[loss], **alphas, **options), rows.n_rows, 3
+    )
+    start = State(scaling=data.scaling, parameters=Parameters(*(getattr(net, name) for name in oracle.LEARNED)))
+    return Objective(data, plan, start, Resources(), dtype), net, (X, Y, weights)
+
+
+def at_start(objective, change=0):
+    return objective.value_and_gradient(objective.to_vector(objective.start.parameters) + change, objective.penalty)
 
 
 @pytest.mark.parametrize("instruction_set", isa.SUPPORTED)
@@ -37,8 +50,7 @@ def posed(metric, loss, penalty=Penalty(0.01, 0.02, 0.03), fixed=()):  # noqa: B
 @pytest.mark.parametrize("loss", LOSSES)
 def test_the_value_is_the_mean_loss_plus_the_penalties(monkeypatch, instruction_set, dtype, tolerance, loss):
     monkeypatch.setattr(isa, "ACTIVE", instruction_set)
-    objective, net, (X, Y, weights) = posed("full", loss)
-    objective = replace(objective, problem=replace(objective.problem, dtype=dtype))
+    objective, net, (X, Y, weights) = posed("full", loss, dtype)
     outputs = oracle.predict(net, X)
     losses = {
         "squared_error": lambda: ((outputs - Y) ** 2).sum(axis=1),
@@ -49,53 +61,41 @@ def test_the_value_is_the_mean_loss_plus_the_penalties(monkeypatch, instruction_
     penalty = (
         0.01 * (np.sum(net.weights**2) + np.sum(net.linear**2)) + 0.02 * np.sum(net.factors**2) + 0.03 * columns.sum()
     )
-    value, _ = objective.value_and_gradient(objective.to_vector(objective.start))
+    value, _ = at_start(objective)
     assert value == pytest.approx(np.average(losses, weights=weights) + penalty, rel=tolerance)
-    assert_close(objective.problem.losses(outputs, Y), losses, 1e-12)
+    assert_close(objective.plan.loss.value(outputs, Y), losses, 1e-12)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_gradient_matches_finite_differences_with_every_penalty_on(metric, loss):
     objective, *_ = posed(metric, loss)
-    vector = objective.to_vector(objective.start)
-    steps = 1e-6 * np.eye(len(vector))
-    differences = [
-        objective.value_and_gradient(vector + h)[0] - objective.value_and_gradient(vector - h)[0] for h in steps
-    ]
-    assert_close(objective.value_and_gradient(vector)[1], np.array(differences) / 2e-6, 1e-7)
+    steps = 1e-6 * np.eye(objective.free.sum())
+    differences = [at_start(objective, h)[0] - at_start(objective, -h)[0] for h in steps]
+    assert_close(at_start(objective)[1], np.array(differences) / 2e-6, 1e-7)
 
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_whole_weights_equal_repeated_rows(loss):
-    objective, _, (X, Y, weights) = posed("full", loss)
-    repeated = replace(objective.problem, rows=Rows(np.repeat(X, weights, axis=0), np.repeat(Y, weights, axis=0)))
-    vector = objective.to_vector(objective.start)
-    for actual, expected in zip(
-        objective.value_and_gradient(vector),
-        replace(objective, problem=repeated).value_and_gradient(vector),
-        strict=True,
-    ):
-        assert_close(actual, expected, 1e-6)
+    weighted, repeated = (np.hstack(at_start(posed("full", loss, repeated=repeats)[0])) for repeats in (False, True))
+    assert_close(weighted, repeated, 1e-6)
 
 
 @pytest.mark.parametrize("instruction_set", isa.SUPPORTED)
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_native_loop_is_adam_on_the_same_objective(monkeypatch, instruction_set, metric):
     monkeypatch.setattr(isa, "ACTIVE", instruction_set)
-    objective, *_ = posed(metric, "squared_error")
-    solver = Adam(objective, Schedule(20, objective.problem.rows.n_total, 0.01, seed=0, decays=False))
+    objective, *_ = posed(metric, "squared_error", max_iter=20, batch_size=100, learning_rate=0.01)
+    solver = Adam(objective, seed=0, batch_weight=1.0)
     while not solver.done:
         solver.advance()
-    rates = 0.01 * objective.to_vector(
-        Parameters.from_rows(*objective.step_sizes(), objective.layout, objective.metric.contract)
-    )
-    vector, first, second = objective.to_vector(objective.start), 0, 0
+    vector, first, second = objective.to_vector(objective.start.parameters), 0, 0
     for step in range(1, 21):
-        gradient = objective.value_and_gradient(vector)[1]
+        gradient = objective.value_and_gradient(vector, objective.penalty)[1]
         first, second = 0.9 * first + 0.1 * gradient, 0.99 * second + 0.01 * gradient**2
-        vector = vector - step / 50 * rates * first / (1 - 0.9**step) / np.sqrt(second / (1 - 0.99**step))
-    assert_close(objective.to_vector(solver.parameters()), vector, 1e-5)
+        rates = step / tuning.OPEN_WARM_UP_STEPS * 0.01 * objective.scales
+        vector = vector - rates * first / (1 - 0.9**step) / np.sqrt(second / (1 - 0.99**step))
+    assert_close(objective.to_vector(solver.state().parameters), vector, 1e-5)
 
 
 @pytest.mark.parametrize("fixed", [(), ("centers",), ("metrics",)])
@@ -103,14 +103,25 @@ def test_the_native_loop_is_adam_on_the_same_objective(monkeypatch, instruction_
 @pytest.mark.parametrize("metric", METRICS)
 def test_gauss_newton_matches_a_jacobian_by_complex_steps(metric, loss, fixed):
     objective, net, (X, _, weights) = posed(metric, loss, fixed=fixed)
-    vector = objective.to_vector(objective.start)
+    start = objective.start.parameters
+    vector = objective.to_vector(start)
 
     def slope(direction):
-        moved = zip(oracle.LEARNED, objective.start, objective.from_vector(vector + direction), strict=True)
+        moved = zip(oracle.LEARNED, start, objective.from_vector(vector + direction), strict=True)
         return oracle.predict(net, X, **{name: old + 1e-30j * (new - old) for name, old, new in moved}).imag / 1e-30
 
     J = np.array([slope(direction) for direction in np.eye(len(vector))])
     p = np.exp(log_softmax(oracle.predict(net, X), axis=1))[:, :, None]
     curvature = p * np.eye(3) - p * p.mT if loss == "cross_entropy" else np.tile(2 * np.eye(3), (70, 1, 1))
     expected = np.einsum("pna,nab,qnb,n->pq", J, curvature, J, weights / weights.sum(), optimize=True)
-    assert_close(gauss_newton(objective, objective.start), expected, 1e-6)
+    assert_close(gauss_newton(objective, start), expected, 1e-6)
+
+
+def test_leverage_is_the_trace_of_the_hat_matrix_per_target():
+    objective, *_ = posed("full", "squared_error", n_rows=25, fixed=("centers",))
+    start = objective.start.parameters
+    curvature = gauss_newton(objective, start)
+    hat = np.linalg.solve(curvature + np.diag(objective.penalty_terms(start, objective.penalty)[1]), curvature)
+    expected = np.trace(hat) / (3 * objective.data.rows.n_rows)
+    assert leverage(objective, start, objective.penalty) == pytest.approx(expected, rel=0.01)
+    assert expected < objective.crowding / 2

@@ -50,7 +50,7 @@ def test_numba_trains_as_cython_does_and_takes_a_users_basis(wave):
     oracle.assert_close(own.predict(queries), cython.predict(queries), 0.1)
 
 
-@pytest.mark.parametrize(("solver", "rate"), [("gd", 50.0), ("adam", 1e30)])
+@pytest.mark.parametrize(("solver", "rate"), [("gd", 50.0), ("adam", 1e30), ("adam", 1e6), ("adam", 4.0)])
 def test_divergence_is_reported_and_leaves_no_model(wave, solver, rate):
     model = small(solver=solver, learning_rate=rate)
     with pytest.raises(ValueError, match=r"diverged.*learning_rate"):
@@ -75,39 +75,6 @@ def test_without_noise_the_default_solver_beats_interpolation():
     model = small(n_units=32).fit(X, y)
     assert model.solver_ == "adam+lm"
     assert np.std(model.predict(queries) - truth) < np.std(RBFInterpolator(X, y, kernel="quintic")(queries) - truth)
-
-
-@pytest.mark.parametrize("solver", ["adam", "lbfgs"])
-def test_a_warm_start_goes_on_from_the_fitted_network(wave, solver):
-    X, y, *_ = wave
-    model = small(solver=solver, max_iter=5, warm_start=True)
-    scores = [model.fit(X, 100 * y + 7).score(X, 100 * y + 7) for _ in range(3)]
-    assert scores[0] < scores[1] < scores[2]
-    with pytest.raises(ValueError, match="n_units=12"):
-        model.set_params(n_units=20).fit(X, y)
-
-
-def test_partial_fit_learns_from_batches_even_what_was_constant_in_the_first(wave):
-    X, y, queries, truth = wave
-    model = HyperBFRegressor(random_state=0).partial_fit(X * [1, 0, 1], np.zeros(500))
-    classifier = HyperBFClassifier(random_state=0).partial_fit(X[y > 0], (y > 0)[y > 0], classes=[False, True])
-    for rows in np.array_split(np.arange(500), 2) * 60:
-        model.partial_fit(X[rows], y[rows])
-        classifier.partial_fit(X[rows], y[rows] > 0)
-    assert model.score(queries, truth) > 0.95
-    assert classifier.score(queries, truth > 0) > 0.9
-    with pytest.raises(ValueError, match="not among the classes"):
-        classifier.partial_fit(X[:1], [5])
-
-
-@pytest.mark.parametrize(("size", "offset"), [(1, 1e4), (1e-4, 0)])
-def test_partial_fit_takes_single_rows_in_any_units(wave, size, offset):
-    X, y, queries, truth = wave[0] + offset, wave[1] * size + offset, wave[2] + offset, wave[3] * size + offset
-    fitted, fresh = HyperBFRegressor(random_state=0).fit(X, y), small()
-    assert fitted.partial_fit(X[:1], y[:1]).score(queries, truth) > 0.99
-    for row in list(range(500)) * 2:
-        fresh.partial_fit(X[row, None], y[row, None])
-    assert fresh.score(queries, truth) > 0.6
 
 
 def test_early_stopping_keeps_a_model_from_fitting_noise(wave):
@@ -146,3 +113,45 @@ def test_verbose_shows_a_bar_with_the_loss(wave, capsys):
     assert out == ""
     assert "100%" in err
     assert "loss=" in err
+
+
+def test_a_high_rate_that_does_no_harm_is_let_be(wave):
+    X, y, queries, truth = wave
+    assert small(learning_rate=0.2).fit(X, y).score(queries, truth) > 0.99
+    for seed in range(5):
+        noise = np.random.default_rng(seed).normal(size=500)
+        assert small(learning_rate=0.2, random_state=seed).fit(X, noise).predict(queries).std() < 0.4
+
+
+def test_a_ruinous_rate_is_reported_by_a_warm_start_and_a_stream_too(wave):
+    X, y, queries, _ = wave
+    model = small(warm_start=True).fit(X, y)
+    before = model.predict(queries)
+    for train in (model.set_params(learning_rate=5.0).fit, model.partial_fit):
+        with pytest.raises(ValueError, match="learning_rate"):
+            train(X, y)
+    np.testing.assert_array_equal(model.predict(queries), before)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gradient_descent_never_goes_uphill_at_its_own_rate(seed):
+    X = np.random.default_rng(seed).standard_t(2, (200, 2))
+    model = small(n_units=40, solver="gd", max_iter=400, alpha=0.01, random_state=seed).fit(
+        X, np.sin(6 * X[:, 0]) * X[:, 1]
+    )
+    assert (np.diff(model.loss_curve_) < 1e-12).all()
+    assert model.loss_curve_[-1] < 0.9 * model.loss_curve_[0]
+
+
+@pytest.mark.parametrize(("solver", "max_iter"), [("lbfgs", 1000), ("lm", 60)])
+def test_penalties_relax_for_a_clean_function_but_not_for_memorised_noise(solver, max_iter):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (1100, 3))
+    truth = np.sin(3 * X[:, 0]) + X[:, 1] ** 2
+    clean, noisy = (
+        small(n_units=16, solver=solver, max_iter=max_iter).fit(X[:100], truth[:100] + noise * rng.normal(size=100))
+        for noise in (0, 0.4)
+    )
+    assert clean.alpha_ < 0.005 < 0.5 < noisy.alpha_
+    assert np.std(clean.predict(X) - truth) < 0.03
+    assert np.std(noisy.predict(X) - truth) < 0.28

@@ -167,7 +167,7 @@ cdef inline void backward_panel(Stage stage, const Backward* b, index first, ind
     cdef vec* g = b.work
     cdef vec* weighted = b.work + TILE_ROWS
     if stage == WEIGHTS:
-        at = weights_start(b.shape) + first
+        at = b.shape.weights_start + first
         weight_moments(
             b.block + at, height, first == 0, b.values, b.decays, b.errors + first * TILE_ROWS, b.n_rows,
             b.moments + at, g,
@@ -182,7 +182,7 @@ cdef inline void backward_panel(Stage stage, const Backward* b, index first, ind
     else:
         at = (2 + first) * n_dims
         projected_moments(
-            b.block, b.block + at, b.block + shifts_start(b.shape) + n_dims + first, n_dims, height,
+            b.block, b.block + at, b.block + b.shape.shifts_start + n_dims + first, n_dims, height,
             b.x, g, b.n_rows, b.moments + at, weighted,
         )
 

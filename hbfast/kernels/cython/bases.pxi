@@ -1,3 +1,5 @@
+from libc.math cimport NAN
+
 cdef struct Activation:
     vec value  # G(q)
     vec decay  # -G'(q)
@@ -24,13 +26,15 @@ cdef inline Activation activation(index basis, vec q) noexcept nogil:
         result.value = (one + r + splat(5.0 / 3.0) * q) * falloff
         result.decay = splat(5.0 / 6.0) * (one + r) * falloff
         result.curvature = splat(25.0 / 12.0) * falloff
-    else:
+    elif basis == WENDLAND:
         r = root(q)
         falloff = maximum(one - r, splat(0))
         result.value = (falloff * falloff) * (falloff * falloff) * (splat(4) * r + one)
         result.decay = splat(10) * (falloff * falloff) * falloff
         # G'' has a pole at the centre, but always multiplies something of size r^2.
         result.curvature = splat(15) * (falloff * falloff) / maximum(r, splat(1e-15))
+    else:
+        result.value = result.decay = result.curvature = splat(NAN)
     return result
 
 
@@ -48,11 +52,13 @@ cdef inline void activate_with(index basis, vec* values, vec* decays, index n_ve
 
 
 cdef void activate(const Shape* shape, vec* values, vec* decays, index n_vectors) noexcept nogil:
-    if shape.basis == GAUSSIAN:
+    if shape.basis_code == GAUSSIAN:
         activate_with(GAUSSIAN, values, decays, n_vectors)
-    elif shape.basis == INVERSE_MULTIQUADRIC:
+    elif shape.basis_code == INVERSE_MULTIQUADRIC:
         activate_with(INVERSE_MULTIQUADRIC, values, decays, n_vectors)
-    elif shape.basis == MATERN52:
+    elif shape.basis_code == MATERN52:
         activate_with(MATERN52, values, decays, n_vectors)
-    else:
+    elif shape.basis_code == WENDLAND:
         activate_with(WENDLAND, values, decays, n_vectors)
+    else:
+        activate_with(shape.basis_code, values, decays, n_vectors)

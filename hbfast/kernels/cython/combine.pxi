@@ -25,7 +25,7 @@ cdef void combine(
     const Shape* shape, const vec* blocks, const index* listed, index n_listed,
     const vec* values, index n_rows, real* outputs,
 ) noexcept nogil:
-    cdef const vec* weights = blocks + weights_start(shape)
+    cdef const vec* weights = blocks + shape.weights_start
     cdef index first, height, block_size = shape.block_size, turn
     for turn in range(ceil_div(shape.n_outputs, PANEL)):
         first = turn * PANEL

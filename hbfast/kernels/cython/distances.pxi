@@ -86,7 +86,7 @@ cdef inline void projected_distances(
 cdef void distances(const Shape* shape, const vec* block, const real* x, index n_rows, vec* values) noexcept nogil:
     cdef index n_dims = shape.n_dims
     cdef const vec* factors = block + n_dims
-    cdef const vec* shifts = block + shifts_start(shape)
+    cdef const vec* shifts = block + shape.shifts_start
     if shape.triangular:
         projected_distances(factors, shifts, n_dims, True, n_dims, x, n_rows, values)
     else:

@@ -3,6 +3,10 @@
 # A helper that takes `height` or `width` is inlined with a constant for it, so that its loops unroll
 # and its small arrays live in registers. That is all the `if height == ...` ladders are for.
 
+from cpython.pycapsule cimport PyCapsule_New
+
+from hbfast.kernels.contract import require_current
+
 include "vector.pxi"
 include "distances.pxi"
 include "bases.pxi"
@@ -13,20 +17,11 @@ include "rows.pxi"
 include "losses.pxi"
 include "units.pxi"
 
-ADDRESSES = {
-    "distances": <size_t>distances,
-    "activate": <size_t>activate,
-    "combine": <size_t>combine,
-    "backward": <size_t>backward,
-    "point": <size_t>point,
-    "hessian": <size_t>hessian,
-    "keep_lowest": <size_t>keep_lowest,
-    "load": <size_t>load,
-    "affine": <size_t>affine,
-    "affine_backward": <size_t>affine_backward,
-    "loss": <size_t>loss,
-    "prepare": <size_t>prepare,
-    "add": <size_t>add,
-    "gradient": <size_t>gradient,
-    "extent": <size_t>extent,
-}
+require_current(__name__, CONTRACT_CHECKSUM)
+
+cdef Kernels table = Kernels(
+    distances=distances, activate=activate, combine=combine, backward=backward, point=point, hessian=hessian,
+    keep_lowest=keep_lowest, load=load, affine=affine, affine_backward=affine_backward, prepare=prepare, add=add,
+    gradient=gradient, extent=extent,
+)
+KERNELS = PyCapsule_New(&table, "hbfast.Kernels", NULL)

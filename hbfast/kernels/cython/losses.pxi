@@ -1,25 +1,29 @@
-# Lanes run across rows. Each loss returns its sum and leaves dH/d(output) in `outputs`.
+# Each is a `LossKernel`, with lanes across rows. The classes in `hbfast.losses` have the same names.
 
 from libc.math cimport INFINITY, log
 
 
-cdef inline double huber(
-    index n_outputs, vec delta, const vec* targets, const vec* weights, vec* outputs
+cdef double squared_error(
+    index n_outputs, double _, const vec* targets, const vec* weights, vec* outputs
 ) noexcept nogil:
+    return huber(n_outputs, INFINITY, targets, weights, outputs)
+
+
+cdef double huber(index n_outputs, double delta, const vec* targets, const vec* weights, vec* outputs) noexcept nogil:
     """r^2 up to |r| = delta, and its tangent beyond."""
     cdef index width = TILE_ROWS // LANES, output, i
     cdef vec sum = splat(0), residual, clipped
     for output in range(n_outputs):
         for i in range(width):
             residual = outputs[output * width + i] - targets[output * width + i]
-            clipped = maximum(-delta, minimum(delta, residual))
+            clipped = maximum(splat(-delta), minimum(splat(delta), residual))
             sum += weights[i] * clipped * (residual + (residual - clipped))
             outputs[output * width + i] = splat(2) * weights[i] * clipped
     return total(sum)
 
 
-cdef inline double cross_entropy(
-    index n_classes, const vec* labels, const vec* weights, vec* outputs
+cdef double cross_entropy(
+    index n_classes, double _, const vec* labels, const vec* weights, vec* outputs
 ) noexcept nogil:
     """Softmax cross-entropy. The targets are one column of class numbers."""
     cdef index width = TILE_ROWS // LANES, label, i, lane
@@ -45,9 +49,8 @@ cdef inline double cross_entropy(
     return sum
 
 
-cdef double loss(
-    const Shape* shape, index kind, double huber_delta, const vec* targets, const vec* weights, vec* outputs
-) noexcept nogil:
-    if kind == CROSS_ENTROPY:
-        return cross_entropy(shape.n_outputs, targets, weights, outputs)
-    return huber(shape.n_outputs, splat(huber_delta if kind == HUBER else INFINITY), targets, weights, outputs)
+cdef size_t listed(LossKernel loss):
+    return <size_t>loss
+
+
+LOSSES = {"squared_error": listed(squared_error), "huber": listed(huber), "cross_entropy": listed(cross_entropy)}

@@ -39,7 +39,7 @@ cdef inline vec point_panel(
 cdef inline vec point_distance(const Shape* shape, const vec* block, const real* u, vec* pulls) noexcept nogil:
     cdef index n_dims = shape.n_dims, first = 0, dim
     cdef const vec* factors = block + n_dims
-    cdef const vec* shifts = block + shifts_start(shape)
+    cdef const vec* shifts = block + shape.shifts_start
     cdef vec q = splat(0), z
     if shape.triangular:
         while first + MAX_PANEL <= n_dims:
@@ -64,7 +64,7 @@ cdef void point(
     cdef vec values[POINT_BLOCKS]
     cdef vec decays[POINT_BLOCKS]
     cdef vec slopes[POINT_BLOCKS]
-    cdef const vec* weights = blocks + weights_start(shape)
+    cdef const vec* weights = blocks + shape.weights_start
     cdef index n_dims = shape.n_dims, size = shape.block_size, block, output, dim
     cdef vec sum
     if jacobian == NULL:
@@ -95,12 +95,12 @@ cdef void hessian(
     """Sum over units of a (4 G'' pull pull^T + 2 G' R)."""
     cdef Activation activations[POINT_BLOCKS]
     cdef vec terms[POINT_BLOCKS]
-    cdef const vec* weights = blocks + weights_start(shape)
+    cdef const vec* weights = blocks + shape.weights_start
     cdef index n_dims = shape.n_dims, size = shape.block_size, block, output, i, j
     cdef vec sum
     for block in range(n_blocks):
         activations[block] = activation(
-            shape.basis, point_distance(shape, blocks + block * size, u, pulls + block * n_dims)
+            shape.basis_code, point_distance(shape, blocks + block * size, u, pulls + block * n_dims)
         )
     for i in range(n_dims):
         for j in range(i + 1):

@@ -54,18 +54,24 @@ cdef bint load(const Map* map, const Table* table, const index* rows, real* tile
     return n_bad == 0
 
 
-cdef void affine(const Shape* shape, const real* affine, const vec* x, vec* outputs) noexcept nogil:
+cdef void affine(const Shape* shape, index n_slopes, const real* affine, const real* tile, real* out) noexcept nogil:
+    cdef const vec* x = <const vec*>tile
+    cdef vec* outputs = <vec*>out
     cdef index width = TILE_ROWS // LANES, output, dim, i
     for output in range(shape.n_outputs):
         for i in range(width):
             outputs[i] = splat(affine[output])
-        for dim in range(shape.n_dims * shape.has_linear):
+        for dim in range(n_slopes):
             for i in range(width):
                 outputs[i] += splat(affine[(1 + dim) * shape.n_outputs + output]) * x[dim * width + i]
         outputs += width
 
 
-cdef void affine_backward(const Shape* shape, const vec* x, const vec* errors, real* gradient) noexcept nogil:
+cdef void affine_backward(
+    const Shape* shape, index n_slopes, const real* tile, const real* tile_errors, real* gradient
+) noexcept nogil:
+    cdef const vec* x = <const vec*>tile
+    cdef const vec* errors = <const vec*>tile_errors
     cdef index width = TILE_ROWS // LANES, output, dim, i
     cdef vec sum
     for output in range(shape.n_outputs):
@@ -73,7 +79,7 @@ cdef void affine_backward(const Shape* shape, const vec* x, const vec* errors, r
         for i in range(width):
             sum += errors[i]
         gradient[output] += total(sum)
-        for dim in range(shape.n_dims * shape.has_linear):
+        for dim in range(n_slopes):
             sum = splat(0)
             for i in range(width):
                 sum += errors[i] * x[dim * width + i]

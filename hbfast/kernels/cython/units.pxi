@@ -13,7 +13,7 @@ cdef void prepare(const Shape* shape, vec* block) noexcept nogil:
     """shifts = -W mu"""
     cdef index n_dims = shape.n_dims, i
     cdef const vec* factors = block + n_dims
-    cdef vec* shifts = block + shifts_start(shape)
+    cdef vec* shifts = block + shape.shifts_start
     for i in range(n_dims):
         shifts[i] = -(dot(factors + triangle(i), block, i + 1) if shape.triangular else factors[i] * block[i])
     for i in range(shape.rank):
@@ -41,7 +41,7 @@ cdef void gradient(const Shape* shape, const vec* block, const vec* moments, vec
     cdef const vec* row
     cdef vec* by_factors = gradient + n_dims
     cdef vec sum
-    for i in range(weights_start(shape), shifts_start(shape)):
+    for i in range(shape.weights_start, shape.shifts_start):
         gradient[i] = moments[i]
     if shape.triangular:
         # dH/dW is the lower triangle of -2 W S, with S = sum g d d^T stored as its lower triangle.

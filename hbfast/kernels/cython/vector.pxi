@@ -1,10 +1,6 @@
 from hbfast.kernels.contract cimport *
 
 cdef extern from "hbfast/kernels/cython/vector.h" nogil:
-    ctypedef double real
-    # Called a float so that Cython passes + - * / through to C, where they act on all lanes.
-    ctypedef float vec
-
     enum: LANES, PANEL, VECTOR_BYTES
     const double MAX_DISTANCE
 
@@ -23,11 +19,3 @@ cdef enum:
 
 cdef inline index triangle(index n) noexcept nogil:
     return n * (n + 1) // 2
-
-
-cdef inline index weights_start(const Shape* shape) noexcept nogil:
-    return shape.n_dims + shape.n_factors
-
-
-cdef inline index shifts_start(const Shape* shape) noexcept nogil:
-    return weights_start(shape) + shape.n_outputs

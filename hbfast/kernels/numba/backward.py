@@ -1,6 +1,7 @@
 """Sums over a tile's rows from which `gradient` makes dH/d(parameter). Here g = -dH/dq, d = x - mu."""
 
-from hbfast.kernels.layout import TILE_ROWS, Shape
+from hbfast.kernels.contract import TILE_ROWS
+from hbfast.kernels.layout import Shape
 from hbfast.kernels.numba.distances import project
 from hbfast.kernels.numba.vector import MAX_PANEL, ROWS, Kernel, Pointer, at, inlined, panels, registers, triangle, zero
 
@@ -123,7 +124,7 @@ def projected_moments(
 
 def backward(shape: Shape) -> Kernel:
     n_dims, triangular, ragged = shape.n_dims, shape.triangular, shape.n_dims % ROWS
-    weights_start, shifts_start = shape.weights_start, shape.n_parameters
+    weights_start, shifts_start = shape.weights_start, shape.shifts_start
     height, whole_outputs, rest_outputs = panels(shape, shape.n_outputs)
     _, whole_dims, rest_dims = panels(shape, n_dims)
     _, whole_rank, rest_rank = panels(shape, shape.rank)

@@ -6,7 +6,8 @@ from functools import cache
 import numba
 from numba.core.errors import NumbaError
 
-from hbfast.kernels.layout import Basis, Shape
+from hbfast.kernels.bases import Basis
+from hbfast.kernels.layout import Shape
 from hbfast.kernels.numba.vector import (
     Kernel,
     Pointer,

@@ -1,6 +1,7 @@
 """outputs += sum over units of a G(q)"""
 
-from hbfast.kernels.layout import TILE_ROWS, VALUES_STRIDE, Shape
+from hbfast.kernels.contract import TILE_ROWS, VALUES_STRIDE
+from hbfast.kernels.layout import Shape
 from hbfast.kernels.numba.vector import ROWS, Kernel, Pointer, at, inlined, panels, registers, total, zero
 
 

@@ -1,6 +1,7 @@
 """q = |W x + shift|^2 with shift = -W mu. Scaling before squaring keeps float32 accurate for narrow units."""
 
-from hbfast.kernels.layout import ROW_MULTIPLE, TILE_ROWS, Shape
+from hbfast.kernels.contract import ROW_MULTIPLE, TILE_ROWS
+from hbfast.kernels.layout import Shape
 from hbfast.kernels.numba.vector import ROWS, Kernel, Pointer, at, inlined, panels, registers, triangle, zero
 
 
@@ -58,7 +59,7 @@ def panel_distances(
 
 
 def distances(shape: Shape) -> Kernel:
-    n_dims, shifts_start, triangular = shape.n_dims, shape.n_parameters, int(shape.triangular)
+    n_dims, shifts_start, triangular = shape.n_dims, shape.shifts_start, int(shape.triangular)
     height, whole, rest = panels(shape, n_dims if triangular else shape.rank)
 
     def kernel(_: Pointer, block: Pointer, x: Pointer, n_rows: int, values: Pointer) -> None:

@@ -9,20 +9,16 @@ from typing import Any
 import numba
 from numba import types
 
+from hbfast.kernels import contract
 from hbfast.kernels.layout import Shape
 from hbfast.kernels.numba import backward, bases, combine, distances, point
 from hbfast.kernels.numba.vector import JIT_OPTIONS, Vector
 
-# Arguments after the shape: v is a pointer to vectors, r to reals, d to doubles, i to indices; n is a count.
 KERNELS = {
-    "distances": (distances.distances, "vrnv"),
-    "activate": (bases.activate, "vvn"),
-    "combine": (combine.combine, "vinvnr"),
-    "backward": (backward.backward, "vrvvrnvv"),
-    "point": (point.point, "vnrddv"),
-    "hessian": (point.hessian, "vvnrdv"),
+    kernel.__name__: kernel
+    for kernel in (distances.distances, bases.activate, combine.combine, backward.backward, point.point, point.hessian)
 }
-SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), Path(__file__).parents[1] / "layout.py"]
+SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), contract.SOURCE, contract.SOURCE.with_name("layout.py")]
 SOURCE_DIGEST = hashlib.sha256(b"".join(source.read_bytes() for source in SOURCES)).hexdigest()
 
 
@@ -37,13 +33,13 @@ def compiled(name: str, shape: Shape) -> Any:
 
 @cache  # also keeps the machine code alive while engines point to it
 def _compile(name: str, shape: Shape) -> Any:
-    specialise, arguments = KERNELS[name]
     real = getattr(types, shape.dtype)
-    pointees = {"v": Vector(real, shape.lanes), "r": real, "d": types.float64, "i": types.int64}
+    named = {"vec": Vector(real, shape.lanes), "real": real, "double": types.float64, "index": types.int64}
+    named["Shape"] = types.uint8  # never read: the kernel is specialised to it
     signature = types.void(
-        types.voidptr, *(types.int64 if code == "n" else types.CPointer(pointees[code]) for code in arguments)
+        *(types.CPointer(named[each[:-1]]) if each[-1] == "*" else named[each] for each in contract.SIGNATURES[name])
     )
-    kernel = specialise(shape)
+    kernel = KERNELS[name](shape)
     # Numba names cache files after the function and numbers the variants within, so two processes could
     # each claim a number for different code. One name per variant rules that out, and stale helpers too.
     variant = f"{shape}{SOURCE_DIGEST}{numba.core.registry.cpu_target.target_context.codegen().magic_tuple()}"

@@ -33,7 +33,7 @@ def point_distance(
 
 def point(shape: Shape) -> Kernel:
     n_dims, n_outputs, triangular, rank = shape.n_dims, shape.n_outputs, int(shape.triangular), shape.rank
-    weights_start, shifts_start, size = shape.weights_start, shape.n_parameters, shape.block_size
+    weights_start, shifts_start, size = shape.weights_start, shape.shifts_start, shape.block_size
     activation, max_distance = activation_of(shape)
 
     def kernel(
@@ -68,7 +68,7 @@ def point(shape: Shape) -> Kernel:
 def hessian(shape: Shape) -> Kernel:
     """Sum over units of a (4 G'' pull pull^T + 2 G' R)."""
     n_dims, n_outputs, triangular, rank = shape.n_dims, shape.n_outputs, int(shape.triangular), shape.rank
-    weights_start, shifts_start, size = shape.weights_start, shape.n_parameters, shape.block_size
+    weights_start, shifts_start, size = shape.weights_start, shape.shifts_start, shape.block_size
     activation, max_distance = activation_of(shape)
 
     def kernel(

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize
 
-from hbfast.network.parameters import Parameters
-from hbfast.training.solvers import FullBatchSolver
+from hbfast import tuning
+from hbfast.training.solvers.full_batch import FullBatchSolver
 
 
 def minimise(
@@ -15,7 +15,7 @@ def minimise(
     """Where at most `count` iterations end, and the value after each."""
     values: list[float] = []
     # SciPy's tests of convergence are absolute for values under 1, and would stop a close fit early.
-    options = {"maxiter": count, "maxcor": 20, "ftol": 1e-15, "gtol": 1e-12}
+    options = {"maxiter": count, "maxcor": tuning.LBFGS_MEMORY, "ftol": 1e-15, "gtol": 1e-12}
     result = minimize(
         function,
         start,
@@ -28,15 +28,13 @@ def minimise(
 
 
 class LBFGS(FullBatchSolver):
-    ROUND_ITERATIONS = 100
+    ROUND_ITERATIONS = tuning.ROUND_ITERATIONS["lbfgs"]
 
     def iterate(self, count: int) -> list[float]:
-        objective = self.objective
-        steps = Parameters.from_rows(*objective.step_sizes(), objective.layout, objective.metric.contract)
-        scales = objective.to_vector(steps)
+        scales = self.objective.scales
 
         def rescaled(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = objective.value_and_gradient(point * scales)
+            value, gradient = self.evaluate(point * scales)
             return value, gradient * scales
 
         point, values = minimise(rescaled, self.vector / scales, count)

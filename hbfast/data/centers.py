@@ -1,0 +1,59 @@
+"""Placing centres among the rows."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hbfast import tuning
+from hbfast.kernels.driver import Quantity
+from hbfast.kernels.layout import ColumnMap
+from hbfast.network.evaluation import Evaluator
+from hbfast.network.metrics import METRICS
+from hbfast.network.parameters import Parameters
+
+
+def distinct_rows(u: np.ndarray) -> np.ndarray:
+    """The number of each distinct row's first copy, ascending."""
+    as_bytes = np.ascontiguousarray(u + 0.0).view(f"V{u.itemsize * u.shape[1]}")
+    return np.sort(np.unique(as_bytes, return_index=True)[1])
+
+
+def random_centers(u: np.ndarray, n_units: int, rng: np.random.Generator) -> np.ndarray:
+    """Distinct rows at random; once they run out, points scattered around them."""
+    drawn = u[rng.permutation(len(u))]
+    centers = drawn[distinct_rows(drawn[: 2 * n_units])]
+    if len(centers) < n_units:
+        centers = drawn[distinct_rows(drawn)]
+    if len(centers) < n_units:
+        around = rng.integers(len(centers), size=n_units - len(centers))
+        jitter = spacing(centers)[around, None] * rng.normal(size=(len(around), u.shape[1])) / np.sqrt(u.shape[1])
+        centers = np.vstack([centers, centers[around] + jitter])
+    return centers[:n_units]
+
+
+def k_means(
+    u: np.ndarray, weights: np.ndarray | None, n_units: int, rng: np.random.Generator, n_threads: int
+) -> np.ndarray:
+    """Lloyd's algorithm on hbfast's own kernels, which unlike scikit-learn's survive a fork."""
+    centers = random_centers(u, n_units, rng)
+    weights = np.ones(len(u)) if weights is None else weights
+    # A size at which float32 holds the squares, whatever the units.
+    size = float(np.median(np.abs(u - centers[0]).max(axis=1))) or 1.0
+    to_unit_size = ColumnMap.of(np.zeros(u.shape[1]), np.full(u.shape[1], 1 / size))
+    for _ in range(tuning.LLOYD_ITERATIONS):
+        units = Parameters(centers / size, np.ones(()), np.zeros((n_units, 1)), np.zeros(1), None)
+        evaluator = Evaluator(units, METRICS["global"], "gaussian", "float32", to_unit_size)
+        nearest = evaluator.evaluate(Quantity.NEAREST, u, "cython", n_threads)[:, 0].astype(np.intp)
+        masses = np.bincount(nearest, weights, n_units)
+        sums = np.stack([np.bincount(nearest, weights * column, n_units) for column in u.T], axis=1)
+        centers[masses > 0] = sums[masses > 0] / masses[masses > 0, None]
+    return centers
+
+
+def spacing(centers: np.ndarray) -> np.ndarray:
+    """Each centre's root mean square distance to its two nearest others; never zero."""
+    n_neighbours = min(2, len(centers) - 1)
+    if n_neighbours == 0:
+        return np.full(1, np.sqrt(centers.shape[1]))
+    distances = KDTree(centers).query(centers, list(range(2, n_neighbours + 2)))[0]
+    gaps = np.sqrt((distances**2).mean(axis=1))
+    return np.where(gaps > 0, gaps, np.median(gaps[gaps > 0]) if gaps.any() else 1.0)

@@ -1,0 +1,185 @@
+"""The training rows in the user's units: in memory, on disk or spread over ranks, read a bounded piece at a time."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.network.inputs import as_table, row_chunks
+from hbfast.runtime.ranks import Ranks
+
+INDEX_STEP = 1 << 12  # rows between entries of the index that counts rows of positive weight
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Derived:
+    """An array computed from others piece by piece, such as class numbers from labels."""
+
+    function: Callable[..., np.ndarray]
+    sources: tuple[np.ndarray, ...]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.function(*(source[rows] for source in self.sources))
+
+
+class Batch(NamedTuple):
+    """Rows in memory, in types that the kernels read."""
+
+    X: np.ndarray
+    Y: np.ndarray
+    weights: np.ndarray | None
+
+    def take(self, rows: slice | np.ndarray) -> "Batch":
+        return Batch(self.X[rows], self.Y[rows], None if self.weights is None else self.weights[rows])
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        """One value for each row, times its weight."""
+        return values if self.weights is None else values * self.weights
+
+    @classmethod
+    def join(cls, batches: list["Batch"]) -> "Batch":
+        X, Y, weights = zip(*batches, strict=True)
+        if all(part is None for part in weights):
+            return cls(np.concatenate(X), np.concatenate(Y), None)
+        filled = [np.ones(len(batch.X)) if batch.weights is None else batch.weights for batch in batches]
+        return cls(np.concatenate(X), np.concatenate(Y), np.concatenate(filled))
+
+
+class Dataset:
+    """The rows of positive weight, numbered as if the others did not exist, with weights scaled to average 1.
+
+    Each rank holds its own part. `take` and `chunks` read that part; all else speaks for the whole, and every
+    rank must call it. For classes Y is one column of class numbers, and `n_outputs` counts the classes.
+    """
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        Y: np.ndarray | Derived,
+        weights: np.ndarray | Derived | None = None,
+        ranks: Ranks | None = None,
+        *,
+        n_outputs: int | None = None,
+        feature_names: tuple[str, ...] | None = None,
+        left_out: np.ndarray | None = None,
+    ) -> None:
+        self._X, self._Y, self._weights, self._left_out = X, Y, weights, left_out
+        self.ranks = ranks or Ranks()
+        self.n_features, self.n_targets = X.shape[1], Y[:0].shape[1]
+        self.n_outputs: int = n_outputs or self.n_targets
+        self.feature_names = feature_names
+        self._remembered: dict[Hashable, Any] = {}
+        counts, weight_sum = [0], np.longdouble(0)
+        for start in range(0, len(X), INDEX_STEP):
+            span = slice(start, min(start + INDEX_STEP, len(X)))
+            kept = None if weights is None and left_out is None else self._kept(span)
+            counts.append(span.stop - start if kept is None else len(kept))
+            weight_sum += counts[-1] if weights is None else weights[kept].sum(dtype=np.longdouble)  # type: ignore[index]
+        self._kept_before = np.cumsum(counts)
+        self.n_local = int(self._kept_before[-1])
+        self._counts, weight_sums = zip(*self.ranks.gather((self.n_local, weight_sum)), strict=True)
+        self.n_rows: int = sum(self._counts)
+        self.mean_weight = float(sum(weight_sums) / max(self.n_rows, 1))  # as given
+
+    def of(self, batch: Batch) -> "Dataset":
+        """Other rows for the same outputs, for this rank alone."""
+        return Dataset(*batch, n_outputs=self.n_outputs)
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether other processes hold some of the rows."""
+        return self.ranks.size > 1
+
+    @property
+    def row_bytes(self) -> int:
+        """As float32, whatever the rows' type, so that a fit does not depend on it."""
+        return 4 * (self.n_features + self.n_targets)
+
+    def total(self, sums: np.ndarray) -> np.ndarray:
+        """Turn sums over this part into sums over all rows, in place."""
+        return self.ranks.sum(sums)
+
+    def agreed(self, value: T) -> T:
+        """One value for all parts, where each has computed its own and their last bits may differ."""
+        return self.ranks.first(value)
+
+    def decide(self, choose: Callable[[], T]) -> T:
+        """Have one part make a choice for all, from samples already drawn."""
+        return self.ranks.decide(choose)
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """For what both choosing a plan and following it need."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
+
+    def take(self, rows: slice | np.ndarray) -> Batch:
+        """A slice of the rows, or those with these ascending numbers."""
+        if self.n_local < len(self._X):
+            rows = self._locate(np.arange(*rows.indices(self.n_local)) if isinstance(rows, slice) else rows)
+        weights = None
+        if self._weights is not None or self.mean_weight != 1:
+            given = np.ones(len(self._X[rows])) if self._weights is None else self._weights[rows].astype(np.float64)
+            # Rounding to float32 hides the last bits, in which the weights' overall scale would show.
+            weights = (given / self.mean_weight).astype(np.float32)
+        return Batch(as_table(self._X[rows]), as_table(self._Y[rows]), weights)
+
+    def chunks(self, width: int = 0, least: int = 64) -> Iterator[Batch]:
+        """All of this rank's rows in order, `least` or more at a time, leaving room for `width` numbers per row."""
+        return (self.take(rows) for rows in row_chunks(self.n_local, self.n_features + self.n_targets + width, least))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Batch:
+        """The same random rows of all ranks on every rank; all rows if there are no more than `size`."""
+        return Batch.join(self.ranks.gather(self.take(self._draw(size, rng))))
+
+    @cached_property
+    def summary(self) -> Batch:
+        """The sample from which scales and checks are read. It depends on the rows alone."""
+        size = min(tuning.SUMMARY_ROWS, max(tuning.MIN_SUMMARY_ROWS, tuning.SAMPLE_VALUES // self.n_features))
+        return self.sample(size, np.random.default_rng(0))
+
+    def split(self, size: int, rng: np.random.Generator) -> tuple["Dataset", Batch]:
+        """The rows that remain, and `size` held out."""
+        drawn = self._draw(size, rng)
+        held_out = Batch.join(self.ranks.gather(self.take(drawn)))
+        rest = Dataset(
+            self._X, self._Y, self._weights, self.ranks, n_outputs=self.n_outputs, left_out=self._locate(drawn)
+        )
+        return rest, held_out
+
+    def take_runs(self, starts: np.ndarray, stops: np.ndarray) -> Batch:
+        """Ascending stretches of the rows, joined."""
+        if self.n_local < len(self._X):
+            return self.take(np.concatenate(list(map(np.arange, starts, stops))))
+        return Batch.join([self.take(slice(start, stop)) for start, stop in zip(starts, stops, strict=True)])
+
+    def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """This rank's share of a sample of all ranks' rows: one from each of `size` equal stretches."""
+        size = min(size, self.n_rows)
+        edges = np.arange(size + 1) * self.n_rows // size
+        drawn = rng.integers(edges[:-1], edges[1:]) - sum(self._counts[: self.ranks.rank])
+        return drawn[(drawn >= 0) & (drawn < self.n_local)]
+
+    def _kept(self, span: slice) -> np.ndarray:
+        positions = np.arange(span.start, span.stop)
+        if self._weights is not None:
+            positions = positions[self._weights[span] > 0]
+        if self._left_out is None:
+            return positions
+        inside = self._left_out[slice(*np.searchsorted(self._left_out, [span.start, span.stop]))]
+        return np.setdiff1d(positions, inside, assume_unique=True) if len(inside) else positions
+
+    def _locate(self, numbers: np.ndarray) -> np.ndarray:
+        """Where in the arrays the rows with these ascending numbers are."""
+        positions = np.empty_like(numbers)
+        edges = np.searchsorted(numbers, self._kept_before)
+        for step in np.flatnonzero(np.diff(edges)):
+            kept = self._kept(slice(step * INDEX_STEP, min((step + 1) * INDEX_STEP, len(self._X))))
+            inside = slice(edges[step], edges[step + 1])
+            positions[inside] = kept[numbers[inside] - self._kept_before[step]]
+        return positions

@@ -1,0 +1,129 @@
+"""The fixed maps from the user's units to those in which training works."""
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch, Dataset
+from hbfast.kernels.layout import ColumnMap
+
+# Quantile gaps from which a column's local spread is read, and the median gap of a standard normal.
+QUANTILES = np.linspace(0.05, 0.95, 17)
+NORMAL_GAP = 0.177
+
+
+def column_ranges(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest value of each feature, over all ranks."""
+    low, high = np.full(rows.n_features, np.inf), np.full(rows.n_features, -np.inf)
+    for X, _, _ in rows.chunks():
+        # NumPy reduces a few long rows far faster than many short ones.
+        whole = len(X) - len(X) % 64
+        for part in (X[:whole].reshape(-1, 64 * X.shape[1]), X[whole:]):
+            if len(part):
+                low = np.minimum(low, part.min(axis=0).reshape(-1, X.shape[1]).min(axis=0))
+                high = np.maximum(high, part.max(axis=0).reshape(-1, X.shape[1]).max(axis=0))
+    lows, highs = zip(*rows.ranks.gather((low, high)), strict=True)
+    return np.min(lows, axis=0), np.max(highs, axis=0)
+
+
+def deviation(values: np.ndarray) -> float:
+    """The standard deviation, without overflow or underflow in the squares."""
+    size = float(np.abs(values).max())
+    return size * float((values / size).std()) if size else 0.0
+
+
+def spread(column: np.ndarray) -> float:
+    """The standard deviation, unless tails, wild values or gaps between clusters inflate it, or rarity shrinks it."""
+    distinct = np.unique(column)
+    if len(distinct) == 1:
+        return 0.0
+    local = np.median(np.diff(np.quantile(distinct, QUANTILES))) / NORMAL_GAP
+    step = np.quantile(np.diff(distinct), 0.5, method="lower")
+    return float(max(min(deviation(column), tuning.MAX_SPREAD * local), tuning.MIN_SPREAD * local, step / 2))
+
+
+def spreads(table: np.ndarray) -> np.ndarray:
+    return np.array([spread(column - column[0]) for column in table.T])
+
+
+def reciprocal(sizes: np.ndarray) -> np.ndarray:
+    """A constant column has size 0 both ways, so that it is ignored, or as a target predicted exactly."""
+    return np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 1e-300)
+
+
+def standardise(rows: Dataset) -> ColumnMap:
+    """Centre each feature and bring it to unit spread. A constant feature is ignored."""
+    low, high = column_ranges(rows)
+    offset, scale = np.empty(rows.n_features), np.zeros(rows.n_features)
+    for feature, column in enumerate(rows.summary.X.T):
+        offset[feature] = np.quantile(column, 0.5, method="lower")
+        half_range = high[feature] / 2 - low[feature] / 2
+        if half_range > max(2 * np.finfo(float).eps * abs(offset[feature]), 1e-300):
+            scale[feature] = 1 / (spread(column.astype(np.float64) - offset[feature]) or half_range)
+    return ColumnMap.of(offset, scale)
+
+
+def centre_only(sample: Batch) -> ColumnMap:
+    return ColumnMap.of(np.quantile(sample.X, 0.5, axis=0, method="lower").astype(float), np.ones(sample.X.shape[1]))
+
+
+def principal_axes(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Variances, largest first, and their directions as columns, leaving out those that hold nothing."""
+    outlying = (np.abs(u) > tuning.OUTLIER).any(axis=1)
+    kept = u.clip(-tuning.OUTLIER, tuning.OUTLIER)
+    # Clipping breaks exact relations between columns, so drop the rows instead where that loses little.
+    if outlying.mean() < tuning.MAX_OUTLYING_SHARE and np.array_equal(
+        np.ptp(u[~outlying], axis=0) > 0, np.ptp(u, axis=0) > 0
+    ):
+        kept = u[~outlying]
+    centred = kept - kept.mean(axis=0)
+    if len(centred) < centred.shape[1]:
+        variances, mixes = np.linalg.eigh(centred @ centred.T / len(centred))
+        directions = centred.T @ mixes / np.sqrt(len(centred) * variances.clip(min=1e-300))
+    else:
+        variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
+    useful = variances > tuning.RANK_TOLERANCE * variances[-1]
+    return variances[useful][::-1], directions[:, useful][:, ::-1]
+
+
+def compose(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One transform and then another, either of which may be just a diagonal."""
+    if second.ndim == 1:
+        return first * second
+    return first @ second if first.ndim == 2 else first[:, None] * second
+
+
+def transfer(standard: ColumnMap, transform: np.ndarray, wanted: np.ndarray | None, sample: Batch) -> ColumnMap:
+    """A `transform` chosen on other rows, for rows whose standardisation is `standard`.
+
+    Its directions stay, and each is scaled to have the `wanted` spread again. Features that it ignores, having
+    been constant, join in if they now vary.
+    """
+    if wanted is not None:
+        found = spreads(ColumnMap.of(standard.offset, transform).apply(sample.X))
+        transform = transform * np.divide(wanted, found, out=np.ones_like(found), where=(found > 0) & (wanted > 0))
+    if transform.ndim == 1:
+        return ColumnMap.of(standard.offset, np.where(transform == 0, standard.transform, transform))
+    woken = np.flatnonzero(~transform.any(axis=1) & (standard.transform > 0))
+    own_axes = (np.arange(len(transform))[:, None] == woken) * standard.transform[woken]
+    return ColumnMap.of(standard.offset, np.hstack([transform, own_axes]))
+
+
+def robust_targets(sample: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Each target's median, and a spread that outliers do not move."""
+    low, middle, high = np.quantile(sample.Y.astype(np.float64), [0.16, 0.5, 0.84], axis=0)
+    return middle, np.where(high > low, (high - low) / 2, [deviation(column) for column in (sample.Y - middle).T])
+
+
+def standardise_targets(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Each target's weighted mean and standard deviation over all rows; 0 for a constant one."""
+    # Measured from one of the targets and in long doubles, so that neither offset nor size loses digits.
+    anchor = np.concatenate(rows.ranks.gather(rows.take(slice(0, 1)).Y))[0].astype(np.float64)
+    sums = np.zeros((3, rows.n_targets), np.longdouble)
+    for _, Y, weights in rows.chunks(4 * rows.n_targets):
+        centred = (Y - anchor).astype(np.longdouble)
+        weighted = centred if weights is None else weights[:, None] * centred
+        sums[0] += len(Y) if weights is None else weights.sum(dtype=np.float64)
+        sums[1:] += weighted.sum(axis=0), (weighted * centred).sum(axis=0)
+    total, first, second = np.sum(rows.ranks.gather(sums), axis=0)
+    variance = (second / total - (first / total) ** 2).clip(min=0)
+    return anchor + (first / total).astype(np.float64), np.sqrt(variance).astype(np.float64)

@@ -1,0 +1,178 @@
+"""The estimators' docstrings, put together from the parts that they share."""
+
+_BASIS = """\
+basis : {"gaussian", "inverse_multiquadric", "matern52", "wendland"} or Basis, default="gaussian"
+    A unit's value, as a function of its squared distance."""
+
+_RUNNING = """\
+backend : {"auto", "cython", "numba"}, default="auto"
+    Whose kernels run. "auto" is Cython, but for a `Basis` of your own and for long fits.
+n_threads : int, default=None
+    None uses the cores that this process may use. Any number gives the same bits.
+random_state : int, RandomState or Generator, default=None
+    Fixes the result."""
+
+_PLAN = """\
+plan : plan, default=None
+    Another fit's `plan_`, to follow on these rows with no search. Any other parameter that is not at its
+    default overrides it."""
+
+_HYPERBF_PARAMETERS = f"""\
+n_units : int or "auto", default="auto"
+    "auto" chooses on held-out rows, and averages several fits into one network.
+metric : {{"auto", "global", "spherical", "diag", "full", "tied", "lowrank"}}, default="auto"
+    The shape that a unit may take. With both `n_units` and `metric` given, nothing is searched and one fit runs.
+rank : int, default=4
+    The rows of U in a "lowrank" metric.
+{_BASIS}
+linear : bool or "auto", default="auto"
+    Whether to add a linear term.
+centers : array-like of shape (n_units, n_features), default=None
+    Starting centres, in the units of X. None starts among the rows.
+fixed : tuple of "centers" and "metrics", default=()
+    What training leaves as it starts.
+alpha : float or "auto", default="auto"
+    Decay on the weights.
+metric_alpha : float or "auto", default="auto"
+    Decay on the metrics, which widens the units.
+feature_alpha : float or "auto", default="auto"
+    A group lasso that lets a unit ignore features.
+solver : {{"auto", "adam", "lbfgs", "lm", "gd"}}, default="auto"
+    "auto" is Adam, followed by Levenberg-Marquardt on small data with next to no noise.
+max_iter : int or "auto", default="auto"
+    Passes over the rows for Adam; iterations for the others.
+learning_rate : float or "auto", default="auto"
+    Adam's peak rate, or gradient descent's omega.
+batch_size : int or "auto", default="auto"
+    The most rows in a step of Adam, over all ranks.
+early_stopping : bool, default=False
+    Hold out a tenth of the rows, stop when they gain no more, and keep the best parameters.
+warm_start : bool, default=False
+    Train the fitted network further instead of starting afresh.
+{_PLAN}
+scale : bool, default=True
+    Whether to standardise features, and let the search stretch and rotate them.
+dtype : {{"auto", "float32", "float64"}}, default="auto"
+    The kernels' arithmetic. "auto" runs Adam in float32 and all else, prediction too, in float64.
+{_RUNNING}
+checkpoint : str or path-like, default=None
+    A file from which the same call, repeated after a kill, goes on to the same result.
+checkpoint_interval : float, default=60.0
+    Seconds between checkpoints.
+verbose : bool, default=False
+    Show a progress bar with the loss."""
+
+_RBF_PARAMETERS = f"""\
+n_units : int or "auto", default="auto"
+    "auto" is four times the square root of the number of rows, at most 1,024.
+centers : {{"kmeans", "random", "all"}} or array-like of shape (n_units, n_features), default="kmeans"
+    How to place the units, or where, in the units of X. "all" puts one on each distinct row; a regressor then
+    interpolates exactly.
+metric : {{"global", "spherical"}}, default="global"
+    One width, or one per unit that follows the spacing of the centres.
+width : float, array-like of shape (n_units,) or "auto", default="auto"
+    sigma in q = |u - centre|^2 / (2 sigma^2), in scaled features. "auto" chooses on held-out rows.
+alpha : float or "auto", default="auto"
+    The ridge on the weights. "auto" chooses on held-out rows, and is 0 for interpolation.
+{_BASIS}
+{_PLAN}
+scale : bool, default=True
+    Whether to standardise features.
+dtype : {{"auto", "float32", "float64"}}, default="auto"
+    The arithmetic of prediction; "auto" is float64. Fitting is always in float64.
+{_RUNNING}
+verbose : bool, default=False
+    Report what was chosen."""
+
+_LOSS = """\
+loss : {"squared_error", "huber"}, default="squared_error"
+    Huber's resists wild targets.
+huber_delta : float, default=0.2
+    Where Huber's loss turns from square to straight, in spreads of the target."""
+
+_CLASS_WEIGHT = """\
+class_weight : dict or "balanced", default=None
+    A factor on the weights of each class's rows. "balanced" gives all classes the same total."""
+
+_ATTRIBUTES = """\
+network_ : Network
+    The whole model.
+plan_ : plan
+    All that was chosen. Print it, or pass it as `plan`.
+n_units_ : int
+    In `network_`.
+alpha_ : float
+    The decay on the weights at the end, whether given or chosen.
+feature_importances_ : ndarray of shape (n_features,)
+    The mean size of the output's gradient by each feature, times its spread, less fine ripples. They sum to 1.
+n_features_in_ : int
+    The columns of X.
+feature_names_in_ : ndarray of shape (n_features,)
+    Their names, if they had any."""
+
+_HYPERBF_ATTRIBUTES = f"""\
+{_ATTRIBUTES}
+metric_alpha_, feature_alpha_ : float
+    The other penalties at the end.
+metric_, solver_, backend_ : str
+    What was used.
+loss_curve_ : list of float
+    On scaled targets: per iteration, or for Adam the mean over each of up to 50 stretches.
+n_iter_ : int
+    The passes or iterations of the latest call.
+n_samples_seen_ : int
+    The rows of the latest `fit`, and of each `partial_fit` since."""
+
+_RBF_ATTRIBUTES = f"""\
+{_ATTRIBUTES}
+width_ : float or ndarray of shape (n_units,)
+    sigma, whether given or chosen."""
+
+_CLASSES = """\
+classes_ : ndarray of shape (n_classes,)
+    Every label in y, whatever its rows' weights.
+class_count_ : ndarray of shape (n_classes,)
+    The summed sample weight of each class."""
+
+
+def _docstring(summary: str, parameters: list[str], attributes: list[str], example: str) -> str:
+    sections = {"Parameters": "\n".join(parameters), "Attributes": "\n".join(attributes), "Examples": example}
+    return "\n\n".join([summary, *(f"{title}\n{'-' * len(title)}\n{text}" for title, text in sections.items())]) + "\n"
+
+
+def _example(kind: str, target: str) -> str:
+    return f"""\
+>>> import numpy as np, hbfast
+>>> X = np.random.default_rng(0).uniform(-1, 1, (300, 2))
+>>> y = {target}
+>>> model = hbfast.{kind}(random_state=0).fit(X[:200], y[:200])
+>>> model.score(X[200:], y[200:]) > 0.9
+True"""
+
+
+_AMOUNT, _LABEL = "np.sin(3 * X[:, 0]) + X[:, 1]", 'np.where(X[:, 0] > X[:, 1] ** 2, "up", "down")'
+
+HYPERBF_REGRESSOR = _docstring(
+    "A HyperBF network for one or several numeric targets.",
+    [_HYPERBF_PARAMETERS, _LOSS],
+    [_HYPERBF_ATTRIBUTES],
+    _example("HyperBFRegressor", _AMOUNT),
+)
+HYPERBF_CLASSIFIER = _docstring(
+    "A HyperBF network with one output per class, trained on softmax cross-entropy.",
+    [_HYPERBF_PARAMETERS, _CLASS_WEIGHT],
+    [_HYPERBF_ATTRIBUTES, _CLASSES],
+    _example("HyperBFClassifier", _LABEL),
+)
+RBF_REGRESSOR = _docstring(
+    "A plain RBF network for numeric targets, with weights from a ridge solve.",
+    [_RBF_PARAMETERS],
+    [_RBF_ATTRIBUTES],
+    _example("RBFRegressor", _AMOUNT),
+)
+RBF_CLASSIFIER = _docstring(
+    "A plain RBF network trained on softmax cross-entropy.",
+    [_RBF_PARAMETERS, _CLASS_WEIGHT],
+    [_RBF_ATTRIBUTES, _CLASSES],
+    _example("RBFClassifier", _LABEL),
+)

@@ -1,0 +1,90 @@
+"""The migration from format 1, which held no plan and no training state. Both are rebuilt from what it did hold."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.scaled import Scaling
+from hbfast.data.scaling import deviation, reciprocal, spreads
+from hbfast.estimators.hyperbf import HyperBF
+from hbfast.kernels.driver import Quantity
+from hbfast.kernels.layout import ColumnMap
+from hbfast.network.metrics import METRICS
+from hbfast.network.parameters import Parameters
+from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.selection.plain import RBFOptions, unsearched_plain_plan
+from hbfast.training.plan import HyperBFPlan, RBFPlan
+from hbfast.training.start import starting_factors
+from hbfast.training.state import NO_PARAMETERS, State
+
+
+def complete(estimator: Any) -> None:
+    if estimator._loss().classifies:
+        estimator.class_count_ = np.zeros(len(estimator.classes_))
+    if isinstance(estimator, HyperBF):
+        vars(estimator).setdefault("n_samples_seen_", 0)
+        estimator.plan_ = _hyperbf_plan(estimator)
+        estimator._state = _state(estimator, estimator.plan_)
+    else:
+        estimator.plan_ = _plain_plan(estimator)
+
+
+def _hyperbf_plan(estimator: Any) -> HyperBFPlan:
+    """The network's size and transform, as one member, and the penalties that it ended with."""
+    network = estimator.network_
+    options = HyperBFOptions(
+        loss=estimator._loss(),
+        basis=network.basis,
+        n_units=network.n_units,
+        metric=network.metric,
+        rank=METRICS[network.metric].rank(network.factors) or tuning.RANK,
+        linear=network.linear is not None,
+        scale=estimator.scale,
+    )
+    return replace(
+        unsearched_plan(options, estimator.n_samples_seen_, network.n_features),
+        alpha=estimator.alpha_,
+        metric_alpha=estimator.metric_alpha_,
+        feature_alpha=estimator.feature_alpha_,
+        stiffens=False,
+        input_transform=network.input_transform if estimator.scale else None,
+    )
+
+
+def _state(estimator: Any, plan: HyperBFPlan) -> State:
+    """The centres stand in for the rows, from which the scales were measured."""
+    network = estimator.network_
+    targets, zoom = ColumnMap.identity(1), 1.0
+    if not plan.loss.classifies:
+        parameters = Parameters(network.centers, network.factors, network.weights, network.bias, network.linear)
+        in_u = plan.evaluator(parameters, ColumnMap.identity(network.centers.shape[1]))
+        outputs = in_u.evaluate(Quantity.OUTPUTS, network.centers)
+        sizes = np.array([deviation(column - column[0]) for column in outputs.T])
+        targets = ColumnMap.of(np.median(outputs, axis=0), reciprocal(sizes))
+    if not plan.scale:
+        zoom = float(2.0 ** -np.round(np.log2(spreads(network.centers).max() or 1.0)))
+    return State(
+        scaling=Scaling(ColumnMap.identity(0), targets, zoom),
+        parameters=NO_PARAMETERS,
+        factor_scale=float(np.median(starting_factors(zoom * network.centers, plan))),
+        n_rows_seen=estimator.n_samples_seen_,
+        mean_weight=None,
+    )
+
+
+def _plain_plan(estimator: Any) -> RBFPlan:
+    """One width for all units, since others will stand elsewhere. The number of rows was not recorded."""
+    network, centers = estimator.network_, estimator.centers
+    options = RBFOptions(
+        loss=estimator._loss(),
+        basis=network.basis,
+        n_units=network.n_units,
+        alpha=estimator.alpha_,
+        scale=estimator.scale,
+        centers=centers if isinstance(centers, str) else np.asarray(centers, float),
+        metric=network.metric,
+        width=float(np.median(estimator.width_)),
+    )
+    return unsearched_plain_plan(options, 0, network.n_features)

@@ -1,0 +1,75 @@
+"""Reading back what was saved."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from hbfast.estimators import format_1
+from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
+from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
+from hbfast.estimators.saving import RECORDS, is_fitted_attribute
+from hbfast.network import file
+from hbfast.network.model import Network
+from hbfast.network.records import Records, require_known
+
+ESTIMATORS: dict[str, Any] = {
+    kind.__name__: kind for kind in (HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor)
+}
+PARTS = ("class", "parameters", "fitted", "state")
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that this or any earlier release saved.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file from an estimator's or a network's `save`, or from `hbfast fit`.
+
+    Returns
+    -------
+    estimator or Network
+        Whichever was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, inconsistent or from a later release.
+
+    Examples
+    --------
+    >>> hbfast.HyperBFRegressor(8, metric="diag").fit(X, y).save("model.npz")
+    >>> hbfast.load("model.npz").n_units_
+    8
+    """
+    with file.read_model(path) as (header, arrays):
+        network = Network._from_contents(header, arrays)
+        if "estimator" not in header:
+            return network
+        saved, records = header["estimator"], Records(arrays, RECORDS)
+        kind = ESTIMATORS[saved["class"]]
+        require_known("a part", saved, PARTS)
+        require_known("a parameter", saved["parameters"], kind().get_params())
+        parameters, fitted = (
+            {name: records.decode(value) for name, value in saved[part].items()} for part in ("parameters", "fitted")
+        )
+        estimator = kind(**parameters)
+        _check_fits(network, fitted, hasattr(estimator, "predict_proba"))
+        vars(estimator).update(fitted, network_=network)
+        if header["version"] == 1:
+            format_1.complete(estimator)
+        else:
+            estimator._state = records.decode(saved["state"])
+        return estimator
+
+
+def _check_fits(network: Network, fitted: dict[str, Any], classifies: bool) -> None:
+    names = tuple(fitted["feature_names_in_"]) if "feature_names_in_" in fitted else None
+    if classifies:
+        outputs_fit = isinstance(fitted["classes_"], np.ndarray) and fitted["classes_"].shape == (network.n_outputs,)
+    else:
+        outputs_fit = fitted["y_ndim_"] == 2 or (fitted["y_ndim_"], network.n_outputs) == (1, 1)
+    inputs_fit = (fitted["n_features_in_"], names) == (network.n_features, network.feature_names)
+    if not (outputs_fit and inputs_fit and all(map(is_fitted_attribute, fitted))):
+        raise ValueError("its estimator is inconsistent with its network")

@@ -1,0 +1,286 @@
+"""Does HyperBF beat plain RBF on this data? Both are fitted over a ladder of sizes, on one split."""
+
+import time
+import timeit
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import check_consistent_length
+from tqdm.auto import tqdm
+
+from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
+from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
+from hbfast.network import inputs
+from hbfast.network.metrics import metric_named
+
+PLAIN = "plain RBF"
+# Unless n_units asks for more. A softmax costs many solves, so classifiers stop sooner.
+MAX_PLAIN_UNITS, MAX_PLAIN_CLASSIFIER_UNITS = 2048, 1024
+MIN_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One fitted model in a `Comparison`.
+
+    Attributes
+    ----------
+    model : str
+        Its kind.
+    n_units, n_parameters : int or None
+        None for another library's model.
+    test_error, fit_seconds, predict_microseconds : float
+        The last is per row.
+    plain_error_at_equal_units, plain_error_at_equal_parameters : float or None
+        For a HyperBF model, where such a plain one was fitted.
+    plain_units_to_match : int or None
+        For a HyperBF model, the fewest plain units tried whose error is no greater.
+    """
+
+    model: str
+    n_units: int | None
+    n_parameters: int | None
+    test_error: float
+    fit_seconds: float
+    predict_microseconds: float
+    plain_error_at_equal_units: float | None = None
+    plain_error_at_equal_parameters: float | None = None
+    plain_units_to_match: int | None = None
+
+    @property
+    def is_hyperbf(self) -> bool:
+        """Whether its units learned their metrics."""
+        return self.n_units is not None and self.model.startswith("HyperBF")
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `compare` returns. Print it, iterate over it, or call `to_dataframe`.
+
+    Attributes
+    ----------
+    entries : tuple of Entry
+        One for each model.
+    measure : {"RMSE", "error rate"}
+        What the errors are.
+    n_train, n_test : int
+        The rows on each side of the split.
+    """
+
+    entries: tuple[Entry, ...]
+    measure: str
+    n_train: int
+    n_test: int
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """List the entries as dicts.
+
+        Returns
+        -------
+        list of dict
+            With the fields of `Entry`.
+
+        Examples
+        --------
+        >>> comparison = hbfast.compare(X, y, n_units=[4], metrics=["diag"])
+        >>> comparison.to_records()[0]["model"]
+        'plain RBF'
+        """
+        return [asdict(entry) for entry in self]
+
+    def to_dataframe(self) -> Any:
+        """Make a pandas table.
+
+        Returns
+        -------
+        DataFrame
+            One row for each entry.
+
+        Examples
+        --------
+        >>> comparison = hbfast.compare(X, y, n_units=[4], metrics=["diag"])
+        >>> len(comparison.to_dataframe()) == len(comparison)
+        True
+        """
+        import pandas
+
+        counts = dict.fromkeys(("n_units", "n_parameters", "plain_units_to_match"), "Int64")
+        return pandas.DataFrame(self.to_records()).astype(counts)
+
+    def __repr__(self) -> str:
+        most = max(entry.n_units or 0 for entry in self if entry.model == PLAIN)
+        lines = [
+            ["", "", "", "test", "fit", "predict", "plain RBF's", "at equal", "plain units"],
+            [
+                "model",
+                "units",
+                "parameters",
+                self.measure,
+                "(s)",
+                "(us/row)",
+                "at equal units",
+                "parameters",
+                "to match",
+            ],
+        ]
+        for entry in self:
+            cells = [_cell(value) for value in asdict(entry).values()]
+            lines.append([*cells[:-1], cells[-1] or (f"none to {most:,}" if entry.is_hyperbf else "")])
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        rows = ["  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip() for name, *rest in lines]
+        return "\n".join([f"{self.n_train:,} training rows, {self.n_test:,} test rows", *rows, "", self.verdict])
+
+    @property
+    def verdict(self) -> str:
+        """One sentence on the best of each kind."""
+        hyperbf, plain = (
+            min(group, key=lambda entry: (entry.test_error, entry.n_units))
+            for group in ([each for each in self if each.is_hyperbf], [each for each in self if each.model == PLAIN])
+        )
+        outcome = "beats" if hyperbf.test_error < plain.test_error else "does not beat"
+        return (
+            f"HyperBF {outcome} plain RBF here: the lowest {self.measure} is {hyperbf.test_error:.4g} "
+            f"({hyperbf.model}, {hyperbf.n_units:,} units) "
+            f"against {plain.test_error:.4g} ({plain.n_units:,} plain units)."
+        )
+
+
+def compare(
+    X: Any,
+    y: Any,
+    *,
+    task: str | None = None,
+    n_units: Sequence[int] | None = None,
+    metrics: Sequence[str] | None = None,
+    others: Mapping[str, Any] | None = None,
+    test_size: float = 0.2,
+    max_rows: int = 200_000,
+    random_state: int | None = 0,
+    n_threads: int | None = None,
+    verbose: bool = False,
+) -> Comparison:
+    """Fit plain RBF and HyperBF networks of several sizes on one random split, and tabulate them.
+
+    Plain RBF has its width and ridge tuned on training rows. It is also fitted with as many parameters
+    as each HyperBF model, and with up to 2,048 units (1,024 for classes), to see how many it needs to match.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        Finite numbers, in ten rows or more.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        Targets or labels.
+    task : {"regression", "classification"}, default=None
+        None takes text and booleans for classes, and numbers for amounts.
+    n_units : sequence of int, default=None
+        The sizes. None is those of 16, 64 and 256 that have 8 rows per unit, or else 4.
+    metrics : sequence of str, default=None
+        None is "spherical", "diag" and "full" ("lowrank" beyond 24 features), and one HyperBF model with all its
+        settings left on "auto".
+    others : dict, default=None
+        scikit-learn estimators to include, by name.
+    test_size : float, default=0.2
+        The share of the rows that judges.
+    max_rows : int, default=200000
+        Larger data is sampled down to this many rows.
+    random_state : int, default=0
+        For the split and the fits.
+    n_threads : int, default=None
+        None uses the cores that this process may use.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Returns
+    -------
+    Comparison
+        A table to print, iterate over or turn `to_dataframe`.
+
+    Examples
+    --------
+    >>> comparison = hbfast.compare(X, y, n_units=[4], metrics=["diag"])
+    >>> comparison.measure, comparison.n_test
+    ('RMSE', 40)
+    """
+    inputs.require_numbers(X, "X")
+    if np.ma.is_masked(y) or not isinstance(others, Mapping | None):
+        raise ValueError("compare needs y without masked values, and others as a dict of names and estimators.")
+    X, y = (data if hasattr(data, "iloc") else np.asarray(data) for data in (X, y))
+    check_consistent_length(X, y)
+    if X.ndim != 2 or len(X) < MIN_ROWS or not 0 < test_size < 1:
+        raise ValueError(f"compare needs a two-dimensional X of {MIN_ROWS} rows or more, and 0 < test_size < 1.")
+    if task not in (None, "regression", "classification"):
+        raise ValueError(f"task must be 'regression' or 'classification', not {task!r}.")
+    first = np.asarray(y[:1]).tolist()[0] if y.ndim == 1 else 0.0
+    classifies = task == "classification" if task else isinstance(first, bool) or not isinstance(first, Real)
+    # Checked before the split, so that a message numbers rows as the caller does.
+    inputs.require_finite(inputs.as_numbers(X, "X"), "X", inputs.column_names(X))
+    inputs.require_finite(np.asarray(y), "y")
+    rows = np.random.default_rng(random_state).choice(len(X), min(len(X), max_rows), replace=False)
+    test, train = map(np.sort, np.split(rows, [min(max(round(test_size * len(rows)), 1), len(rows) - 1)]))
+    split = [(data.iloc if hasattr(data, "iloc") else data)[part] for part in (train, test) for data in (X, y)]
+
+    ladder = [size for size in (16, 64, 256) if 8 * size <= len(train)] or [4]
+    ladder = ladder if n_units is None else np.unique(n_units).tolist()
+    metrics = [metrics] if isinstance(metrics, str) else metrics
+    names = [
+        metric_named(name).name for name in metrics or ("spherical", "diag", "full" if X.shape[1] <= 24 else "lowrank")
+    ]
+    hyperbf, plain = (HyperBFClassifier, RBFClassifier) if classifies else (HyperBFRegressor, RBFRegressor)
+    options: dict[str, Any] = {"random_state": random_state, "n_threads": n_threads}
+
+    def measure(models: list[tuple[str, Any]], stage: str) -> list[Entry]:
+        return [
+            _measure(name, model, classifies, *split)
+            for name, model in tqdm(models, stage, disable=not verbose, leave=False)
+        ]
+
+    models = [(f"HyperBF {name}", hyperbf(size, metric=name, **options)) for name in names for size in ladder]
+    learned = measure(models + [("HyperBF auto", hyperbf(**options))] * (metrics is None), "HyperBF")
+    per_unit = X.shape[1] + (len(np.unique(split[1])) if classifies else int(np.prod(y.shape[1:])))
+    equal = [round((entry.n_parameters or 0) / per_unit) for entry in learned]
+    most = min(MAX_PLAIN_CLASSIFIER_UNITS if classifies else MAX_PLAIN_UNITS, len(train))
+    sizes = sorted({*ladder, *(size for size in (*equal, most) if 0 < size <= most)})
+    fixed = dict(zip(sizes, measure([(PLAIN, plain(size, **options)) for size in sizes], PLAIN), strict=True))
+    errors: dict[int | None, float] = {size: entry.test_error for size, entry in fixed.items()}
+    learned = [
+        replace(
+            entry,
+            plain_error_at_equal_units=errors.get(entry.n_units),
+            plain_error_at_equal_parameters=errors.get(size),
+            plain_units_to_match=next((size for size in sizes if errors[size] <= entry.test_error), None),
+        )
+        for entry, size in zip(learned, equal, strict=True)
+    ]
+    extra = measure([(name, clone(model)) for name, model in (others or {}).items()], "others")
+    return Comparison(
+        (*fixed.values(), *learned, *extra), "error rate" if classifies else "RMSE", len(train), len(test)
+    )
+
+
+def _measure(name: str, model: Any, classifies: bool, X_train: Any, y_train: Any, X_test: Any, y_test: Any) -> Entry:
+    start = time.perf_counter()
+    model.fit(X_train, y_train)
+    fit_seconds = time.perf_counter() - start
+    predicted = model.predict(X_test)
+    actual = np.asarray(y_test).reshape(predicted.shape)
+    error = np.mean(predicted != actual) if classifies else np.sqrt(np.mean((predicted - actual.astype(float)) ** 2))
+    predict_seconds = min(timeit.repeat(lambda: model.predict(X_test), number=1, repeat=3))
+    network = getattr(model, "network_", None)
+    n_units, n_parameters = (network.n_units, network.n_parameters) if network else (None, None)
+    return Entry(name, n_units, n_parameters, float(error), fit_seconds, 1e6 * predict_seconds / len(actual))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}" if value < 999.5 else f"{value:,.0f}"
+    return f"{value:,}" if isinstance(value, int) else str(value or "")

@@ -1,0 +1,238 @@
+"""The pictures that `hbfast.plot` offers."""
+
+from typing import Any
+
+import numpy as np
+
+try:
+    from matplotlib import pyplot
+    from matplotlib.axes import Axes
+    from matplotlib.collections import PatchCollection
+    from matplotlib.patches import Ellipse
+    from matplotlib.ticker import LogLocator
+    from matplotlib.transforms import Affine2D
+except ImportError as error:
+    raise ImportError("Pictures need Matplotlib: pip install matplotlib, or hbfast's extra [plot].") from error
+
+from hbfast.embed import require_network
+from hbfast.inspection.comparison import PLAIN, Comparison
+from hbfast.kernels.bases import half_height
+from hbfast.network.inputs import as_rows
+
+MAX_POINTS = 20_000
+
+
+def units(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    features: tuple[int | str, int | str] = (0, 1),
+    max_units: int = 40,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw units as ellipses over the rows, in the plane of two features and in their own units.
+
+    An ellipse is where the unit falls to half, with the other features at its centre.
+
+    Parameters
+    ----------
+    model : estimator or Network
+        Fitted.
+    X : array-like of shape (n_samples, n_features), default=None
+        Rows to draw as dots.
+    y : array-like of shape (n_samples,), default=None
+        Their colours.
+    features : pair of int or str, default=(0, 1)
+        The two axes, by number or name.
+    max_units : int, default=40
+        Of a larger network, those with the largest weights are drawn.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> hbfast.plot.units(hbfast.RBFRegressor(8).fit(X, y), X, y).figure.savefig("units.png")
+    """
+    network, ax = require_network(getattr(model, "network_", model)), _axes(ax)
+    names = _feature_names(network)
+    pair: list[Any] = [names.index(feature) if feature in names else feature for feature in features]
+    if len(set(pair)) != 2 or not all(isinstance(each, int | np.integer) and 0 <= each < len(names) for each in pair):
+        raise ValueError(f"features must be two different names or numbers among {names}, not {features!r}.")
+    transform = network.input_transform if network.input_transform.ndim == 2 else np.diag(network.input_transform)
+    shown = np.argsort(-np.abs(network.weights).max(axis=1), kind="stable")[:max_units]
+    # Rows are brought to one size first, or the inverse would take a feature in large units for noise.
+    sizes = np.linalg.norm(transform, axis=1).clip(min=1e-300)
+    centers = (network.centers[shown] @ np.linalg.pinv(transform / sizes[:, None]) / sizes + network.input_offset)[
+        :, pair
+    ]
+    points = centers
+    if X is not None:
+        rows = as_rows(X, network.n_features, network.feature_names)
+        drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), MAX_POINTS), replace=False)
+        points = rows[drawn][:, pair].astype(float)
+        colours = None if y is None else np.asarray(y)[drawn].reshape(len(drawn), -1)[:, 0]
+        if colours is not None and colours.dtype.kind not in "fiu":
+            colours = np.unique(colours, return_inverse=True)[1]
+        size = min(20, 60_000 / len(points))
+        ax.scatter(points[:, 0], points[:, 1], s=size, c="0.7" if colours is None else colours, linewidths=0, alpha=0.7)
+
+    # Shapes are worked out with each axis scaled to its span, where "much longer than the picture" has a meaning.
+    span = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1 / sizes[pair].clip(min=1e-12))
+    in_plane = span[:, None] * transform[pair]
+    curvatures, directions = np.linalg.eigh(in_plane @ network.metric_matrices[shown] @ in_plane.T)
+    diameters = 2 * np.sqrt(half_height(network.basis) / curvatures.clip(min=1e-300)).clip(max=100)
+    angles = np.degrees(np.arctan2(directions[:, 1, 0], directions[:, 0, 0]))
+    ellipses = [
+        Ellipse(center, *size, angle=angle)
+        for center, size, angle in zip(centers / span, diameters, angles, strict=True)
+    ]
+    outlines = PatchCollection(ellipses, facecolors="none", edgecolors="black", linewidths=0.7, alpha=0.6)
+    outlines.set_transform(Affine2D().scale(*span) + ax.transData)
+    ax.add_collection(outlines, autolim=False)
+    ax.plot(centers[:, 0], centers[:, 1], "+", color="black", markersize=3, markeredgewidth=0.7)
+    low, high = points.min(axis=0) - 0.03 * span, points.max(axis=0) + 0.03 * span
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.set_xlabel(names[pair[0]], parse_math=False)
+    ax.set_ylabel(names[pair[1]], parse_math=False)
+    return ax
+
+
+def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the training loss.
+
+    Parameters
+    ----------
+    model : HyperBFRegressor or HyperBFClassifier
+        Fitted.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> hbfast.plot.loss_curve(hbfast.HyperBFRegressor(8, metric="diag").fit(X, y)).figure.savefig("loss.png")
+    """
+    losses, ax = _fitted(model, "loss_curve_"), _axes(ax)
+    ax.plot(np.linspace(0, 100, len(losses) + 1)[1:], losses, marker="." if len(losses) < 20 else None)
+    ax.set(xlabel="progress of training (%)", ylabel="training loss", yscale="log" if min(losses) > 0 else "linear")
+    return ax
+
+
+def feature_importances(model: Any, *, max_features: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw the most important features as bars.
+
+    Parameters
+    ----------
+    model : estimator
+        Fitted.
+    max_features : int, default=20
+        How many to show.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> hbfast.plot.feature_importances(hbfast.RBFRegressor(8).fit(X, y)).figure.savefig("features.png")
+    """
+    importances, ax = _fitted(model, "feature_importances_"), _axes(ax)
+    order, names = np.argsort(importances)[-max_features:], _feature_names(model.network_)
+    ax.barh(range(len(order)), importances[order])
+    ax.set_yticks(range(len(order)), [names[feature] for feature in order], parse_math=False)
+    ax.set(xlabel="share of the output's change")
+    return ax
+
+
+def error_against_size(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw test error against the number of parameters, one line per kind of model.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        From `hbfast.compare`.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> comparison = hbfast.compare(X, y, n_units=[4], metrics=["diag"])
+    >>> hbfast.plot.error_against_size(comparison).figure.savefig("size.png")
+    """
+    return _error_against(comparison, "n_parameters", "parameters", _axes(ax))
+
+
+def error_against_time(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
+    """Draw test error against the time to fit, one line per kind of model.
+
+    Parameters
+    ----------
+    comparison : Comparison
+        From `hbfast.compare`.
+    ax : matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+        The one drawn on.
+
+    Examples
+    --------
+    >>> comparison = hbfast.compare(X, y, n_units=[4], metrics=["diag"])
+    >>> hbfast.plot.error_against_time(comparison).figure.savefig("time.png")
+    """
+    return _error_against(comparison, "fit_seconds", "seconds to fit", _axes(ax))
+
+
+def _error_against(comparison: Comparison, field: str, label: str, ax: Axes) -> Axes:
+    for number, name in enumerate(dict.fromkeys(entry.model for entry in comparison)):
+        entries = [entry for entry in comparison if entry.model == name]
+        entries.sort(key=lambda entry: getattr(entry, field) or 0)
+        places, errors = [getattr(entry, field) for entry in entries], [entry.test_error for entry in entries]
+        colour = "black" if name == PLAIN else f"C{number - 1}"
+        if places[0] is None:
+            ax.axhline(errors[0], linestyle="--", color=colour, label=name)
+        else:
+            ax.plot(places, errors, marker="o", markersize=4, color=colour, label=name)
+    errors = [entry.test_error for entry in comparison]
+    ax.set(xlabel=label, ylabel=f"test {comparison.measure}", xscale="log")
+    ax.set_yscale("log" if 0 < 20 * min(errors) < max(errors) else "linear")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:,g}")
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
+    ax.grid(alpha=0.3)
+    ax.legend()
+    return ax
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _fitted(model: Any, attribute: str) -> Any:
+    if not hasattr(model, attribute):
+        raise ValueError(f"This {type(model).__name__} has no {attribute}. Pass a fitted estimator that has.")
+    return getattr(model, attribute)
+
+
+def _feature_names(network: Any) -> list[Any]:
+    return list(network.feature_names or (f"feature {number}" for number in range(network.n_features)))

@@ -1,0 +1,315 @@
+"""Gradient steps. A step has up to four phases:
+
+pieces   each piece of the batch sums its rows' moments into a buffer of its own
+gather   each group of blocks adds the pieces, in order, and turns moments into gradients
+reduce   the rule sees the whole gradient (other ranks, tied factors), if it asks to
+update   each group of blocks is moved by the rule or, without a rule, added to a float64 total
+
+Without a reduce, gather and update are one phase.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from cython.parallel cimport prange
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
+
+from hbfast.kernels.contract cimport *
+from hbfast.kernels.driver.arrays cimport address, as_map, as_table, checked, checked_order
+from hbfast.kernels.driver.batches cimport Batches, choose_rows
+from hbfast.kernels.driver.engine cimport Engine
+from hbfast.kernels.driver.model cimport Model, block_at, read_real, vectors_in, write_real
+from hbfast.kernels.driver.skipping cimport GROUP_BLOCKS, bound_group, list_blocks
+from hbfast.kernels.driver.team cimport *
+from hbfast.kernels.driver.tiles cimport Scratch, forward, lay_scratch, pad_rows, slot_at
+
+import numpy as np
+
+from hbfast.kernels.driver.arrays import NonFiniteInput
+from hbfast.kernels.layout import aligned_zeros
+
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
+cdef enum:
+    MAX_PIECES = 128
+    MAX_PIECE_TILES = 32  # bounds the length of a float32 sum, where the gradient must be exact
+    MAX_MOMENT_BYTES = 1 << 27
+
+cdef struct Steps:
+    const Model* model
+    Table inputs, targets, weights
+    Map target_map, weight_map
+    bint weighted, finite
+    LossKernel loss
+    double loss_parameter, scale
+    Batches batches
+    const Rule* rule
+    double* total
+    # Memory: per piece its moments, which blocks it has touched and its loss; per thread a scratch.
+    index piece_tiles, n_pieces, group_blocks
+    index piece_bytes, touched_at, loss_at, thread_bytes
+    char* pieces
+    char* scratch
+    vec* gradient
+    Counter* counters
+
+
+cdef inline void prefetch_rows(const Table* table, const index* rows, index n_rows) noexcept nogil:
+    cdef index row
+    for row in range(n_rows):
+        __builtin_prefetch(table.data + rows[row] * table.row_stride)
+
+
+cdef bint load_tile(const Steps* job, const Scratch* scratch, index n_rows) noexcept nogil:
+    cdef const Model* model = job.model
+    cdef bint finite = model.kernels.load(&model.inputs, &job.inputs, scratch.rows, scratch.x, scratch.columns)
+    cdef index row
+    finite &= model.kernels.load(&job.target_map, &job.targets, scratch.rows, scratch.targets, scratch.columns)
+    if job.weighted:
+        finite &= model.kernels.load(&job.weight_map, &job.weights, scratch.rows, scratch.weights, scratch.columns)
+    else:
+        for row in range(TILE_ROWS):
+            write_real(model, scratch.weights, row, 1)
+    for row in range(n_rows, TILE_ROWS):
+        write_real(model, scratch.weights, row, 0)
+    return finite
+
+
+cdef inline vec* touch(const Steps* job, char* piece, index block) noexcept nogil:
+    """A block of a piece's moments, cleared on first use so that skipped blocks cost nothing."""
+    cdef vec* moments = block_at(job.model, piece, block)
+    if not piece[job.touched_at + block]:
+        piece[job.touched_at + block] = True
+        memset(moments, 0, vectors_in(job.model, block) * job.model.vector_bytes)
+    return moments
+
+
+cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number) noexcept nogil:
+    cdef const Model* model = job.model
+    cdef const Shape* shape = &model.shape
+    cdef char* piece = job.pieces + number * job.piece_bytes
+    cdef index tile = number * job.piece_tiles, n_rows, n_padded, n_listed, slot, block
+    cdef double loss = 0
+    memset(piece + job.touched_at, False, model.n_blocks + 1)
+    n_rows = choose_rows(&job.batches, step, tile, scratch.rows)
+    while n_rows > 0:
+        n_padded = pad_rows(scratch.rows, n_rows)
+        if not load_tile(job, scratch, n_rows):
+            job.finite = False
+        tile += 1
+        n_rows = choose_rows(&job.batches, step, tile, scratch.rows) if tile % job.piece_tiles else 0
+        prefetch_rows(&job.inputs, scratch.rows, n_rows)
+        n_listed = list_blocks(model, scratch.x, scratch.listed)
+        model.kernels.affine(shape, model.n_slopes, model.affine, scratch.x, scratch.outputs)
+        forward(model, scratch, scratch.listed, n_listed, n_padded, True)
+        loss += job.loss(
+            shape.n_outputs, job.loss_parameter, <vec*>scratch.targets, <vec*>scratch.weights, <vec*>scratch.outputs
+        )
+        model.kernels.affine_backward(
+            shape, model.n_slopes, scratch.x, scratch.outputs, <real*>touch(job, piece, model.n_blocks)
+        )
+        # Backwards, since the last blocks' values are the likeliest still to be in the cache.
+        for slot in range(n_listed - 1, -1, -1):
+            block = scratch.listed[slot]
+            model.kernels.backward(
+                shape, block_at(model, model.blocks, block), scratch.x, slot_at(model, scratch.values, slot),
+                slot_at(model, scratch.decays, slot), scratch.outputs, n_padded, touch(job, piece, block), scratch.work,
+            )
+    (<double*>(piece + job.loss_at))[0] = loss
+
+
+cdef inline index group_end(const Steps* job, index group) noexcept nogil:
+    """The last group also takes the affine part."""
+    cdef index end = (group + 1) * job.group_blocks
+    return end if end < job.model.n_blocks else job.model.n_blocks + 1
+
+
+cdef void gather_group(const Steps* job, const Scratch* scratch, index group, double* loss) noexcept nogil:
+    cdef const Model* model = job.model
+    cdef char* piece
+    cdef vec* gradient
+    cdef vec* sum
+    cdef index block, number, n_vectors
+    for block in range(group * job.group_blocks, group_end(job, group)):
+        gradient = block_at(model, job.gradient, block)
+        sum = scratch.moments if block < model.n_blocks else gradient
+        n_vectors = vectors_in(model, block) if block == model.n_blocks else model.shape.shifts_start
+        memset(sum, 0, n_vectors * model.vector_bytes)
+        for number in range(job.n_pieces):
+            piece = job.pieces + number * job.piece_bytes
+            if piece[job.touched_at + block]:
+                model.kernels.add(sum, block_at(model, piece, block), job.scale, n_vectors)
+        if block < model.n_blocks:
+            model.kernels.gradient(&model.shape, block_at(model, model.blocks, block), sum, gradient)
+        else:
+            for number in range(job.n_pieces):
+                loss[0] += job.scale * (<double*>(job.pieces + number * job.piece_bytes + job.loss_at))[0]
+
+
+cdef void update_group(const Steps* job, index step, index group) noexcept nogil:
+    cdef const Model* model = job.model
+    cdef vec* parameters
+    cdef index block, start, at
+    for block in range(group * job.group_blocks, group_end(job, group)):
+        if job.rule == NULL:
+            start = block * model.shape.block_size * model.lanes
+            for at in range(start, start + vectors_in(model, block) * model.lanes):
+                job.total[at] += read_real(model, job.gradient, at)
+            continue
+        parameters = block_at(model, model.blocks, block)
+        job.rule.update(job.rule.state, &model.shape, step, block, parameters, block_at(model, job.gradient, block))
+        if block < model.n_blocks:
+            model.kernels.prepare(&model.shape, parameters)
+    if job.rule != NULL and model.boxes != NULL:
+        bound_group(model, group)
+
+
+cdef double take_steps(
+    Steps* job, index start, index stop, double* losses, index thread, index n_threads
+) noexcept nogil:
+    """One thread's part in steps `start` to `stop`. Returns the seconds for which it had a core."""
+    cdef double began = seconds(CLOCK_THREAD_CPUTIME_ID)
+    cdef Member member
+    cdef Scratch scratch
+    cdef index n_groups = ceil_div(job.model.n_blocks, job.group_blocks), step, task
+    cdef bint reduces = job.rule != NULL and job.rule.reduce != NULL
+    memset(&member, 0, sizeof(Member))
+    member.done, member.shares, member.thread, member.n_threads = job.counters, job.counters + 1, thread, n_threads
+    lay_scratch(job.model, True, job.scratch + thread * job.thread_bytes, &scratch)
+    for step in range(start, stop):
+        begin_phase(&member, job.n_pieces)
+        while (task := claim_task(&member)) >= 0:
+            sum_piece(job, &scratch, step, task)
+        end_phase(&member)
+
+        begin_phase(&member, n_groups)
+        while (task := claim_task(&member)) >= 0:
+            gather_group(job, &scratch, task, losses + step - start)
+            if not reduces:
+                update_group(job, step, task)
+        end_phase(&member)
+        if not reduces:
+            continue
+
+        begin_phase(&member, 1)
+        if thread == 0:
+            job.rule.reduce(job.rule.state, &job.model.shape, job.gradient)
+            member.n_mine = 1
+        end_phase(&member)
+
+        begin_phase(&member, n_groups)
+        while (task := claim_task(&member)) >= 0:
+            update_group(job, step, task)
+        end_phase(&member)
+    return seconds(CLOCK_THREAD_CPUTIME_ID) - began
+
+
+cdef class Stepper:
+    """Gradients of the loss that `losses.pxi` has under this name, for an engine. For one caller at a time."""
+
+    cdef Steps job
+    cdef Engine engine
+    cdef Crew crew
+    cdef index n_threads, most_pieces
+    cdef double step_cost
+    cdef object kept_alive, pieces, scratches, counters
+    cdef readonly object gradient
+
+    def __init__(self, Engine engine, index n_threads, str loss, double loss_parameter, target_map, weight_map):
+        cdef Steps* job = &self.job
+        cdef const Model* model = &engine.model
+        cdef Scratch scratch
+        losses = engine.layout.shape.cython_build().LOSSES
+        if loss not in losses:
+            raise ValueError(f"The kernels have no loss {loss!r}, only {', '.join(losses)}.")
+        job.model, job.loss, job.loss_parameter = model, <LossKernel><size_t>losses[loss], loss_parameter
+        as_map(target_map, len(target_map.origin), &job.target_map)
+        as_map(weight_map, 1, &job.weight_map)
+        if job.target_map.is_matrix or job.weight_map.is_matrix or job.target_map.n_dims > model.shape.n_outputs:
+            raise ValueError("Expected column-wise maps, and no more targets than outputs.")
+
+        job.touched_at = engine.packed.nbytes
+        job.loss_at = ceil_div(job.touched_at + model.n_blocks + 1, 8) * 8
+        job.piece_bytes = ceil_div(job.loss_at + 8, 128) * 128
+        job.group_blocks = GROUP_BLOCKS if model.boxes != NULL else 1 + model.n_blocks // MAX_PIECES
+        job.thread_bytes = lay_scratch(model, True, NULL, &scratch)
+        self.most_pieces = max(2, min(<index>MAX_PIECES, MAX_MOMENT_BYTES // job.piece_bytes))
+        self.gradient = aligned_zeros(engine.packed.size, engine.packed.dtype)
+        job.gradient = <vec*>address(self.gradient)
+        self.pieces = self.scratches = np.empty(0, np.uint8)
+        self.engine, self.n_threads, self.kept_alive = engine, n_threads, (target_map, weight_map)
+
+    def add_gradient(self, inputs, targets, weights, order, total):
+        """Add the gradient over all these rows to the packed float64 `total`, and return their loss."""
+        cdef index batch_rows = min(len(inputs), self.most_pieces * MAX_PIECE_TILES * TILE_ROWS)
+        self.attach(inputs, targets, weights, order, batch_rows)
+        self.job.batches.pass_steps, self.job.rule, self.job.scale = 0, NULL, 1
+        self.job.total = <double*>checked(total, np.float64, self.engine.packed.size)
+        return self.run(0, ceil_div(len(inputs), max(1, batch_rows))).sum()
+
+    def descend(self, inputs, targets, weights, order, rule, steps, first_pass, uint64_t seed, double scale):
+        """Take these `steps` of a `rule` on `scale` times each batch's loss, and return those losses.
+
+        The steps of `first_pass` take each row once, and so does each such stretch after it.
+        """
+        if not (0 < len(first_pass) < 1 << 31 and first_pass.start <= steps.start):
+            raise ValueError("Expected a pass of one step or more, that has begun.")
+        self.attach(inputs, targets, weights, order, ceil_div(len(inputs), len(first_pass)))
+        cdef Batches* batches = &self.job.batches
+        batches.first_step, batches.pass_steps, batches.seed = first_pass.start, len(first_pass), seed
+        self.job.rule, self.job.scale = <Rule*>PyCapsule_GetPointer(rule, "hbfast.Rule"), scale
+        return self.run(steps.start, steps.stop)
+
+    cdef attach(self, inputs, targets, weights, order, index batch_rows):
+        cdef Steps* job = &self.job
+        cdef index n_rows = len(inputs)
+        as_table(inputs, n_rows, job.model.inputs.n_columns, &job.inputs)
+        as_table(targets, n_rows, job.target_map.n_columns, &job.targets)
+        job.weighted = weights is not None
+        if job.weighted:
+            as_table(weights[:, None], n_rows, 1, &job.weights)
+        job.batches.order = checked_order(order, n_rows)
+        job.batches.n_rows, job.batches.batch_rows = n_rows, batch_rows
+        self.divide(batch_rows)
+
+    cdef divide(self, index batch_rows):
+        """Cut a batch into pieces, and make room for them and for the threads that they can keep busy."""
+        cdef Steps* job = &self.job
+        job.piece_tiles = max(1, ceil_div(ceil_div(batch_rows, TILE_ROWS), self.most_pieces))
+        job.n_pieces = ceil_div(batch_rows, job.piece_tiles * TILE_ROWS)
+        self.step_cost = 2 * self.engine.row_cost * max(batch_rows, TILE_ROWS)
+        # Threads stay awake from step to step, so a step can be smaller than a whole call.
+        cdef int most = useful_threads(min(self.n_threads, job.n_pieces), 10 * self.step_cost)
+        if most != self.crew.most:
+            self.crew.size = self.crew.most = most
+        if len(self.pieces) < job.n_pieces * job.piece_bytes:
+            self.pieces = aligned_zeros(job.n_pieces * job.piece_bytes, np.uint8)
+            job.pieces = address(self.pieces)
+        if len(self.scratches) < most * job.thread_bytes:
+            self.scratches = aligned_zeros(most * job.thread_bytes, np.uint8)
+            self.counters = aligned_zeros((1 + most) * sizeof(Counter), np.uint8)
+            job.scratch, job.counters = address(self.scratches), <Counter*>address(self.counters)
+
+    cdef run(self, index start, index stop):
+        losses = np.zeros(stop - start)
+        cdef double* next_loss = <double*>address(losses)
+        cdef double began, on_cores
+        cdef index end, thread
+        cdef int size
+        self.job.finite = True
+        while start < stop:
+            size = self.crew.size
+            end = min(stop, start + 1 + <index>(size * SLICE_COST / self.step_cost))
+            self.counters.fill(0)
+            with nogil:
+                began, on_cores = seconds(CLOCK_MONOTONIC), 0
+                for thread in prange(size, num_threads=size, schedule="static"):
+                    on_cores += take_steps(&self.job, start, end, next_loss, thread, size)
+                resize_crew(&self.crew, seconds(CLOCK_MONOTONIC) - began, on_cores)
+            if not self.job.finite:
+                raise NonFiniteInput
+            PyErr_CheckSignals()
+            next_loss += end - start
+            start = end
+        return losses

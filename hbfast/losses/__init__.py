@@ -1,0 +1,9 @@
+"""One class for each loss. Its vectorised twin, of the same name, is in `kernels/cython/losses.pxi`."""
+
+from hbfast.losses.base import Loss
+from hbfast.losses.classification import CrossEntropy
+from hbfast.losses.regression import Huber, SquaredError
+
+LOSSES: dict[str, type[Loss]] = {kind.name: kind for kind in (SquaredError, Huber, CrossEntropy)}
+
+__all__ = ["LOSSES", "CrossEntropy", "Huber", "Loss", "SquaredError"]

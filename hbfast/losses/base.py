@@ -1,0 +1,55 @@
+"""What training and selection ask of a loss."""
+
+from abc import ABC, abstractmethod
+from dataclasses import astuple, dataclass
+from typing import ClassVar
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    """Outputs are (rows, outputs), and targets are scaled. A loss may have one field, its parameter, which is named
+    as the estimator's parameter is."""
+
+    name: ClassVar[str]
+    classifies: ClassVar[bool] = False  # targets are one column of class numbers, and are not scaled
+    quadratic: ClassVar[bool] = False  # Gauss-Newton steps can reach the last digits
+    robust: ClassVar[bool] = False  # wild targets are expected, so neither their moments nor the mean loss says much
+
+    @property
+    def parameter(self) -> float:
+        """For the kernel."""
+        return float(next(iter(astuple(self)), 0))
+
+    @abstractmethod
+    def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """One number for each row, before weighting."""
+
+    @abstractmethod
+    def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """By each output."""
+
+    @abstractmethod
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The c >= 0 with which Gauss-Newton takes a change in outputs to cost sum c contrasts(change, c)^2 / 2."""
+
+    @abstractmethod
+    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+        """The best constant outputs."""
+
+    def link(self, outputs: np.ndarray) -> np.ndarray:
+        """What the outputs predict."""
+        return outputs
+
+    def ideal(self, targets: np.ndarray, n_outputs: int) -> np.ndarray:
+        """What `link` would give for a perfect model."""
+        return targets
+
+    def contrasts(self, changes: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
+        """Changes in the outputs, on the last axis, less any part that `link` ignores."""
+        return changes
+
+    def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """By which choices are judged on held-out rows. For classes it is Brier's, which forgives a confident miss."""
+        return ((self.link(outputs) - self.ideal(targets, outputs.shape[1])) ** 2).sum(axis=1)

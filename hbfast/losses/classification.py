@@ -1,0 +1,39 @@
+"""Losses for classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from hbfast.losses.base import Loss
+
+
+@dataclass(frozen=True)
+class CrossEntropy(Loss):
+    """Of the softmax of one output for each class."""
+
+    name = "cross_entropy"
+    classifies = True
+
+    def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return -np.take_along_axis(log_softmax(outputs, axis=1), targets.astype(np.intp), axis=1)[:, 0]
+
+    def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return self.link(outputs) - self.ideal(targets, outputs.shape[1])
+
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return self.link(outputs)
+
+    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+        counts = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
+        return np.log((counts / counts.sum()).clip(min=np.finfo(float).tiny))
+
+    def link(self, outputs: np.ndarray) -> np.ndarray:
+        return softmax(outputs, axis=1)
+
+    def ideal(self, targets: np.ndarray, n_outputs: int) -> np.ndarray:
+        return (np.arange(n_outputs) == targets).astype(np.float64)
+
+    def contrasts(self, changes: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
+        common = changes.mean(axis=-1) if shares is None else (changes * shares).sum(axis=-1)
+        return changes - common[..., None]

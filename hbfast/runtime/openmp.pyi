@@ -1,0 +1,3 @@
+AVAILABLE: bool
+
+def thread_limit() -> int: ...

@@ -1,0 +1,61 @@
+"""The processes that train one network together. Without a communicator there is just this one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Ranks:
+    def __init__(self, comm: Any = None) -> None:
+        if comm is not None and not hasattr(comm, "Allreduce"):
+            raise TypeError(f"comm must be an mpi4py communicator such as MPI.COMM_WORLD, not {comm!r}.")
+        self._comm = comm
+        self.size: int = 1 if comm is None else comm.Get_size()
+        self.rank: int = 0 if comm is None else comm.Get_rank()
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        return [value] if self.size == 1 else self._comm.allgather(value)
+
+    def first(self, value: T) -> T:
+        """Rank 0's value, on every rank."""
+        return value if self.size == 1 else self._comm.bcast(value)
+
+    def sum(self, array: np.ndarray) -> np.ndarray:
+        """Add a contiguous array over ranks, in place."""
+        if self.size > 1:
+            from mpi4py import MPI
+
+            self._comm.Allreduce(MPI.IN_PLACE, array)
+        return array
+
+    def decide(self, choose: Callable[[], T]) -> T:
+        """What `choose` returns on rank 0, which alone calls it. It must not communicate."""
+        with self.failing_together():
+            choice = choose() if self.rank == 0 else None
+        return cast(T, self.first(choice))
+
+    def require_same(self, what: str, value: object) -> None:
+        values = self.gather(value)
+        for rank, other in enumerate(values):
+            if other != values[0]:
+                raise ValueError(f"Ranks must agree on {what}, but rank 0 has {values[0]} and rank {rank} has {other}.")
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """Raise on every rank if the block raises on any, so none waits for ever. It must not communicate."""
+        failure = None
+        try:
+            yield
+        except Exception as error:
+            if self.size == 1:
+                raise
+            failure = error
+        kind = next((kind for kind in (TypeError, OSError, MemoryError) if isinstance(failure, kind)), ValueError)
+        for rank, report in enumerate(self.gather(failure and (kind, str(failure)))):
+            if report:
+                raise report[0](f"On rank {rank}: {report[1]}") from failure

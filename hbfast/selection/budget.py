@@ -1,0 +1,47 @@
+"""What a fit may spend: work, which is counted in multiply-adds and never timed, and memory."""
+
+import math
+from dataclasses import replace
+
+from hbfast import tuning
+from hbfast.runtime.memory import require_memory
+from hbfast.selection.options import HyperBFOptions
+from hbfast.training.plan import HyperBFPlan
+
+
+def budget_for(n_rows: int, n_dims: int, n_outputs: int) -> float:
+    """It grows as the square root of the rows, and more slowly with the width of the problem."""
+    width = min(n_dims, tuning.MAX_BUDGET_DIMS) * math.sqrt(n_outputs) / tuning.SMALL_DIMS
+    return tuning.SMALL_BUDGET * math.sqrt(n_rows / tuning.SMALL_ROWS) * width**tuning.BUDGET_WIDTH_POWER
+
+
+def finish_iterations(plan: HyperBFPlan, n_rows: int, n_outputs: int) -> int:
+    """How long a Levenberg-Marquardt finish can afford to be; 0 if too short, or if it could fit noise."""
+    size, n_targets = plan.n_members * plan.n_parameters(n_outputs), n_rows * n_outputs
+    product, jacobian, solve, overhead = tuning.LM_WORK
+    work = n_targets * size * (product * size + jacobian) + solve * size**3 + overhead
+    budget = min(tuning.SMALL_FINISH_BUDGET * (n_rows / tuning.SMALL_ROWS) ** 3, tuning.MAX_FINISH_BUDGET)
+    fewest, most = tuning.FINISH_ITERATIONS
+    count = min(int(budget / work), most)
+    return count if count >= fewest and size <= tuning.MAX_FINISH_CROWDING * n_targets else 0
+
+
+def with_finish_if_exact(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int, n_outputs: int) -> HyperBFPlan:
+    """Where no search has looked at the noise, Adam's last loss decides."""
+    count = finish_iterations(plan, n_rows, n_outputs) if options.may_finish and plan.loss.quadratic else 0
+    return replace(plan, lm_iterations=count, lm_below=tuning.NOISE_FREE_LOSS if count else None)
+
+
+def require_room(plan: HyperBFPlan, n_rows: int, n_outputs: int) -> None:
+    request = f"{plan.n_units:,} units with metric={plan.metric!r} on {plan.n_features:,} columns"
+    # Adam's arrays, their float64 copies and the pieces' moments come to about this per parameter.
+    n_bytes = 120 * max(plan.n_units, 16) * plan.shape(plan.n_dims, n_outputs).block_size
+    require_memory(n_bytes, request, "Use metric='lowrank' or 'diag', or fewer units.")
+    if plan.solver == "lm" or plan.lm_iterations:
+        size = plan.n_members * plan.n_parameters(n_outputs)
+        # The curvature and its factor, and as much again for chunks of the Jacobian, on any number of threads.
+        require_memory(32 * size**2, f"solver='lm' with {size:,} parameters", "Use solver='adam' or 'lbfgs'.")
+    if plan.solver == "adam" and plan.batch_rows(n_rows) < n_rows:
+        # A window holds a whole batch, and the next is read meanwhile.
+        n_bytes = 16 * plan.batch_rows(n_rows) * (plan.n_features + n_outputs)
+        require_memory(n_bytes, f"batch_size={plan.batch_rows(n_rows):,}", "Use a smaller one.")

@@ -1,0 +1,139 @@
+"""What the user asked for, and the plan that follows from that alone."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.kernels.bases import Basis
+from hbfast.losses import Loss, SquaredError
+from hbfast.network.metrics import METRICS
+from hbfast.training.plan import HyperBFPlan, Plan
+
+PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
+
+SomePlan = TypeVar("SomePlan", bound=Plan)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """None leaves a choice to hbfast. The defaults are the estimators' own."""
+
+    loss: Loss = SquaredError()  # noqa: RUF009 - it is frozen
+    basis: str | Basis = "gaussian"
+    n_units: int | None = None
+    alpha: float | None = None
+    scale: bool = True
+    dtype: str | None = None
+    plan: Any = None
+
+    def given(self) -> dict[str, Any]:
+        """Those that are not at their default, but for the plan."""
+        defaults = vars(type(self)(plan=self.plan))
+        return {name: value for name, value in vars(self).items() if not np.array_equal(value, defaults[name])}
+
+    def checked(self, plan: SomePlan, n_features: int) -> SomePlan:
+        """A plan from other rows, if it suits these."""
+        if plan.n_features != n_features:
+            raise ValueError(f"The plan is for {plan.n_features} features, but X has {n_features}.")
+        if plan.loss.classifies != self.loss.classifies:
+            kind = "classifier" if plan.loss.classifies else "regressor"
+            raise ValueError(f"The plan is a {kind}'s, and only a {kind} can follow it.")
+        return plan
+
+
+@dataclass(frozen=True, kw_only=True)
+class HyperBFOptions(Options):
+    metric: str | None = None
+    rank: int = tuning.RANK
+    linear: bool | None = None
+    centers: np.ndarray | None = None  # in the units of X
+    fixed: tuple[str, ...] = ()
+    metric_alpha: float | None = None
+    feature_alpha: float | None = None
+    solver: str | None = None
+    max_iter: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    early_stopping: bool = False
+    plan: HyperBFPlan | None = None
+
+    @property
+    def may_stretch(self) -> bool:
+        """Round units, and metrics held fixed, mean something only in the plain standardised features."""
+        return self.scale and not (self.metric and METRICS[self.metric].isotropic) and "metrics" not in self.fixed
+
+    @property
+    def may_rotate(self) -> bool:
+        return self.may_stretch and self.metric != "diag"
+
+    @property
+    def may_finish(self) -> bool:
+        untouched = self.solver is None and self.max_iter is None and not self.early_stopping
+        return untouched and self.loss.quadratic and self.dtype != "float32"
+
+
+def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
+    """The plan given, or else one from the data's shape. Whatever else the options set is obeyed."""
+    if options.plan is not None:
+        return obeying(options, options.checked(options.plan, n_features))
+    caution = tuning.ROBUST_PENALTY_FACTOR if options.loss.robust else 1
+    n_blocks = np.clip(round(math.sqrt(n_rows) / tuning.ROOT_ROWS_PER_BLOCK), 1, tuning.MAX_FIRST_BLOCKS)
+    plan = HyperBFPlan(
+        n_rows=n_rows,
+        n_features=n_features,
+        loss=options.loss,
+        basis=options.basis,
+        metric="full" if n_features <= tuning.MAX_FULL_DIMS else "lowrank",
+        alpha=tuning.ALPHA * caution,
+        scale=options.scale,
+        dtype=options.dtype,
+        metric_alpha=tuning.METRIC_ALPHA * caution,
+        feature_alpha=0.0,
+        stiffens=not options.loss.robust,
+        relaxes=True,
+        n_units=min(n_rows, 16 * int(n_blocks)),
+        rank=options.rank,
+        linear=False,
+        centers=None,
+        fixed=(),
+        solver="adam",
+        n_steps=int(np.clip(round(tuning.STEPS_PER_ROOT_ROW * math.sqrt(n_rows)), *tuning.STEPS)),
+        n_passes=tuning.MIN_PASSES,
+        batch_size=None,
+        learning_rate=None,
+        early_stopping=False,
+    )
+    return obeying(options, with_skipping_steps(obeying(options, plan)))
+
+
+def obeying(options: HyperBFOptions, plan: HyperBFPlan) -> HyperBFPlan:
+    """`plan`, changed wherever the options say otherwise."""
+    changes = options.given()
+    max_iter, solver = changes.pop("max_iter", None), options.solver or plan.solver
+    if solver in tuning.ITERATIONS and (max_iter or solver != plan.solver):
+        changes |= {"n_steps": max_iter or tuning.ITERATIONS[solver], "n_passes": 0}
+    elif max_iter:
+        changes |= {"n_steps": 0, "n_passes": max_iter}
+    elif solver != plan.solver:
+        changes["n_passes"] = tuning.MIN_PASSES
+    if options.n_units or METRICS[options.metric or plan.metric].shared:
+        changes["n_members"] = 1
+    if options.n_units not in (None, plan.n_units) and options.centers is None:
+        changes["centers"] = None
+    if penalties := [changes[name] for name in PENALTIES if name in changes]:
+        changes |= {"stiffens": False, "relaxes": plan.relaxes and not any(penalties)}
+    if not options.may_finish:
+        changes |= {"lm_iterations": 0, "lm_below": None}
+    rotates = plan.input_transform is not None and plan.input_transform.ndim == 2
+    if not (options.may_rotate if rotates else options.may_stretch):
+        changes |= {"input_transform": None, "input_spreads": None}
+    return replace(plan, **changes)
+
+
+def with_skipping_steps(plan: HyperBFPlan) -> HyperBFPlan:
+    """Where far units are skipped, batches are many times the usual size, and fewer of them do."""
+    shortens = plan.skips and plan.n_passes > 0
+    return replace(plan, n_steps=min(plan.n_steps, tuning.SKIPPING_STEPS)) if shortens else plan

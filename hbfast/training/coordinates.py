@@ -1,0 +1,38 @@
+"""The coordinates in which a plan is followed."""
+
+import numpy as np
+
+from hbfast.data import scaling
+from hbfast.data.dataset import Dataset
+from hbfast.data.scaled import ScaledDataset, Scaling
+from hbfast.kernels.layout import ColumnMap
+from hbfast.losses import Loss
+from hbfast.training.plan import HyperBFPlan, Plan
+
+
+def target_map(dataset: Dataset, loss: Loss) -> ColumnMap:
+    if loss.classifies:
+        return ColumnMap.identity(1)
+    offset, size = scaling.robust_targets(dataset.summary) if loss.robust else scaling.standardise_targets(dataset)
+    return dataset.agreed(ColumnMap.of(offset, scaling.reciprocal(size)))
+
+
+def standardised(dataset: Dataset, plan: Plan) -> ScaledDataset:
+    """With the targets scaled, and the features too unless the plan says not to."""
+
+    def measure() -> Scaling:
+        inputs = scaling.standardise(dataset) if plan.scale else scaling.centre_only(dataset.summary)
+        return Scaling(dataset.agreed(inputs), target_map(dataset, plan.loss))
+
+    return ScaledDataset(dataset, dataset.remember(("scaling", plan.scale, plan.loss), measure))
+
+
+def transformed(dataset: Dataset, plan: HyperBFPlan) -> ScaledDataset:
+    """With the plan's own transform. Unscaled features are zoomed to about unit size."""
+    found, sample = standardised(dataset, plan).scaling, dataset.summary
+    if not plan.scale:
+        widest = scaling.spreads(found.inputs.apply(sample.X)).max() or 1.0
+        found = found.zoomed(float(2.0 ** -np.round(np.log2(widest))))
+    elif plan.input_transform is not None:
+        found = found._replace(inputs=scaling.transfer(found.inputs, plan.input_transform, plan.input_spreads, sample))
+    return ScaledDataset(dataset, dataset.agreed(found))

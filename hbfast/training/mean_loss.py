@@ -1,0 +1,70 @@
+"""The weighted mean loss over a dataset, and its gradient, from the kernels."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hbfast.data.dataset import Batch
+from hbfast.data.scaled import ScaledDataset
+from hbfast.kernels import spatial
+from hbfast.kernels.backends import GRADIENT_KERNELS, replacement_kernels
+from hbfast.kernels.driver import Engine, Quantity, Stepper
+from hbfast.kernels.layout import ColumnMap, aligned_zeros
+from hbfast.network.metrics import METRICS
+from hbfast.network.parameters import Parameters
+from hbfast.training.plan import Plan
+from hbfast.training.resources import Resources
+from hbfast.training.state import State
+
+
+class MeanLoss:
+    """For networks shaped like `start`, and in about the same place."""
+
+    def __init__(self, data: ScaledDataset, plan: Plan, start: Parameters, resources: Resources, dtype: str) -> None:
+        self._data, self._loss, self._centers, self._resources = data, plan.loss, start.centers, resources
+        self._metric = METRICS[plan.metric]
+        self.layout = start.layout(self._metric, plan.basis, dtype)
+        self.reach = spatial.reach(self.layout.shape, self.layout.n_units)
+
+    def value_and_gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
+        (engine, stepper), rows, metric = self._kernels, self._data.rows, self._metric
+        units = self.unit_order(parameters)
+        ordered = parameters.take(metric, units)
+        engine.packed[:] = self.layout.pack_parameters(ordered.units(metric), ordered.affine())
+        engine.refresh()
+        sums = np.zeros(self.layout.size + 1)
+        for batch in rows.chunks():
+            sums[-1] += stepper.add_gradient(*batch, self.row_order(batch.X), sums[:-1])
+        means = rows.total(sums) / rows.n_rows
+        gradient = Parameters.from_rows(*self.layout.unpack(means), self.layout, metric.collect)
+        return float(means[-1]), gradient.take(metric, np.argsort(units))
+
+    def unit_order(self, parameters: Parameters) -> np.ndarray:
+        if self.reach is None:
+            return np.arange(self.layout.n_units)
+        matrices = self._metric.matrices(parameters.factors, *parameters.centers.shape)
+        return spatial.order_units(parameters.centers, matrices)
+
+    def row_order(self, X: np.ndarray) -> np.ndarray | None:
+        if not spatial.can_skip(self.layout.shape, self.layout.n_units):
+            return None
+        return spatial.order_rows(X, self._data.scaling.inputs, self._centers)
+
+    def bind(self, packed: np.ndarray) -> tuple[Engine, Stepper]:
+        """The driver, on these packed parameters."""
+        (inputs, targets, _), loss, shape = self._data.scaling, self._loss, self.layout.shape
+        engine = Engine(self.layout, packed, inputs, np.zeros(shape.n_outputs), self.reach)
+        engine.use(replacement_kernels(shape, self._resources.backend, GRADIENT_KERNELS))
+        n_threads = self._resources.n_threads
+        return engine, Stepper(engine, n_threads, loss.name, loss.parameter, targets, ColumnMap.identity(1))
+
+    @cached_property
+    def _kernels(self) -> tuple[Engine, Stepper]:
+        return self.bind(aligned_zeros(self.layout.size, self.layout.shape.dtype))
+
+
+def row_losses(plan: Plan, state: State, batch: Batch, n_threads: int) -> np.ndarray:
+    """The weighted loss of each of these rows, which are in the user's units."""
+    inputs, targets, _ = state.scaling
+    outputs = plan.evaluator(state.parameters, inputs).evaluate(Quantity.OUTPUTS, batch.X, n_threads=n_threads)
+    return batch.weighted(plan.loss.value(outputs, targets.apply(batch.Y)))

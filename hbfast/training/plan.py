@@ -1,0 +1,141 @@
+"""Plans: all that is decided before training starts."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.kernels import spatial
+from hbfast.kernels.bases import Basis
+from hbfast.kernels.contract import TILE_ROWS
+from hbfast.kernels.layout import ColumnMap, Shape
+from hbfast.losses import Loss
+from hbfast.network.evaluation import Evaluator
+from hbfast.network.metrics import METRICS
+from hbfast.network.parameters import Parameters
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Plan:
+    """What every plan holds."""
+
+    n_rows: int  # that it was made for
+    n_features: int
+    loss: Loss
+    basis: str | Basis
+    metric: str
+    alpha: float
+    scale: bool
+    dtype: str | None  # None: each stage takes what suits it
+
+    def evaluator(self, parameters: Parameters, inputs: ColumnMap) -> Evaluator:
+        return Evaluator(parameters, METRICS[self.metric], self.basis, "float64", inputs)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(value, vars(other)[name]) for name, value in vars(self).items()
+        )
+
+    def __repr__(self) -> str:
+        lines = (f"    {field.name}={_shown(getattr(self, field.name))},\n" for field in fields(self))
+        return f"{type(self).__name__}(\n{''.join(lines)})"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class RBFPlan(Plan):
+    """How a plain RBF network is fitted: an estimator's `plan_`. docs/api.md lists the fields.
+
+    Examples
+    --------
+    >>> plan = hbfast.RBFRegressor(20).fit(X[:100], y[:100]).plan_
+    >>> hbfast.RBFRegressor(plan=plan).fit(X, y).n_units_
+    20
+    """
+
+    n_units: int | None  # None: one on each distinct row
+    centers: str | np.ndarray  # a way to place them, or where they are in the units of X
+    width: float | np.ndarray | None
+    relative_width: float = 1.0  # without a `width`: at 1, a unit falls to half at its neighbours
+
+    @property
+    def interpolates(self) -> bool:
+        return self.n_units is None and not self.loss.classifies
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class HyperBFPlan(Plan):
+    """How a HyperBF network is trained: an estimator's `plan_`. docs/api.md lists the fields.
+
+    Examples
+    --------
+    >>> plan = hbfast.HyperBFRegressor(8).fit(X[:100], y[:100]).plan_
+    >>> hbfast.HyperBFRegressor(plan=plan).fit(X, y).plan_ == plan
+    True
+    """
+
+    metric_alpha: float
+    feature_alpha: float
+    stiffens: bool  # the penalties rise with the noise
+    relaxes: bool  # and fall where there is next to none
+    n_units: int  # of one member
+    n_members: int = 1  # fits from different starts, averaged into one network
+    rank: int
+    linear: bool
+    centers: np.ndarray | None  # where they start, in the units of X
+    fixed: tuple[str, ...]
+    input_transform: np.ndarray | None = None  # in the units of X; None to standardise and no more
+    input_spreads: np.ndarray | None = None  # of what that transform gave, and is to give again on other rows
+    solver: str
+    n_steps: int  # Adam's, or another solver's iterations
+    n_passes: int  # Adam takes at least so many
+    batch_size: int | None  # None: it grows with the rows
+    learning_rate: float | None  # None: the solver's own
+    early_stopping: bool
+    lm_iterations: int = 0  # a Levenberg-Marquardt finish after Adam
+    lm_below: float | None = None  # if only where Adam's loss ends under this
+
+    @property
+    def n_dims(self) -> int:
+        return self.n_features if self.input_transform is None else self.input_transform.shape[-1]
+
+    @property
+    def skips(self) -> bool:
+        """Whether units are so many, for so few dimensions, that most are far from any row."""
+        shape = self.shape(self.n_dims, 1)
+        return spatial.can_skip(shape, self.n_units) and self.n_units >= tuning.SKIPPING_UNITS_PER_AXIS**self.n_dims
+
+    def shape(self, n_dims: int, n_outputs: int) -> Shape:
+        metric = METRICS[self.metric]
+        return Shape(n_dims, n_outputs, metric.triangular, self.rank * metric.has_rank, self.basis, "float32")
+
+    def n_parameters(self, n_outputs: int) -> int:
+        """Of one member."""
+        metric, n_dims = METRICS[self.metric], self.n_dims
+        n_factors = (1 if metric.isotropic else self.shape(n_dims, 1).n_factors) * (
+            1 if metric.shared else self.n_units
+        )
+        return n_factors + self.n_units * (n_dims + n_outputs) + (1 + self.linear * n_dims) * n_outputs
+
+    def batch_rows(self, n_rows: int) -> int:
+        n_batches, enough = tuning.SMALL_SKIPPING_BATCHES if self.skips else tuning.SMALL_BATCHES
+        n_tiles = round(max(n_rows / tuning.STEPS_PER_PASS, min(n_rows / n_batches, enough)) / TILE_ROWS)
+        return min(n_rows, self.batch_size or TILE_ROWS * int(np.clip(n_tiles, *tuning.BATCH_TILES)))
+
+    def total_steps(self, n_rows: int) -> int:
+        return max(self.n_steps, self.n_passes * math.ceil(n_rows / self.batch_rows(n_rows)))
+
+    def work(self, n_rows: int, n_outputs: int) -> float:
+        """The multiply-adds of one member's run of Adam, with the work around the kernels."""
+        shape = self.shape(self.n_dims, n_outputs)
+        per_unit = 2 * shape.n_factors + (3 + shape.rank) * shape.n_dims + 3 * n_outputs + 16
+        per_row = 16 * math.ceil(self.n_units / 16) * per_unit + np.dot(tuning.ROW_WORK, [shape.n_dims, n_outputs, 1])
+        return float(per_row) * self.total_steps(n_rows) * self.batch_rows(n_rows)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        short = value.ndim <= 1 and value.size <= 10
+        return f"[{', '.join(map(_shown, np.ravel(value).tolist()))}]" if short else f"<array of shape {value.shape}>"
+    return f"{value:.4g}" if isinstance(value, float) else repr(value)

@@ -1,0 +1,24 @@
+"""What a fit draws on."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hbfast.training.monitor import Monitor
+
+
+@dataclass(frozen=True)
+class Resources:
+    n_threads: int = 1
+    backend: str = "auto"
+    seed: int = 0
+    monitor: Monitor = field(default_factory=Monitor)
+
+    def random(self, purpose: str, number: int = 0) -> np.random.Generator:
+        """A stream of its own for each purpose, so that following a plan draws as the fit that chose it did."""
+        return np.random.default_rng([self.seed, number, *purpose.encode()])
+
+    def shared_by(self, n_jobs: int) -> tuple[int, "Resources"]:
+        """How many of these independent jobs to run at once, and what each may use."""
+        n_teams = max(1, min(self.n_threads, n_jobs))
+        return n_teams, replace(self, n_threads=self.n_threads // n_teams)

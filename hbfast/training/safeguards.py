@@ -1,0 +1,60 @@
+"""Checks that a run has done no harm."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch
+from hbfast.data.scaled import ScaledDataset
+from hbfast.training.mean_loss import row_losses
+from hbfast.training.monitor import Monitor
+from hbfast.training.objective import Objective
+from hbfast.training.plan import HyperBFPlan
+from hbfast.training.resources import Resources
+from hbfast.training.runs import run_afresh
+from hbfast.training.state import State
+
+
+def is_surely_worse(state: State, objective: Objective, sample: Batch) -> bool:
+    """Whether the objective has risen since its start, by more than the luck of a `sample` of its rows explains."""
+    penalty, rows = objective.penalty.times(state.penalty_factor), objective.data.rows
+    before, after = (
+        row_losses(objective.plan, each, sample, objective.resources.n_threads)
+        + objective.penalty_terms(each.parameters, penalty)[0]
+        for each in (objective.start, state)
+    )
+    luck = np.std(after - before) * math.sqrt(1 / len(before) - 1 / rows.n_rows)
+    return rows.agreed(bool(np.mean(after - before) > luck))
+
+
+def require_sound_rate(data: ScaledDataset, plan: HyperBFPlan, state: State, resources: Resources) -> None:
+    """Too high a rate throws the units off the data with no rise in the loss, which then looks as if the targets
+    were noise. So a run at a rate above Adam's own is set beside a brief one at that."""
+    rate, n_rows = plan.learning_rate, data.rows.n_rows
+    if plan.solver != "adam" or rate is None or rate <= tuning.LEARNING_RATE or n_rows < tuning.MIN_ROWS_TO_JUDGE:
+        return
+    brief = replace(
+        plan,
+        n_units=min(plan.n_units, tuning.PROBE_UNITS),
+        centers=None,
+        n_steps=min(plan.total_steps(n_rows), tuning.PROBE_STEPS),
+        n_passes=0,
+        batch_size=None,
+        learning_rate=None,
+    )
+    rest, held_out = data.rows.of(data.rows.summary).split(len(data.rows.summary.X) // 3, resources.random("probe"))
+    probe = run_afresh(replace(data, rows=rest), brief, replace(resources, monitor=Monitor()))
+    targets = data.targets(held_out)
+    level = plan.loss.baseline(targets, held_out.weights, rest.n_outputs)
+    constant = held_out.weighted(plan.loss.value(np.tile(level, (len(targets), 1)), targets)).mean()
+    found, possible = (row_losses(plan, each, held_out, resources.n_threads) for each in (state, probe))
+    lost = np.mean(found - possible) - tuning.STRONG_EVIDENCE * np.std(found - possible) / math.sqrt(len(found))
+    if data.rows.agreed(
+        lost > max(tuning.RUINED_SHARE * (constant - possible.mean()), tuning.RUINED_MARGIN * constant)
+    ):
+        raise ValueError(
+            f"Adam diverged at learning_rate={rate:g}: the loss ended at {found.mean():.3g}, where a constant has "
+            f"{constant:.3g} and a brief run at the default rate reaches {possible.mean():.3g}. Lower it."
+        )

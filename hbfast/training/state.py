@@ -1,0 +1,68 @@
+"""Where training has got to. Warm starts, `partial_fit` and checkpoints all go on from a `State`."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hbfast.data.dataset import Batch
+from hbfast.data.scaled import Scaling
+from hbfast.kernels.layout import ColumnMap
+from hbfast.network.model import Network
+from hbfast.network.parameters import Parameters
+from hbfast.training.plan import Plan
+
+NO_PARAMETERS = Parameters(np.empty(0), np.empty(0), np.empty(0), np.empty(0), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    scaling: Scaling
+    parameters: Parameters
+    # The size of the factors at the very start. Penalties are measured against it, so that they never compound.
+    factor_scale: float = 1.0
+    penalty_factor: float = 1.0  # by which the plan's penalties have stiffened or relaxed
+    loss: float | None = None  # the recent mean, once there is one
+    n_rows_seen: int = 0
+    mean_weight: float | None = None  # of those rows as given, if known
+    n_runs: int = 0  # that have gone on from the first, each with batches of its own
+    early_rows: Batch | None = None  # all of a stream so far, while that is too little to settle the scaling on
+    memory: dict[str, np.ndarray] = field(default_factory=dict)  # the solver's own
+    # Of the latest run.
+    loss_curve: list[float] = field(default_factory=list)
+    n_iterations: int = 0
+    finished: bool = False  # by Levenberg-Marquardt, after Adam
+
+    def to_network(self, plan: Plan, feature_names: tuple[str, ...] | None) -> Network:
+        centers, factors, weights, bias, linear = self.scaling.to_users(self.parameters)
+        return Network(
+            centers,
+            factors,
+            weights,
+            bias=bias,
+            linear=linear,
+            metric=plan.metric,
+            basis=plan.basis,
+            input_offset=self.scaling.inputs.offset,
+            input_transform=self.scaling.inputs.transform / self.scaling.zoom,
+            dtype=plan.dtype or "float64",
+            feature_names=feature_names,
+        )
+
+    def without_network(self) -> "State":
+        """What must be kept beside the network, which `with_network` puts back."""
+        scaling = self.scaling._replace(inputs=ColumnMap.identity(0))
+        return replace(self, scaling=scaling, parameters=NO_PARAMETERS, loss_curve=[])
+
+    def with_network(self, network: Network) -> "State":
+        inputs = ColumnMap.of(network.input_offset, network.input_transform * self.scaling.zoom)
+        scaling = self.scaling._replace(inputs=inputs)
+        parameters = Parameters(network.centers, network.factors, network.weights, network.bias, network.linear)
+        return replace(self, scaling=scaling, parameters=scaling.from_users(parameters))
+
+    def with_targets(self, targets: ColumnMap) -> "State":
+        """The same function, for targets scaled otherwise."""
+        scaling = self.scaling._replace(targets=targets)
+        return replace(self, scaling=scaling, parameters=scaling.from_users(self.scaling.to_users(self.parameters)))
+
+
+STATE_RECORDS = (State, Scaling, ColumnMap, Parameters, Batch)

@@ -1,0 +1,78 @@
+"""Training on a stream: one pass of Adam over each batch of rows that comes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch, Dataset
+from hbfast.data.scaled import ScaledDataset, Scaling
+from hbfast.kernels.layout import ColumnMap
+from hbfast.training.coordinates import transformed
+from hbfast.training.mean_loss import row_losses
+from hbfast.training.objective import Objective
+from hbfast.training.plan import HyperBFPlan
+from hbfast.training.resources import Resources
+from hbfast.training.solvers.adam import Adam
+from hbfast.training.start import first_state
+from hbfast.training.state import State
+
+
+def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, resources: Resources) -> State:
+    """Weights count against those of all the rows so far, and so do the penalties."""
+    if (plan.learning_rate or 0) > tuning.MAX_STREAM_RATE:
+        raise ValueError(
+            f"partial_fit takes a learning_rate of up to {tuning.MAX_STREAM_RATE:g}, not {plan.learning_rate:g}, "
+            "at which Adam would throw the units off the data. Lower it."
+        )
+    if earlier is not None and earlier.early_rows is not None:
+        dataset, earlier = dataset.of(Batch.join([earlier.early_rows, _as_given(dataset)])), None
+    start = _first(dataset, plan, resources) if earlier is None else earlier
+    start = start.with_targets(_awake(start.scaling.targets)) if not start.scaling.targets.transform.all() else start
+    share = dataset.n_rows / (start.n_rows_seen + dataset.n_rows)
+    mean_weight = (1 - share) * (start.mean_weight or dataset.mean_weight) + share * dataset.mean_weight
+    batch_weight = max(dataset.mean_weight / mean_weight, tuning.MIN_BATCH_WEIGHT)
+    start = replace(
+        start,
+        loss=None if earlier is None else _recent_loss(dataset, plan, start, batch_weight, resources),
+        n_rows_seen=start.n_rows_seen + dataset.n_rows,
+        mean_weight=mean_weight,
+        n_runs=start.n_runs + 1,
+    )
+
+    batch_size = plan.batch_size or max(tuning.STREAM_BATCH_ROWS, dataset.n_rows // tuning.STREAM_STEPS)
+    one_pass = replace(plan, n_steps=0, n_passes=1, batch_size=batch_size)
+    objective = Objective(ScaledDataset(dataset, start.scaling), one_pass, start, resources, Adam.dtype(plan.dtype))
+    seed = int(resources.random("stream", start.n_runs).integers(1 << 40))
+    state = resources.monitor.run(Adam(objective, seed, batch_weight))
+    loss = float(np.mean(state.loss_curve))
+    return replace(state, loss=loss if start.loss is None else start.loss, loss_curve=[loss], finished=False)
+
+
+def _first(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
+    inputs, targets, zoom = transformed(dataset, plan).scaling
+    data = ScaledDataset(dataset, Scaling(_awake(inputs), _awake(targets), zoom))
+    early_rows = _as_given(dataset) if dataset.n_rows < tuning.ROWS_TO_SETTLE else None
+    return replace(first_state(data, plan, resources.random("member")), early_rows=early_rows)
+
+
+def _recent_loss(dataset: Dataset, plan: HyperBFPlan, state: State, batch_weight: float, resources: Resources) -> float:
+    """A running mean that takes these rows in before they are trained on, so that a drift raises the rate at once."""
+    some = dataset.sample(tuning.STREAM_MEMORY_ROWS, resources.random("recent loss", state.n_runs))
+    now = float(row_losses(plan, state, some, resources.n_threads).mean())
+    share = min(1, batch_weight * dataset.n_rows / tuning.STREAM_MEMORY_ROWS)
+    return now if state.loss is None else (1 - share) * state.loss + share * now
+
+
+def _as_given(dataset: Dataset) -> Batch:
+    """A copy of the rows, since the caller may reuse its arrays, with weights on their own scale."""
+    X, Y, _ = batch = dataset.take(slice(None))
+    return Batch(X.astype(np.float64), Y.astype(np.float64), batch.weighted(np.full(len(X), dataset.mean_weight)))
+
+
+def _awake(column_map: ColumnMap) -> ColumnMap:
+    """A column that is constant in these rows may vary in others, so it must keep a usable scale."""
+    if column_map.transform.ndim == 2:
+        return column_map
+    guess = 1 / np.maximum(np.abs(column_map.offset), 1)
+    return ColumnMap.of(column_map.offset, np.where(column_map.transform == 0, guess, column_map.transform))

@@ -1,0 +1,157 @@
+"""Every tuned number, with its reason. Losses are on targets scaled to unit variance.
+
+Sizes that the kernels are built around are in `kernels/contract.pxd` instead.
+"""
+
+# Work is counted in multiply-adds, never timed, so that choices repeat.
+CORE_SECOND = 7e10  # about what one core does in a second
+ROW_WORK = (50, 150, 600)  # around the kernels, for each row: per dimension, per output and once
+LM_WORK = (1.6, 700, 0.8, 1e8)  # an iteration: per entry of the product, of the Jacobian and of the solve, and once
+NUMBA_WORK = 100 * CORE_SECOND  # its triangular kernels are a few percent faster, and take seconds to compile
+
+# Reading rows
+WINDOW_BYTES = 1 << 24  # long enough to hide a disk's latency, short enough to keep memory flat
+WINDOW_RUNS = 256  # places in the table that a window draws from, so that a sorted table trains as a shuffled one
+SUMMARY_ROWS, MIN_SUMMARY_ROWS = 8192, 256  # quantiles to about a percent; fewer where rows are wide
+SAMPLE_VALUES = 1 << 21  # 16 MB in any sample
+MIN_GRAM_ROWS = 512  # in one term of a Gram matrix, or adding it up costs more than forming it
+
+# Scaling
+MIN_SPREAD, MAX_SPREAD = 0.7, 2.0  # times the spread within clusters: rarity shrinks a deviation, and tails inflate it
+OUTLIER = 5.0  # in spreads; further values would rule a correlation
+MAX_OUTLYING_SHARE = 0.2  # of rows, that may be dropped for that instead of clipped
+RANK_TOLERANCE = 1e-10  # a direction with less of the largest variance holds only rounding
+
+# Skipping far units
+MIN_SKIPPING_UNITS = 256  # fewer are quicker to visit than to test
+SKIPPING_UNITS_PER_AXIS = 20  # from here most units are far from any row, and training is planned for that
+ORDERING_COST = 250  # of putting one row in spatial order, in vector multiply-adds
+
+# Losses
+HUBER_DELTA = 0.2  # in spreads of the target: above most noise, below any wild value
+WILD_RESIDUAL = 3.0  # in spreads; under Huber's loss, a held-out row counts for no more
+REWEIGHTINGS = 20  # rounds that find Huber's best constant, from the median
+NOISY_LOSS = 0.02  # above this, data is taken to hold noise
+SLIGHT_LOSS = 0.002  # below this, a stronger penalty cannot help
+NOISE_FREE_LOSS = 1e-3  # below this, an exact finish may
+
+# Penalties
+ALPHA, METRIC_ALPHA = 0.05, 0.005  # beside the summed loss; light, for the search or the noise to raise
+FEATURE_ALPHA = 0.2  # enough to switch off a useless feature
+ROBUST_PENALTY_FACTOR = 10  # a wild target pulls for ever, and only the penalty stops a unit from following it
+STIFFENING, MAX_STIFFENING = 600, 50  # times loss and crowding, so that it is felt from a few percent of noise
+MAX_LEVERAGE_ENTRIES = 1 << 21  # of a Jacobian that is worth a look each round, to see what a low loss means
+SPARSITY_FLOOR = 1e-3  # rounds off the lasso's corner at zero
+PENALTY_GROWTH = 2  # chosen penalties are kept for up to so many times the rows that they were chosen for
+
+# The network, before any search
+MAX_FULL_DIMS = 10  # beyond this a low-rank metric does as well for less
+RANK = 4  # one register tile
+ROOT_ROWS_PER_BLOCK, MAX_FIRST_BLOCKS = 32, 4  # blocks of 16 units: few enough for quick trials
+STREAM_UNITS = 64  # the most that a fit starts with, since a stream's length is unknown
+
+# The start
+WIDE_START, NARROW_START = (
+    1.0,
+    4.0,
+)  # q at neighbours over q at half height: wide trains best, narrow can be skipped
+LOW_RANK_START = 0.1  # beside the diagonal, so that units start nearly round
+K_MEANS_START_DIMS, K_MEANS_START_UNITS = 3, 256  # here random rows leave holes; elsewhere they do as well as k-means
+K_MEANS_ROWS_PER_UNIT, DRAWN_ROWS_PER_UNIT = 16, 4  # enough for steady means, and to find distinct rows
+LLOYD_ITERATIONS = 15  # later ones barely change a fit
+
+# Steps, for all solvers
+CENTER_STEP, WEIGHT_STEP, AFFINE_STEP = 2.0, 0.7, 0.25  # beside 1 for the factors, each in its natural size
+MIN_STEP_SCALE = 0.25  # of the starting factors, so that a unit that has flattened can recover
+ITERATIONS = {"lbfgs": 1000, "lm": 200, "gd": 2000}  # where each has about levelled off
+ROUND_ITERATIONS = {"lbfgs": 100, "lm": 4, "gd": 20}  # L-BFGS loses its memory between rounds, so they are long
+PATIENCE = 10  # rounds without a gain on held-out rows, a fifth of a run
+EARLY_STOPPING_SHARE = 0.1  # as in scikit-learn
+
+# Adam
+LEARNING_RATE = 0.06  # of each parameter's natural size, at the peak
+ONWARD_LEARNING_RATE = 0.01  # a trained network must not be thrown out of its valley
+MOMENTUM, MEMORY = 0.9, 0.99  # a short memory, as gradients shrink by orders of magnitude within a run
+WARM_UP, OPEN_WARM_UP_STEPS = 0.05, 50  # a share of the run, or steps of a stream, until the moments can be trusted
+STEPS_PER_ROOT_ROW, STEPS = 70, (500, 12000)  # as the budget grows
+MIN_PASSES = 2  # so that no row goes unseen, however many there are
+SKIPPING_STEPS = 1200  # of batches many times the usual size
+STEPS_PER_PASS = 240  # batches grow with the data, so that from a million rows a step has 64 pieces to share
+SMALL_BATCHES, SMALL_SKIPPING_BATCHES = (16, 256), (24, 4096)  # on less data: so many to a pass, up to so many rows
+BATCH_TILES = (2, 128)  # from where a step's own cost is repaid, to one for each piece
+ROUNDS, MIN_ROUNDS = 50, 10  # points on the loss curve
+SKIPPING_ROUNDS = 12  # fewer, as each begins by putting the units back in spatial order
+MIN_ROUND_STEPS = 30  # or a small fit spends its time in Python
+MAX_ROUND_ROWS = 1 << 22  # so that a long fit reports and checkpoints often
+PROBE_STEPS, PROBE_UNITS = 300, 64  # a run that finds any plain signal, to set beside one at a high given rate
+RUINED_SHARE, RUINED_MARGIN = 0.5, 0.05  # of the probe's gain that is lost, and of a constant's loss, to call it ruin
+
+# Streams
+STREAM_BATCH_ROWS, STREAM_STEPS = 64, 256  # one tile, or more so that a call takes no more steps than this
+ROWS_TO_SETTLE = 64  # the fewest from which scaling and centres are fixed
+STREAM_MEMORY_ROWS = 256  # over which the recent loss is averaged
+MAX_STREAM_RATE = 1.0  # a step would then take a unit past its own width
+MIN_BATCH_WEIGHT = 1e-20  # beside the mean; far from underflow, and as good as none
+
+# The other solvers
+LBFGS_MEMORY = 20  # twice SciPy's, for these ill-conditioned problems
+FIRST_DAMPING, MAX_DAMPING = 1e-3, 1e10  # from nearly Gauss-Newton to no step at all
+LM_TOLERANCE = 1e-10  # a smaller relative gain is rounding
+MAX_GD_RATE, GD_SAMPLE_ROWS = 0.1, 1024  # for the first omega, which is halved if it is too high
+GD_DIVERGENCE = 2  # times the starting loss: more than a wobble
+GD_ROUNDING = 16  # in units of roundoff, by which a sum may seem to rise
+
+# The exact finish
+SMALL_FINISH_BUDGET, MAX_FINISH_BUDGET = 0.18 * CORE_SECOND, 8 * CORE_SECOND  # it grows as the rows cubed, as its cost
+FINISH_ITERATIONS = (40, 200)  # fewer do not beat more of Adam, and more gain little
+MAX_FINISH_CROWDING = 0.7  # parameters per target value; more could fit noise
+FINISH_UNITS = (64, 48, 32, 24, 16)  # the largest that is affordable is tried
+TRIAL_FINISH_DIVISOR, FINISH_GAIN = 3, 2  # a trial is this much shorter, and must do this much better than growing
+SPIKE_NEIGHBOURS, MAX_OVERSHOOT = 7, 0.05  # between a row and these, it may pass the targets' range by this share
+
+# Judging on held-out rows
+MIN_ROWS_TO_JUDGE = 10  # two to a fold
+MAX_FOLDS = 5
+ENOUGH_HELD_OUT, MAX_HELD_OUT = 400, 8192  # rows: to tell a few percent, and past which more tell nothing
+SLIGHT_EVIDENCE, EVIDENCE, STRONG_EVIDENCE = 0.5, 1, 2  # standard errors by which a gain must stand out
+
+# The search's budget
+SMALL_ROWS, SMALL_DIMS, SMALL_BUDGET = 600, 4, 0.55 * CORE_SECOND  # a small fit should feel immediate
+BUDGET_WIDTH_POWER, MAX_BUDGET_DIMS = 0.35, 64  # wide problems need more, but not in proportion
+SEARCH_ROWS, MIN_SEARCH_ROWS = 1 << 17, 2048  # more than a trial gets through; fewer where rows are wide
+TRIAL_SHARE, CLIMBING_SHARE, GROWING_SHARE = 0.018, 0.3, 0.5  # one trial, and the most used by the end of each stage
+TRIAL_STEPS, HOPELESS_TRIAL_STEPS = (300, 3000), 38  # shorter trials rank plans wrongly
+TRIAL_BATCH_ROWS, TRIAL_BATCH_FROM = 256, 1 << 15  # on more rows batches would grow, and leave a trial too few steps
+UNTRIED_GROWTHS, MIN_ROWS_PER_UNIT = 4, 16  # doublings past the last trial, while each unit has rows of its own
+FEWEST_MEMBERS, MAX_MEMBERS = 1.8, 4  # two beat one of twice the size; eight gain under 1% more than four
+
+# The search's moves
+MOVE_GAIN, WHITENING_GAIN = 0.005, 0.05  # shares of the loss that are worth a change
+PENALTY_STEP = 8  # coarse, so that a few trials span the range
+MIN_SPARSE_DIMS = 16  # fewer features are sorted out by the metrics alone
+SWAPPING_DIMS = range(3, 21)  # below, a full metric costs no more than a diagonal; above, too much
+MAX_ROTATED_DIMS, MAX_WHITENED_DIMS = 128, 1024  # for the cost of a dense transform, and of finding it
+GRADIENT_ROWS, WHITENING_ROWS = 512, 4096  # enough for a mean outer product, and for a covariance
+TURNING_POWER = 0.375  # of the gradients' energy; under 0.5, so that weak directions are not lost
+WHITENING_RATIO = 100  # of variances; features less correlated are left alone
+SHARPENING = (6, 40)  # stretches for a feature with detail finer than the units
+CLIPPED_TAIL, ROUGH_EVIDENCE = 0.01, 4  # of residuals, and standard errors of their correlation along a feature
+FEW_ROWS = (5000, 50)  # once and per dimension: below this the climb may flatter its winner
+MUCH_NOISE, ALL_NOISE = 0.15, 0.98  # shares of a constant's score that call for simpler plans, on few rows and on any
+RIDGE_PER_DIM = 10  # the stiffest ridge is the number of rows, or this for wide data
+
+# Plain RBF
+PLAIN_UNITS_PER_ROOT_ROW, MAX_PLAIN_UNITS = 4, 1024  # the solve's cost grows as their square
+PLAIN_SEARCH_ROWS, PLAIN_SEARCH_ROWS_PER_UNIT = 16384, 8  # enough for the best ridge to settle
+MAX_TRIAL_NODES = 2500  # for interpolation, whose cost grows as their cube
+FIRST_OCTAVES, MAX_OCTAVES = (0.0, 2.0, 4.0), 8  # of the relative width, whose loss can have several dips
+MAX_HALVINGS = 40  # of an interpolant's width, in search of a solvable system
+RIDGES = tuple(10.0**power for power in (2, 1, 0, -1, -2, -4, -6, -8, -10, -12, -14))  # times the Gram's mean diagonal
+SOFTMAX_RIDGES = (0.3, 0.03, 0.003)  # times the best on one-hot targets; logits are larger, and want less
+SOFTMAX_ITERATIONS, TRIAL_SOFTMAX_ITERATIONS = 100, 30  # of L-BFGS, which is quick once whitened
+TYPICAL_CURVATURE = 0.05  # of the cross-entropy, p (1 - p), on rows that matter
+INTERPOLATION_TOLERANCE = 1e-8  # of the targets' spread: half of float64's digits
+
+# Importances
+IMPORTANCE_ROWS = 256  # means to within a tenth
+CHECKED_IMPORTANCES = 12  # the largest, each of which costs two more predictions

@@ -1,0 +1,62 @@
+"""What any loss must satisfy. A new one is tested by being in LOSSES."""
+
+import numpy as np
+import pytest
+from oracle import assert_close
+from scipy.optimize import minimize
+
+from hbfast.kernels.driver import Engine, Stepper
+from hbfast.kernels.layout import ColumnMap, Layout, Shape
+from hbfast.losses import LOSSES
+
+
+@pytest.fixture(params=LOSSES)
+def case(request):
+    rng, loss = np.random.default_rng(0), LOSSES[request.param]()
+    targets = rng.integers(3, size=(40, 1)).astype(float) if loss.classifies else rng.exponential(size=(40, 3))
+    return loss, rng.normal(size=(40, 3)), targets, rng.uniform(0.5, 2, 40)
+
+
+def test_the_gradient_is_that_of_the_value(case):
+    loss, outputs, targets, _ = case
+    differences = [loss.value(outputs + h, targets) - loss.value(outputs - h, targets) for h in 1e-6 * np.eye(3)]
+    assert_close(loss.gradient(outputs, targets), np.transpose(differences) / 2e-6, 1e-7)
+
+
+def test_the_curvature_is_the_second_derivative_or_for_a_robust_loss_more(case):
+    loss, outputs, targets, _ = case
+    change, curvature = np.random.default_rng(1).normal(size=(40, 3)), loss.curvature(outputs, targets)
+    slopes = (loss.gradient(outputs + h * change, targets) for h in (1e-6, -1e-6))
+    actual = (np.subtract(*slopes) * change).sum(axis=1) / 2e-6
+    modelled = (curvature * loss.contrasts(change, curvature) ** 2).sum(axis=1)
+    assert (modelled > actual - 1e-7).all()
+    assert loss.robust or np.allclose(modelled, actual)
+
+
+def test_the_baseline_is_the_best_constant(case):
+    loss, _, targets, weights = case
+
+    def cost(level):
+        return weights @ loss.value(np.tile(level, (40, 1)), targets)
+
+    assert cost(loss.baseline(targets, weights, 3)) == pytest.approx(minimize(cost, np.ones(3)).fun, rel=1e-4)
+
+
+def test_contrasts_drop_only_what_the_link_ignores(case):
+    loss, outputs, targets, _ = case
+    assert_close(loss.link(loss.contrasts(outputs)), loss.link(outputs), 1e-12)
+    nearer = outputs - 0.1 * loss.gradient(outputs, targets)
+    assert loss.validation_score(nearer, targets).sum() < loss.validation_score(outputs, targets).sum()
+
+
+def test_the_kernel_agrees_with_the_class(case):
+    loss, outputs, targets, weights = case
+    # A linear network that passes its inputs on.
+    layout = Layout(Shape(3, 3, False, 0, "gaussian", "float64"), 1, True)
+    packed = layout.pack_parameters(np.zeros((1, 9)), np.vstack([np.zeros(3), np.eye(3)]))
+    engine, total = Engine(layout, packed, ColumnMap.identity(3), np.zeros(3)), np.zeros(layout.size)
+    stepper = Stepper(engine, 1, loss.name, loss.parameter, ColumnMap.identity(targets.shape[1]), ColumnMap.identity(1))
+    assert stepper.add_gradient(outputs, targets, weights, None, total) == pytest.approx(
+        weights @ loss.value(outputs, targets)
+    )
+    assert_close(layout.unpack(total)[1][1:], (weights * outputs.T) @ loss.gradient(outputs, targets), 1e-12)
