@@ -24,7 +24,7 @@ def complete(estimator: Any) -> None:
     if estimator._loss().classifies:
         estimator.class_count_ = np.zeros(len(estimator.classes_))
     if isinstance(estimator, HyperBF):
-        vars(estimator).setdefault("n_samples_seen_", 0)
+        estimator.n_samples_seen_ = getattr(estimator, "n_samples_seen_", 0)
         estimator.plan_ = _hyperbf_plan(estimator)
         estimator._state = _state(estimator, estimator.plan_)
     else:
