@@ -6,6 +6,9 @@ Sizes that the kernels are built around are in `kernels/contract.pxd` instead.
 # Work is counted in multiply-adds, never timed, so that choices repeat.
 CORE_SECOND = 7e10  # about what one core does in a second
 ROW_WORK = (50, 150, 600)  # around the kernels, for each row: per dimension, per output and once
+STEP_WORK, TURNING_WORK = 40, 12  # for each unit in each step: per parameter, and per pair of them if its axes turn
+NEAR_UNITS_PER_AXIS, TILE_SHARE = 20, 0.03  # where far units are skipped: those near a row, and among a tile's rows
+SKIPPING_STEP_WORK = 5000  # and for each unit's box and scattered sums, in each step
 LM_WORK = (1.6, 700, 0.8, 1e8)  # an iteration: per entry of the product, of the Jacobian and of the solve, and once
 NUMBA_WORK = 100 * CORE_SECOND  # its triangular kernels are a few percent faster, and take seconds to compile
 
@@ -41,6 +44,7 @@ FEATURE_ALPHA = 0.2  # enough to switch off a useless feature
 ROBUST_PENALTY_FACTOR = 10  # a wild target pulls for ever, and only the penalty stops a unit from following it
 STIFFENING, MAX_STIFFENING = 600, 50  # times loss and crowding, so that it is felt from a few percent of noise
 MAX_LEVERAGE_ENTRIES = 1 << 21  # of a Jacobian that is worth a look each round, to see what a low loss means
+FIELD_GRACE = 0.3  # of a run; so early, the loss of many narrow units is not noise, and stiffening would widen them
 SPARSITY_FLOOR = 1e-3  # rounds off the lasso's corner at zero
 PENALTY_GROWTH = 2  # chosen penalties are kept for up to so many times the rows that they were chosen for
 
@@ -51,10 +55,7 @@ ROOT_ROWS_PER_BLOCK, MAX_FIRST_BLOCKS = 32, 4  # blocks of 16 units: few enough 
 STREAM_UNITS = 64  # the most that a fit starts with, since a stream's length is unknown
 
 # The start
-WIDE_START, NARROW_START = (
-    1.0,
-    4.0,
-)  # q at neighbours over q at half height: wide trains best, narrow can be skipped
+WIDE_START, NARROW_START = 0.7, 4.0  # q at neighbours over half height: wide trains best, narrow can be skipped
 LOW_RANK_START = 0.1  # beside the diagonal, so that units start nearly round
 K_MEANS_START_DIMS, K_MEANS_START_UNITS = 3, 256  # here random rows leave holes; elsewhere they do as well as k-means
 K_MEANS_ROWS_PER_UNIT, DRAWN_ROWS_PER_UNIT = 16, 4  # enough for steady means, and to find distinct rows
@@ -69,12 +70,17 @@ PATIENCE = 10  # rounds without a gain on held-out rows, a fifth of a run
 EARLY_STOPPING_SHARE = 0.1  # as in scikit-learn
 
 # Adam
-LEARNING_RATE = 0.06  # of each parameter's natural size, at the peak
-ONWARD_LEARNING_RATE = 0.01  # a trained network must not be thrown out of its valley
-MOMENTUM, MEMORY = 0.9, 0.99  # a short memory, as gradients shrink by orders of magnitude within a run
+LEARNING_RATE, RATE_UNITS_AND_BATCH = 0.09, (32, 512)  # the peak, in each parameter's natural size, for so many of each
+RATE_BY_UNITS, RATE_BY_BATCH, RATE_BY_LOSS = 0.3, 0.2, 0.3  # powers; a higher rate drives units off the data
+STEPS_TO_RECOVER, ONWARD_RATE = 1500, (0.1, 0.5)  # a warm start's rate, beside a fresh one's
+MOMENTUM, MEMORY = 0.95, 0.97  # a short memory, as gradients shrink by orders of magnitude and units' axes turn
 WARM_UP, OPEN_WARM_UP_STEPS = 0.05, 50  # a share of the run, or steps of a stream, until the moments can be trusted
 STEPS_PER_ROOT_ROW, STEPS = 70, (500, 12000)  # as the budget grows
 MIN_PASSES = 2  # so that no row goes unseen, however many there are
+STEPS_PER_BATCH_ROW = 160  # over a unit's parameters: a run with more steps than that gains more from larger ones
+MIN_STEPS_PER_PASS = 16  # fewer leave too little noise to escape poor valleys
+MIN_REBATCHED_STEPS = 2000  # a shorter run needs all its steps
+CRITICAL_BATCH = 3  # times the best batch: from about here, a larger one saves few steps
 SKIPPING_STEPS = 1200  # of batches many times the usual size
 STEPS_PER_PASS = 240  # batches grow with the data, so that from a million rows a step has 64 pieces to share
 SMALL_BATCHES, SMALL_SKIPPING_BATCHES = (16, 256), (24, 4096)  # on less data: so many to a pass, up to so many rows
@@ -86,11 +92,32 @@ MAX_ROUND_ROWS = 1 << 22  # so that a long fit reports and checkpoints often
 PROBE_STEPS, PROBE_UNITS = 300, 64  # a run that finds any plain signal, to set beside one at a high given rate
 RUINED_SHARE, RUINED_MARGIN = 0.5, 0.05  # of the probe's gain that is lost, and of a constant's loss, to call it ruin
 
+# Each unit's own axes
+ROTATIONS_PER_PARAMETER = 0.25  # in a step; more cost what they gain
+BATCH_ROWS_PER_AXIS, MAX_UNTRIED_AXES = 4.5, 70  # with fewer rows, or more axes, it pays only without noise
+TURNING_LOSS = 0.04  # they turn once the loss is under this; on noisier rows that only overfits sooner
+MAX_AXES = 128  # their memory and cost grow as the square
+
+# Idle units
+IDLE_BESIDE_RESIDUAL, IDLE_BESIDE_OTHERS = 0.2, 0.2  # a unit that contributes less than both is better off elsewhere
+MAX_RELOCATED_SHARE = 0.125  # at once, so that the rest can make up for them
+RELOCATION_SPAN, RELOCATION_STEPS = (0.05, 0.7), 90  # shares of the run, and the steps that it takes to settle
+RELOCATION_INTERVAL_ROWS = 50_000  # or a small fit spends its time on surveys
+RELOCATION_ROWS, RELOCATION_ROWS_PER_UNIT = 2048, 4  # enough for each unit to meet some
+NARROWING = 1.5  # what is left of the error is finer than the units that left it
+PRUNING_ROWS, PRUNING_ROWS_PER_UNIT = 16384, 16  # more, since a unit that is left out cannot come back
+PRUNED_BESIDE_RESIDUAL = 0.016  # a unit that contributes less is left out
+PRUNING_CHANGE = 0.02  # as long as the outputs' squared change stays under this share of the squared residual
+MAX_ABSORBING_UNITS, ABSORBING_ROWS_PER_UNIT = 2048, 4  # the solve's cost grows as their cube
+MIN_ABSORBING_ROWS = 2048  # so that few units are matched all over the data too
+ABSORBING_RIDGE = 1e-4  # times the Gram's mean diagonal; what is handed over has no noise, so a slight one does
+
 # Streams
+STREAM_RATE = 0.01  # level, so it must be low enough to end on
 STREAM_BATCH_ROWS, STREAM_STEPS = 64, 256  # one tile, or more so that a call takes no more steps than this
 ROWS_TO_SETTLE = 64  # the fewest from which scaling and centres are fixed
 STREAM_MEMORY_ROWS = 256  # over which the recent loss is averaged
-MAX_STREAM_RATE = 1.0  # a step would then take a unit past its own width
+MAX_STREAM_RATE = 0.2  # at a level rate of 0.3, units in 30 dimensions are thrown off the data
 MIN_BATCH_WEIGHT = 1e-20  # beside the mean; far from underflow, and as good as none
 
 # The other solvers
@@ -108,6 +135,7 @@ MAX_FINISH_CROWDING = 0.7  # parameters per target value; more could fit noise
 FINISH_UNITS = (64, 48, 32, 24, 16)  # the largest that is affordable is tried
 TRIAL_FINISH_DIVISOR, FINISH_GAIN = 3, 2  # a trial is this much shorter, and must do this much better than growing
 SPIKE_NEIGHBOURS, MAX_OVERSHOOT = 7, 0.05  # between a row and these, it may pass the targets' range by this share
+MAX_ADAM_OVERSHOOT, MAX_SPIKE_DIMS = 0.15, 4  # Adam has no smoother fit beside it; in more dimensions lines miss spikes
 
 # Judging on held-out rows
 MIN_ROWS_TO_JUDGE = 10  # two to a fold
@@ -116,13 +144,26 @@ ENOUGH_HELD_OUT, MAX_HELD_OUT = 400, 8192  # rows: to tell a few percent, and pa
 SLIGHT_EVIDENCE, EVIDENCE, STRONG_EVIDENCE = 0.5, 1, 2  # standard errors by which a gain must stand out
 
 # The search's budget
-SMALL_ROWS, SMALL_DIMS, SMALL_BUDGET = 600, 4, 0.55 * CORE_SECOND  # a small fit should feel immediate
+SMALL_ROWS, SMALL_DIMS, SMALL_BUDGET = 600, 4, 0.5 * CORE_SECOND  # a small fit should feel immediate
 BUDGET_WIDTH_POWER, MAX_BUDGET_DIMS = 0.35, 64  # wide problems need more, but not in proportion
 SEARCH_ROWS, MIN_SEARCH_ROWS = 1 << 17, 2048  # more than a trial gets through; fewer where rows are wide
-TRIAL_SHARE, CLIMBING_SHARE, GROWING_SHARE = 0.018, 0.3, 0.5  # one trial, and the most used by the end of each stage
-TRIAL_STEPS, HOPELESS_TRIAL_STEPS = (300, 3000), 38  # shorter trials rank plans wrongly
+TRIAL_SHARE, CLIMBING_SHARE, GROWING_SHARE = 0.015, 0.26, 0.36  # one trial, and the most used by the end of each stage
+TRIAL_STEPS, HOPELESS_TRIAL_STEPS = (300, 1800), 38  # shorter trials rank plans wrongly
 TRIAL_BATCH_ROWS, TRIAL_BATCH_FROM = 256, 1 << 15  # on more rows batches would grow, and leave a trial too few steps
-UNTRIED_GROWTHS, MIN_ROWS_PER_UNIT = 4, 16  # doublings past the last trial, while each unit has rows of its own
+STEEP_GAIN = 0.12  # a doubling that cuts the loss by this share shows that noise is not yet the limit
+MAX_EXTRAPOLATION = 8  # times the units of the last trial, for one large network
+UNITS_BY_WORK = 0.45  # the power by which they grow from that trial; it knows better than any fixed ratio
+ROWS_PER_PARAMETER, MAX_CROWDING = 650, 0.4  # it trains on so many; past so many parameters per target, averaging wins
+MAX_PASSES = 500  # times the root of the effort; more only fit the rows themselves, and overshoot where targets jump
+FIELD_ROWS_PER_PARAMETER, MAX_FIELD_CROWDING = 20, 2  # the same where units are so local that each has few neighbours
+NOISE_PLACES, NEIGHBOURS_PER_TERM = 1000, 2  # where a field's noise is measured, each from twice the rows it must fit
+MAX_FIELD_DIMS = 2  # beyond, a trial must show that so many narrow units win
+MAX_FIELD_NOISE = 0.6  # of the trial's loss; with more, it was about large enough
+FIELD_BOLDNESS = 1.7  # on the size that the noise allows, since the error falls more slowly than assumed
+FIELD_WIDENING, FIELD_TRIAL_STEPS = 4, 150  # there, more units cost so little that trials can stride
+UNTRIED_GROWTHS, GAIN_PER_GROWTH = 4, 0.02  # doublings past the last trial: one for each such share of its gain
+MAX_MEMBER_CROWDING, CROWDING_PER_MEMBER = 1, 0.04  # parameters per target; with few, members differ too little to help
+ENOUGH_PASSES, SPARE_BUDGET = 150, 1.25  # untried lengthening stops here, and takes only what is plainly spare
 FEWEST_MEMBERS, MAX_MEMBERS = 1.8, 4  # two beat one of twice the size; eight gain under 1% more than four
 
 # The search's moves
@@ -132,7 +173,7 @@ MIN_SPARSE_DIMS = 16  # fewer features are sorted out by the metrics alone
 SWAPPING_DIMS = range(3, 21)  # below, a full metric costs no more than a diagonal; above, too much
 MAX_ROTATED_DIMS, MAX_WHITENED_DIMS = 128, 1024  # for the cost of a dense transform, and of finding it
 GRADIENT_ROWS, WHITENING_ROWS = 512, 4096  # enough for a mean outer product, and for a covariance
-TURNING_POWER = 0.375  # of the gradients' energy; under 0.5, so that weak directions are not lost
+STRETCHING_POWER = 0.375  # of the gradients' energy; under 0.5, so that weak directions are not lost
 WHITENING_RATIO = 100  # of variances; features less correlated are left alone
 SHARPENING = (6, 40)  # stretches for a feature with detail finer than the units
 CLIPPED_TAIL, ROUGH_EVIDENCE = 0.01, 4  # of residuals, and standard errors of their correlation along a feature

@@ -63,6 +63,7 @@ def build_parser() -> ArgumentParser:
         "--holdout", type=_share, default=0.1, metavar="SHARE", help="rows kept back to report the error (default 0.1)"
     )
     fit.add_argument("--plain", action="store_true", help="fit a plain RBF network")
+    fit.add_argument("--effort", type=float, metavar="FACTOR", help="scales the time that a fit takes (default 1)")
     fit.add_argument("--n-units", "--units", type=_at_least(1), metavar="K", help="default: chosen from the data")
     fit.add_argument("--metric", choices=METRICS, help="default: chosen from the data")
     fit.add_argument("--basis", choices=BASES, help="default: gaussian")

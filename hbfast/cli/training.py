@@ -22,7 +22,7 @@ from hbfast.network.inputs import row_chunks
 from hbfast.runtime.ranks import Ranks
 
 # Options that pass straight to the estimator.
-MODEL_OPTIONS = ("n_units", "metric", "basis", "solver", "max_iter", "checkpoint", "checkpoint_interval")
+MODEL_OPTIONS = ("effort", "n_units", "metric", "basis", "solver", "max_iter", "checkpoint", "checkpoint_interval")
 
 
 def fit(arguments: Namespace) -> None:

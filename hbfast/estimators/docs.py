@@ -19,7 +19,9 @@ plan : plan, default=None
 
 _HYPERBF_PARAMETERS = f"""\
 n_units : int or "auto", default="auto"
-    "auto" chooses on held-out rows, and averages several fits into one network.
+    "auto" chooses on held-out rows, may average several fits into one network, and leaves out idle units.
+effort : float, default=1.0
+    Scales the work of a fit, and so about its time. More gives less error, until noise is the limit.
 metric : {{"auto", "global", "spherical", "diag", "full", "tied", "lowrank"}}, default="auto"
     The shape that a unit may take. With both `n_units` and `metric` given, nothing is searched and one fit runs.
 rank : int, default=4

@@ -14,7 +14,7 @@ from hbfast.kernels.backends import resolve_backend
 from hbfast.network.model import Network
 from hbfast.selection.budget import require_room, with_finish_if_exact
 from hbfast.selection.hyperbf import select
-from hbfast.selection.onward import onward_plan, stream_plan
+from hbfast.selection.onward import one_pass, onward_plan, stream_plan
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.selection.plain import RBFOptions, require_plain_room, select_plain, unsearched_plain_plan
 from hbfast.training.checkpoint import Checkpoint, digest
@@ -34,6 +34,10 @@ class Earlier(NamedTuple):
 
     plan: HyperBFPlan
     state: State
+
+    @property
+    def n_units(self) -> int:
+        return len(self.state.parameters.centers)
 
 
 class Watching(NamedTuple):
@@ -59,7 +63,7 @@ def fit(
     require_room(unsearched_plan(options, dataset.n_rows, dataset.n_features), dataset.n_rows, dataset.n_outputs)
     with _watched(dataset, resources, watching, earlier) as resources:
         if earlier:
-            plan = onward_plan(earlier.plan, options, dataset.n_rows)
+            plan = onward_plan(earlier.plan, earlier.n_units, options, dataset.n_rows)
             plan = with_finish_if_exact(plan, options, dataset.n_rows, dataset.n_outputs)
             require_room(plan, dataset.n_rows, dataset.n_outputs)
         else:
@@ -70,12 +74,15 @@ def fit(
 
 
 def partial_fit(dataset: Dataset, options: HyperBFOptions, resources: Resources, earlier: Earlier | None) -> Result:
+    options = replace(options, solver="adam")
     if earlier:
-        plan = onward_plan(earlier.plan, options, earlier.state.n_rows_seen + dataset.n_rows)
+        plan = onward_plan(earlier.plan, earlier.n_units, options, earlier.state.n_rows_seen + dataset.n_rows)
     else:
         plan = stream_plan(options, dataset.n_rows, dataset.n_features)
     require_room(plan, dataset.n_rows, dataset.n_outputs)
-    state = train_one_pass(dataset, plan, earlier.state if earlier else None, resources)
+    state = train_one_pass(
+        dataset, one_pass(plan, options, dataset.n_rows), earlier.state if earlier else None, resources
+    )
     return _result(dataset, plan, state, resources)
 
 

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.centers import spacing
 from hbfast.data.scaled import Scaling
 from hbfast.data.scaling import deviation, reciprocal, spreads
 from hbfast.estimators.hyperbf import HyperBF
+from hbfast.estimators.parameters import check_parameters
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
+from hbfast.losses import CrossEntropy, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
-from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.selection.options import PENALTIES, HyperBFOptions, unsearched_plan
 from hbfast.selection.plain import RBFOptions, unsearched_plain_plan
 from hbfast.training.plan import HyperBFPlan, RBFPlan
 from hbfast.training.start import starting_factors
@@ -21,7 +24,7 @@ from hbfast.training.state import NO_PARAMETERS, State
 
 
 def complete(estimator: Any) -> None:
-    if estimator._loss().classifies:
+    if hasattr(estimator, "classes_"):
         estimator.class_count_ = np.zeros(len(estimator.classes_))
     if isinstance(estimator, HyperBF):
         estimator.n_samples_seen_ = getattr(estimator, "n_samples_seen_", 0)
@@ -34,33 +37,40 @@ def complete(estimator: Any) -> None:
 def _hyperbf_plan(estimator: Any) -> HyperBFPlan:
     """The network's size and transform, as one member, and the penalties that it ended with."""
     network = estimator.network_
-    options = HyperBFOptions(
-        loss=estimator._loss(),
+    try:
+        check_parameters(estimator, estimator._constraints)
+        given = estimator._options()
+    except ValueError:  # they were changed after the fit
+        given = HyperBFOptions(loss=CrossEntropy() if hasattr(estimator, "classes_") else SquaredError())
+    options = replace(
+        given,
         basis=network.basis,
         n_units=network.n_units,
         metric=network.metric,
         rank=METRICS[network.metric].rank(network.factors) or tuning.RANK,
         linear=network.linear is not None,
-        scale=estimator.scale,
     )
     return replace(
-        unsearched_plan(options, estimator.n_samples_seen_, network.n_features),
+        unsearched_plan(options, max(estimator.n_samples_seen_, 1), network.n_features),
         alpha=estimator.alpha_,
         metric_alpha=estimator.metric_alpha_,
         feature_alpha=estimator.feature_alpha_,
+        searched=tuple(name for name in PENALTIES if getattr(given, name) is None),
         stiffens=False,
-        input_transform=network.input_transform if estimator.scale else None,
+        input_transform=network.input_transform if given.scale else None,
     )
 
 
 def _state(estimator: Any, plan: HyperBFPlan) -> State:
-    """The centres stand in for the rows, from which the scales were measured."""
+    """Points around the centres stand in for the rows, from which the scales were measured."""
     network = estimator.network_
     targets, zoom = ColumnMap.identity(1), 1.0
     if not plan.loss.classifies:
         parameters = Parameters(network.centers, network.factors, network.weights, network.bias, network.linear)
         in_u = plan.evaluator(parameters, ColumnMap.identity(network.centers.shape[1]))
-        outputs = in_u.evaluate(Quantity.OUTPUTS, network.centers)
+        centers = np.resize(network.centers, (max(network.n_units, 64), plan.n_dims))
+        around = np.median(spacing(network.centers)) * np.random.default_rng(0).normal(size=centers.shape)
+        outputs = in_u.evaluate(Quantity.OUTPUTS, centers + around / np.sqrt(plan.n_dims))
         sizes = np.array([deviation(column - column[0]) for column in outputs.T])
         targets = ColumnMap.of(np.median(outputs, axis=0), reciprocal(sizes))
     if not plan.scale:

@@ -1,7 +1,7 @@
 """Estimators whose units learn their centres and metrics."""
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,7 +25,7 @@ from hbfast.estimators.parameters import (
 )
 from hbfast.estimators.targets import CLASS_WEIGHT, Classifier, Regressor
 from hbfast.kernels.bases import Basis
-from hbfast.losses import LOSSES, Loss
+from hbfast.losses import LOSSES, Loss, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.runtime.ranks import Ranks
 from hbfast.selection.budget import require_room
@@ -40,6 +40,7 @@ class HyperBF(NetworkEstimator):
     _constraints: ClassVar[Constraints] = {
         **NetworkEstimator._constraints,
         "metric": [AUTO, one_of(METRICS)],
+        "effort": [POSITIVE],
         "rank": [COUNT],
         "linear": [AUTO, BOOLEAN],
         "centers": [NONE, ARRAY],
@@ -130,6 +131,7 @@ class HyperBF(NetworkEstimator):
             learning_rate=unless_auto(self.learning_rate),
             batch_size=unless_auto(self.batch_size),
             early_stopping=self.early_stopping,
+            effort=float(self.effort),
             plan=self.plan,
         )
 
@@ -172,6 +174,7 @@ class HyperBFRegressor(Regressor, HyperBF):
         self,
         n_units: int | str = "auto",
         *,
+        effort: float = 1.0,
         metric: str = "auto",
         rank: int = tuning.RANK,
         basis: str | Basis = "gaussian",
@@ -231,8 +234,11 @@ class HyperBFRegressor(Regressor, HyperBF):
             return self._partial_fit(X, y, sample_weight)
 
     def _loss(self) -> Loss:
-        kind = LOSSES[self.loss]
-        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})
+        """A plan's loss stands in for the default one, and its parameter for a default parameter."""
+        follows = self.plan is not None and self.loss == SquaredError.name and not self.plan.loss.classifies
+        loss = self.plan.loss if follows else LOSSES[self.loss]()
+        given = {field.name: value for field in fields(loss) if (value := getattr(self, field.name)) != field.default}
+        return replace(loss, **given)
 
 
 class HyperBFClassifier(Classifier, HyperBF):
@@ -243,6 +249,7 @@ class HyperBFClassifier(Classifier, HyperBF):
         self,
         n_units: int | str = "auto",
         *,
+        effort: float = 1.0,
         metric: str = "auto",
         rank: int = tuning.RANK,
         basis: str | Basis = "gaussian",

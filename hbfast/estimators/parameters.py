@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, Basis):
         return [[float(function(q)) for q in (0.0, 0.3, 2.0)] for function in (value.value, value.derivative)]
     if isinstance(value, Plan):
-        return {name: describe(field) for name, field in vars(value).items()}
+        return {field.name: describe(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, dict):
         return sorted([str(label), float(weight)] for label, weight in value.items())
     arrays: dict[str, np.ndarray] = {}

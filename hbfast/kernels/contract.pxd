@@ -86,6 +86,8 @@ cdef struct Kernels:
     # Cheap beside those, so the Cython ones serve both back ends.
     # Lane by lane, the lowest q of blocks 0 to `block`, and which block had it.
     void (*keep_lowest)(const vec* values, index block, index n_rows, vec* lowest, vec* winners) noexcept nogil
+    # Adds the weighted sums of the values and of their squares to `sums[0]` and `sums[1]`.
+    void (*tally)(const vec* values, const real* weights, index n_rows, vec* sums) noexcept nogil
     # Returns whether all input was finite. `work` holds n_columns * TILE_ROWS doubles.
     bint (*load)(const Map* map, const Table* table, const index* rows, real* tile, double* work) noexcept nogil
     # `n_slopes` is n_dims with a linear term, and 0 without.

@@ -38,6 +38,10 @@ class Loss(ABC):
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         """The best constant outputs."""
 
+    def noise(self, mean_loss: float, n_outputs: int) -> float:
+        """The most noise, as a variance per output, that the targets can hold if a sound fit has this loss."""
+        return mean_loss / n_outputs
+
     def link(self, outputs: np.ndarray) -> np.ndarray:
         """What the outputs predict."""
         return outputs

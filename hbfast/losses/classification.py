@@ -1,5 +1,6 @@
 """Losses for classes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,10 @@ class CrossEntropy(Loss):
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         counts = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
         return np.log((counts / counts.sum()).clip(min=np.finfo(float).tiny))
+
+    def noise(self, mean_loss: float, n_outputs: int) -> float:
+        """Labels are never met ever more closely, only more confidently."""
+        return math.inf
 
     def link(self, outputs: np.ndarray) -> np.ndarray:
         return softmax(outputs, axis=1)

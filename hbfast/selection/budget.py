@@ -15,27 +15,31 @@ def budget_for(n_rows: int, n_dims: int, n_outputs: int) -> float:
     return tuning.SMALL_BUDGET * math.sqrt(n_rows / tuning.SMALL_ROWS) * width**tuning.BUDGET_WIDTH_POWER
 
 
-def finish_iterations(plan: HyperBFPlan, n_rows: int, n_outputs: int) -> int:
+def finish_iterations(plan: HyperBFPlan, n_rows: int, n_outputs: int, effort: float) -> int:
     """How long a Levenberg-Marquardt finish can afford to be; 0 if too short, or if it could fit noise."""
     size, n_targets = plan.n_members * plan.n_parameters(n_outputs), n_rows * n_outputs
     product, jacobian, solve, overhead = tuning.LM_WORK
     work = n_targets * size * (product * size + jacobian) + solve * size**3 + overhead
     budget = min(tuning.SMALL_FINISH_BUDGET * (n_rows / tuning.SMALL_ROWS) ** 3, tuning.MAX_FINISH_BUDGET)
     fewest, most = tuning.FINISH_ITERATIONS
-    count = min(int(budget / work), most)
+    count = int(min(effort * budget / work, max(effort, 1) * most))
     return count if count >= fewest and size <= tuning.MAX_FINISH_CROWDING * n_targets else 0
 
 
 def with_finish_if_exact(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int, n_outputs: int) -> HyperBFPlan:
     """Where no search has looked at the noise, Adam's last loss decides."""
-    count = finish_iterations(plan, n_rows, n_outputs) if options.may_finish and plan.loss.quadratic else 0
+    count = (
+        finish_iterations(plan, n_rows, n_outputs, options.effort) if options.may_finish and plan.loss.quadratic else 0
+    )
     return replace(plan, lm_iterations=count, lm_below=tuning.NOISE_FREE_LOSS if count else None)
 
 
 def require_room(plan: HyperBFPlan, n_rows: int, n_outputs: int) -> None:
     request = f"{plan.n_units:,} units with metric={plan.metric!r} on {plan.n_features:,} columns"
     # Adam's arrays, their float64 copies and the pieces' moments come to about this per parameter.
-    n_bytes = 120 * max(plan.n_units, 16) * plan.shape(plan.n_dims, n_outputs).block_size
+    shape = plan.shape(plan.n_dims, n_outputs)
+    n_bytes = 120 * max(plan.n_units, 16) * shape.block_size
+    n_bytes += 20 * plan.n_units * shape.shifts_start**2 * plan.turns_axes(shape)
     require_memory(n_bytes, request, "Use metric='lowrank' or 'diag', or fewer units.")
     if plan.solver == "lm" or plan.lm_iterations:
         size = plan.n_members * plan.n_parameters(n_outputs)

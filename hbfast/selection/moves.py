@@ -56,6 +56,12 @@ class Moves:
             return None
         return replace(self._plan, metric="full" if self._plan.metric == "lowrank" else "diag")
 
+    def rotate(self) -> HyperBFPlan | None:
+        """Dear for large units, and repaid only where a closer fit is a better one."""
+        turning = replace(self._plan, rotates=True)
+        possible = turning.turns_axes(turning.shape(turning.n_dims, self._data.rows.n_outputs))
+        return turning if possible and not self._plan.rotates and self._loss < tuning.SLIGHT_LOSS else None
+
     def whiten(self) -> HyperBFPlan | None:
         return whitened(self._plan, self._options, self._data, self._rows, 0.5)
 
@@ -63,7 +69,7 @@ class Moves:
         """Stretch each dimension by how much the output changes along it."""
         if not self._options.may_stretch:
             return None
-        sizes = np.sqrt(sum((some**2).sum(axis=0) for some in self._gradients()))
+        sizes = sum((some**2).sum(axis=0) for some in self._gradients()) ** tuning.STRETCHING_POWER
         return _followed_by(self._plan, sizes / np.sqrt(np.mean(sizes**2))) if sizes.any() else None
 
     def turn(self) -> HyperBFPlan | None:
@@ -71,7 +77,7 @@ class Moves:
         if not self._options.may_rotate or not 1 < self._plan.n_dims <= tuning.MAX_ROTATED_DIMS:
             return None
         energies, directions = np.linalg.eigh(sum(some.T @ some for some in self._gradients()))
-        sizes = energies.clip(min=0) ** tuning.TURNING_POWER
+        sizes = energies.clip(min=0) ** tuning.STRETCHING_POWER
         if not sizes.any():
             return None
         return _followed_by(self._plan, directions * (sizes / np.sqrt(np.mean(sizes**2))) @ directions.T)

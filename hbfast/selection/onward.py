@@ -3,39 +3,51 @@
 from dataclasses import replace
 
 from hbfast import tuning
-from hbfast.selection.options import HyperBFOptions, obeying, unsearched_plan, with_skipping_steps
+from hbfast.selection.options import HyperBFOptions, default_plan, unsearched_plan
+from hbfast.selection.pace import paced, with_cheap_rotation
 from hbfast.training.plan import HyperBFPlan
 
-STRUCTURE = ("n_units", "n_members", "metric", "linear", "scale", "input_transform", "input_spreads")
+STRUCTURE = ("n_units", "n_members", "prunes", "metric", "linear", "scale", "input_transform", "input_spreads")
 
 
-def onward_plan(earlier: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
-    """The network's structure stays. The run's length and solver are those of a fresh fit of `n_rows` rows."""
-    fresh = unsearched_plan(options, n_rows, earlier.n_features)
-    _require_same_structure(earlier, options, fresh)
-    plan = with_skipping_steps(replace(fresh, **{name: getattr(earlier, name) for name in STRUCTURE}))
-    if options.plan is not None or earlier.loss != plan.loss:
-        return plan
+def onward_plan(earlier: HyperBFPlan, n_units: int, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
+    """For a network that `earlier` left with `n_units`. Its structure stays.
+
+    The run's length and solver are those of a fresh fit of `n_rows` rows.
+    """
+    fresh = (default_plan if options.plan is None else unsearched_plan)(options, n_rows, earlier.n_features)
+    _require_same_structure(earlier, n_units, options, fresh)
+    plan = replace(fresh, **{name: getattr(earlier, name) for name in STRUCTURE})
+    if options.plan is None:
+        plan = with_cheap_rotation(paced(plan, n_rows), n_rows)
     # Penalties that were chosen for some rows are no guide to many more, where the automatic ones take over again.
-    holds = not earlier.stiffens and n_rows <= tuning.PENALTY_GROWTH * earlier.n_rows
-    kept = ("feature_alpha", *(("n_rows", "alpha", "metric_alpha", "stiffens") if holds else ()))
-    plan = replace(plan, **{name: getattr(earlier, name) for name in kept})
-    given = HyperBFOptions(alpha=options.alpha, metric_alpha=options.metric_alpha, feature_alpha=options.feature_alpha)
-    return obeying(given, plan)
+    holds = options.plan is None and earlier.loss == plan.loss and n_rows <= tuning.PENALTY_GROWTH * earlier.n_rows
+    kept = {name: getattr(earlier, name) for name in earlier.searched if holds and getattr(options, name) is None}
+    return replace(plan, **kept, searched=tuple(kept), n_rows=earlier.n_rows, stiffens=False) if kept else plan
 
 
 def stream_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """For the first rows of a stream, which say little of how many will follow."""
     sized = options if options.plan else replace(options, n_units=options.n_units or tuning.STREAM_UNITS)
-    return replace(unsearched_plan(sized, n_rows, n_features), n_members=1, lm_iterations=0, lm_below=None)
+    plan = (default_plan if options.plan is None else unsearched_plan)(sized, n_rows, n_features)
+    return replace(
+        plan, n_units=plan.n_units * plan.n_members, n_members=1, prunes=False, lm_iterations=0, lm_below=None
+    )
 
 
-def _require_same_structure(earlier: HyperBFPlan, options: HyperBFOptions, fresh: HyperBFPlan) -> None:
-    n_dims = earlier.n_dims
+def one_pass(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
+    batch_size = options.batch_size or max(tuning.STREAM_BATCH_ROWS, n_rows // tuning.STREAM_STEPS)
+    return replace(plan, n_steps=0, n_passes=1, batch_size=batch_size)
+
+
+def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBFOptions, fresh: HyperBFPlan) -> None:
+    n_dims, wanted = earlier.n_dims, fresh if options.plan else options
+    planned = earlier.n_units * earlier.n_members
     for name, present, asked in (
-        ("n_units", earlier.n_units * earlier.n_members, options.n_units),
-        ("metric", earlier.metric, options.metric),
-        ("linear", earlier.linear, options.linear),
+        ("n_units", n_units, options.n_units),
+        ("n_units", planned, fresh.n_units * fresh.n_members if options.plan else None),
+        ("metric", earlier.metric, wanted.metric),
+        ("linear", earlier.linear, wanted.linear),
         ("basis", earlier.basis, fresh.basis),
         ("rank", earlier.shape(n_dims, 1).rank or fresh.rank, fresh.rank),
     ):

@@ -10,6 +10,7 @@ from hbfast import tuning
 from hbfast.kernels.bases import Basis
 from hbfast.losses import Loss, SquaredError
 from hbfast.network.metrics import METRICS
+from hbfast.selection.pace import paced, with_cheap_rotation
 from hbfast.training.plan import HyperBFPlan, Plan
 
 PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
@@ -58,6 +59,7 @@ class HyperBFOptions(Options):
     learning_rate: float | None = None
     batch_size: int | None = None
     early_stopping: bool = False
+    effort: float = 1.0
     plan: HyperBFPlan | None = None
 
     @property
@@ -78,7 +80,13 @@ class HyperBFOptions(Options):
 def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """The plan given, or else one from the data's shape. Whatever else the options set is obeyed."""
     if options.plan is not None:
-        return obeying(options, options.checked(options.plan, n_features))
+        plan = options.checked(options.plan, n_features)
+        return obeying(options, replace(plan, n_steps=math.ceil(options.effort * plan.n_steps)))
+    return with_cheap_rotation(paced(default_plan(options, n_rows, n_features), n_rows), n_rows)
+
+
+def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
+    """Still to be `paced`."""
     caution = tuning.ROBUST_PENALTY_FACTOR if options.loss.robust else 1
     n_blocks = np.clip(round(math.sqrt(n_rows) / tuning.ROOT_ROWS_PER_BLOCK), 1, tuning.MAX_FIRST_BLOCKS)
     plan = HyperBFPlan(
@@ -95,36 +103,45 @@ def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hy
         stiffens=not options.loss.robust,
         relaxes=True,
         n_units=min(n_rows, 16 * int(n_blocks)),
+        prunes=True,
         rank=options.rank,
         linear=False,
         centers=None,
         fixed=(),
         solver="adam",
-        n_steps=int(np.clip(round(tuning.STEPS_PER_ROOT_ROW * math.sqrt(n_rows)), *tuning.STEPS)),
+        n_steps=math.ceil(options.effort * _adam_steps(n_rows)),
         n_passes=tuning.MIN_PASSES,
         batch_size=None,
         learning_rate=None,
         early_stopping=False,
     )
-    return obeying(options, with_skipping_steps(obeying(options, plan)))
+    plan = obeying(options, plan)
+    if plan.skips and plan.n_passes and plan.n_steps:  # its batches are many times the usual size
+        return replace(plan, n_steps=min(plan.n_steps, math.ceil(options.effort * tuning.SKIPPING_STEPS)))
+    return plan
 
 
 def obeying(options: HyperBFOptions, plan: HyperBFPlan) -> HyperBFPlan:
     """`plan`, changed wherever the options say otherwise."""
-    changes = options.given()
-    max_iter, solver = changes.pop("max_iter", None), options.solver or plan.solver
+    changes = {name: value for name, value in options.given().items() if name not in ("max_iter", "effort")}
+    max_iter, solver = options.max_iter, options.solver or plan.solver
     if solver in tuning.ITERATIONS and (max_iter or solver != plan.solver):
-        changes |= {"n_steps": max_iter or tuning.ITERATIONS[solver], "n_passes": 0}
+        changes |= {"n_steps": max_iter or math.ceil(options.effort * tuning.ITERATIONS[solver]), "n_passes": 0}
     elif max_iter:
         changes |= {"n_steps": 0, "n_passes": max_iter}
     elif solver != plan.solver:
-        changes["n_passes"] = tuning.MIN_PASSES
+        changes |= {"n_steps": _adam_steps(plan.n_rows), "n_passes": tuning.MIN_PASSES}
+    if solver != plan.solver:
+        changes["learning_rate"] = options.learning_rate
     if options.n_units or METRICS[options.metric or plan.metric].shared:
         changes["n_members"] = 1
+    if options.n_units:
+        changes["prunes"] = False
     if options.n_units not in (None, plan.n_units) and options.centers is None:
         changes["centers"] = None
     if penalties := [changes[name] for name in PENALTIES if name in changes]:
         changes |= {"stiffens": False, "relaxes": plan.relaxes and not any(penalties)}
+        changes["searched"] = tuple(name for name in plan.searched if name not in changes)
     if not options.may_finish:
         changes |= {"lm_iterations": 0, "lm_below": None}
     rotates = plan.input_transform is not None and plan.input_transform.ndim == 2
@@ -133,7 +150,5 @@ def obeying(options: HyperBFOptions, plan: HyperBFPlan) -> HyperBFPlan:
     return replace(plan, **changes)
 
 
-def with_skipping_steps(plan: HyperBFPlan) -> HyperBFPlan:
-    """Where far units are skipped, batches are many times the usual size, and fewer of them do."""
-    shortens = plan.skips and plan.n_passes > 0
-    return replace(plan, n_steps=min(plan.n_steps, tuning.SKIPPING_STEPS)) if shortens else plan
+def _adam_steps(n_rows: int) -> int:
+    return int(np.clip(round(tuning.STEPS_PER_ROOT_ROW * math.sqrt(n_rows)), *tuning.STEPS))

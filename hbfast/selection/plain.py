@@ -43,7 +43,11 @@ def unsearched_plain_plan(options: RBFOptions, n_rows: int, n_features: int) -> 
         plan = RBFPlan(n_rows=n_rows, n_features=n_features, n_units=max(n_units, 1), alpha=alpha, width=None, **unset)
     else:
         plan = options.checked(options.plan, n_features)
-        if options.n_units not in (None, plan.n_units) and (plan.n_units is None or not isinstance(plan.centers, str)):
+        if (plan.n_units is None) != on_every_row and changes.keys() & {"centers", "n_units"}:
+            raise ValueError(
+                "A plan's width does not carry over between centers='all' and other centres. Drop the plan."
+            )
+        if options.n_units not in (None, plan.n_units) and not isinstance(plan.centers, str):
             changes = {"centers": options.centers} | changes
     plan = replace(plan, **changes)
     return replace(plan, n_units=None) if on_every_row else plan

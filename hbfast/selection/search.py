@@ -2,11 +2,10 @@
 
 Short Adam runs climb from the default plan: each wave tries every move still in play, keeps the best, and
 retires those that did not help. On noisy rows the winner must also beat much simpler plans. Then the network
-is grown for as long as that pays, and what is left of the budget buys members to average.
+is grown for as long as that pays, and `sizing` spends what is left of the budget.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,16 +14,16 @@ from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import spreads
-from hbfast.network.metrics import METRICS
 from hbfast.selection.budget import budget_for, finish_iterations
 from hbfast.selection.folds import simplest_good, sure_gain
 from hbfast.selection.moves import MOVES, Moves, scaled_penalties, whitened
-from hbfast.selection.options import HyperBFOptions, obeying, with_skipping_steps
+from hbfast.selection.noise import local_noise
+from hbfast.selection.options import PENALTIES, HyperBFOptions
+from hbfast.selection.pace import with_cheap_rotation
+from hbfast.selection.sizing import Growth, Sizing, wider
 from hbfast.selection.trials import Key, Trial, Trials, seen_by
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
-
-Growth = Callable[[HyperBFPlan], HyperBFPlan]
 
 
 class Search:
@@ -36,7 +35,9 @@ class Search:
         self._sample, self._options, self._default, self._monitor = sample, options, default, resources.monitor
         self._trials = Trials(sample, resources)
         self._n_outputs = sample.rows.n_outputs
-        self._budget = budget_for(sample.rows.n_rows, sample.n_dims, self._n_outputs)
+        # Choices settle sooner than a fit does, so more effort goes mostly to the fit.
+        effort = min(options.effort, math.sqrt(options.effort))
+        self._budget = effort * budget_for(sample.rows.n_rows, sample.n_dims, self._n_outputs)
 
     def choose(self, summary: Batch) -> HyperBFPlan:
         """`summary` is that of all the rows, on which the plan's transform is measured."""
@@ -54,6 +55,7 @@ class Search:
         one_step = replace(
             self._default,
             input_transform=self._sample.scaling.inputs.transform,
+            searched=tuple(name for name in PENALTIES if getattr(self._options, name) is None),
             stiffens=False,
             dtype=None,
             solver="adam",
@@ -63,6 +65,7 @@ class Search:
             learning_rate=None,
             early_stopping=False,
         )
+        one_step = with_cheap_rotation(one_step, len(self._trials.train.X))
         n_steps = tuning.TRIAL_SHARE * self._budget / self._trials.work(one_step) / math.sqrt(len(self._trials.folds))
         if self._options.n_units and (n_steps < tuning.HOPELESS_TRIAL_STEPS or self._default.skips):
             return None
@@ -73,13 +76,24 @@ class Search:
         white = whitened(base, self._options, self._sample, trials.train, 1)
         first = trials.run({"plain": trials.on_each_fold(base), "white": trials.on_each_fold(white)})
         # Whitening discards the features' own axes and magnifies noise, so it must win clearly.
-        best = self._climb(
-            first["white" if "white" in _winners(first["plain"], first, tuning.WHITENING_GAIN) else "plain"]
-        )
+        best = first["white" if "white" in _winners(first["plain"], first, tuning.WHITENING_GAIN) else "plain"]
+        if best.plan.loss.noise(best.loss, self._n_outputs) > tuning.TURNING_LOSS:
+            # Axes would hardly get to turn on these rows, so the budget need not allow for it.
+            best = best._replace(plans=[replace(plan, rotates=False) for plan in best.plans])
+        best = self._climb(best)
         if (simple := self._simpler(best, base)) is not best.plan:
-            return self._spend_the_rest(simple, [])
-        grown, still_helping = self._grow(best)
-        return self._exact(best, grown) or self._spend_the_rest(grown.plan, still_helping)
+            return self._sizing(best).averaged(replace(simple, rotates=False), [], 0)
+        grown, still_helping, (earlier_gain, gain) = self._grow(best)
+        if exact := self._exact(best, grown):
+            return exact
+        is_field = self._may_be_field(grown, wider in still_helping and gain > tuning.STEEP_GAIN)
+        if is_field and (noise_share := self._noise_share(grown)) < tuning.MAX_FIELD_NOISE:
+            return self._sizing(grown).field(grown.plan, noise_share)
+        # So close a fit has errors with heavy tails, and one wave without a sure gain does not make them noise.
+        steepest = gain if grown.loss > tuning.SLIGHT_LOSS else max(gain, earlier_gain)
+        if steepest > tuning.STEEP_GAIN and not base.loss.classifies:
+            return self._sizing(grown).large(grown.plan, wider in still_helping)
+        return self._sizing(grown).averaged(grown.plan, still_helping, gain)
 
     def _climb(self, best: Trial) -> Trial:
         in_play = MOVES
@@ -116,53 +130,36 @@ class Search:
         )
         return candidates[simplest_good(scores, tuning.EVIDENCE) if has_signal else 0].plan
 
-    def _grow(self, best: Trial) -> tuple[Trial, list[Growth]]:
-        """The best trial after growing, and the ways of growing that still helped when the budget ran out."""
-        in_play = self._growths()
+    def _grow(self, best: Trial) -> tuple[Trial, list[Growth], list[float]]:
+        """The best trial after growing, the ways that still helped when the budget ran out, and the last two gains."""
+        in_play, gains = self._sizing(best).growths, [0.0, 0.0]
         while in_play:
             trials = self._trials.run({grow: list(map(grow, best.plans)) for grow in in_play})
-            in_play = _winners(best, trials)
+            in_play, before = _winners(best, trials), best
             best = min((trials[grow] for grow in in_play), key=lambda trial: trial.loss, default=best)
+            # A gain on a row or two, as beside a jump, says nothing of what a larger network would do.
+            sure = sure_gain(before.scores, best.scores, tuning.STRONG_EVIDENCE) > 0
+            gains.append(1 - best.loss / before.loss if sure else 0.0)
             next_wave = sum(self._trials.work(grow(best.plan)) for grow in in_play)
-            if self._trials.spent + next_wave > tuning.GROWING_SHARE * self._budget:
+            if best.plan.skips or self._trials.spent + next_wave > tuning.GROWING_SHARE * self._budget:
                 break
-        return best, in_play
+        return best, in_play, gains[-2:]
 
-    def _growths(self) -> list[Growth]:
-        may_widen = self._options.n_units is None and self._options.solver != "lm"
-        return [grow for grow, may in ((wider, may_widen), (longer, self._options.max_iter is None)) if may]
+    def _may_be_field(self, best: Trial, still_widening: bool) -> bool:
+        """Narrow units in their thousands have won, or the budget ran out while much was left that they could fit."""
+        unfinished = still_widening and best.plan.n_dims <= tuning.MAX_FIELD_DIMS and best.loss > tuning.NOISY_LOSS
+        return (best.plan.skips or unfinished) and wider in self._sizing(best).growths and not best.plan.loss.classifies
 
-    def _for_all_rows(self, tried: HyperBFPlan) -> HyperBFPlan:
-        return obeying(self._options, with_skipping_steps(replace(tried, batch_size=None, n_passes=tuning.MIN_PASSES)))
+    def _noise_share(self, trial: Trial) -> float:
+        data, rows = seen_by(trial.plan, self._sample), self._trials.train
+        return float(np.clip(local_noise(data.inputs(rows), data.targets(rows)) / trial.loss, 1e-12, 1))
 
-    def _spend_the_rest(self, plan: HyperBFPlan, still_helping: list[Growth]) -> HyperBFPlan:
+    def _sizing(self, best: Trial) -> Sizing:
+        """With what is left of the budget for all the rows."""
         n_rows = self._default.n_rows
-        if self._default.solver != "adam":
-            return self._for_all_rows(plan)
-        budget = budget_for(n_rows, self._sample.n_dims, self._n_outputs)
-        budget -= min(self._trials.spent, tuning.GROWING_SHARE * self._budget)
-        averages = self._options.n_units is None and not METRICS[plan.metric].shared
-
-        def affordable(plan: HyperBFPlan) -> float:
-            """How many members the budget buys."""
-            whole = self._for_all_rows(plan)
-            # Skipping pays for its larger batches.
-            usual_batch = self._default.batch_size or replace(whole, n_units=1).batch_rows(n_rows)
-            return budget / whole.work(n_rows, self._n_outputs) * whole.batch_rows(n_rows) / min(usual_batch, n_rows)
-
-        for grow in still_helping * tuning.UNTRIED_GROWTHS:
-            larger, most_units = grow(plan), max(plan.n_units, n_rows / tuning.MIN_ROWS_PER_UNIT)
-            if affordable(larger) >= (tuning.FEWEST_MEMBERS if averages else 1) and larger.n_units <= most_units:
-                plan = larger
-        if not averages:
-            return self._for_all_rows(plan)
-        # An average gains from members that are each a little larger than is best alone.
-        for grow in self._growths():
-            if affordable(grow(plan)) >= tuning.MAX_MEMBERS + 1:
-                plan = grow(plan)
-        return replace(
-            self._for_all_rows(plan), n_members=min(2 * round(affordable(plan) / 2), tuning.MAX_MEMBERS) or 1
-        )
+        whole = self._options.effort * budget_for(n_rows, self._sample.n_dims, self._n_outputs)
+        left = whole - min(self._trials.spent, tuning.GROWING_SHARE * self._budget)
+        return Sizing(self._options, n_rows, self._n_outputs, left, noisy=best.loss > tuning.NOISY_LOSS)
 
     def _exact(self, small: Trial, rival: Trial) -> HyperBFPlan | None:
         """A plan that ends with Levenberg-Marquardt, if the data has so little noise that it wins."""
@@ -172,20 +169,12 @@ class Search:
         metrics = [options.metric] if options.metric else [small.plan.metric, "diag"]
         sizes = [options.n_units] if options.n_units else tuning.FINISH_UNITS
         for plan in (replace(small.plan, metric=metric, n_units=size) for metric in metrics for size in sizes):
-            if count := finish_iterations(plan, self._default.n_rows, self._n_outputs):
+            if count := finish_iterations(plan, self._default.n_rows, self._n_outputs, options.effort):
                 trial = self._trials.on_first_fold(replace(plan, lm_iterations=count // tuning.TRIAL_FINISH_DIVISOR))
                 # A rival free to grow and be averaged has gains still to come.
                 wins = trial.loss < rival.loss / (1 if options.n_units else tuning.FINISH_GAIN)
-                return self._for_all_rows(replace(plan, lm_iterations=count)) if wins else None
+                return self._sizing(trial).for_all_rows(replace(plan, lm_iterations=count)) if wins else None
         return None
-
-
-def wider(plan: HyperBFPlan) -> HyperBFPlan:
-    return replace(plan, n_units=2 * plan.n_units)
-
-
-def longer(plan: HyperBFPlan) -> HyperBFPlan:
-    return replace(plan, n_steps=2 * plan.n_steps)
 
 
 def _winners(best: Trial, trials: dict[Key, Trial], margin: float = tuning.MOVE_GAIN) -> list[Key]:

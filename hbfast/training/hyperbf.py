@@ -9,42 +9,39 @@ from hbfast.data.dataset import Dataset
 from hbfast.data.passes import count_windows
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.backends import resolve_backend
-from hbfast.kernels.driver import Quantity
-from hbfast.kernels.layout import ColumnMap
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 from hbfast.runtime.parallel import in_threads
-from hbfast.training.coordinates import target_map, transformed
+from hbfast.training.coordinates import transformed
 from hbfast.training.finish import finish
 from hbfast.training.mean_loss import row_losses
+from hbfast.training.onward import recentred, refilled, rescaled
 from hbfast.training.plan import HyperBFPlan
+from hbfast.training.pruning import pruned
 from hbfast.training.resources import Resources
 from hbfast.training.runs import Judge, objective_for, run_afresh
-from hbfast.training.safeguards import is_surely_worse, require_sound_rate
+from hbfast.training.safeguards import is_surely_worse, relaxed_into_spikes, require_sound_rate
 from hbfast.training.solvers import SOLVERS
 from hbfast.training.state import State
 
 
 def train(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
     data, judge = _hold_out(transformed(dataset, plan), plan, resources)
-    # Whole members share cores better than pieces of steps, but not a disk, a checkpoint or a communicator.
-    apart = not dataset.is_spread and count_windows(dataset) == 1 and resources.monitor.checkpoint is None
-    n_teams, each = resources.shared_by(plan.n_members if apart else 1)
-
-    def member(number: int) -> State:
-        return run_afresh(data, plan, each, number, f"member {number}", judge)
-
-    resources.monitor.begin("training", plan.n_members)
-    state = _average(list(in_threads(member, range(plan.n_members), n_teams)))
+    state = _run_members(data, plan, resources, judge, "member")
+    if relaxed_into_spikes(data, plan, state):
+        plan = replace(plan, relaxes=False, lm_iterations=0)
+        state = _run_members(data, plan, resources, judge, "unrelaxed member")
     require_sound_rate(data, plan, state, resources)
+    if plan.prunes:
+        state = pruned(data, plan, state, resources)
     return _concluded(finish(data, plan, state, resources), dataset)
 
 
 def train_onward(dataset: Dataset, plan: HyperBFPlan, earlier: State, resources: Resources) -> State:
     """In the same input space. The result is never surely worse than the start, by the objective on these rows."""
-    start = earlier.with_targets(_widened(earlier.scaling.targets, target_map(dataset, plan.loss)))
+    start = recentred(rescaled(earlier, dataset, plan), dataset, plan)
+    start = refilled(start, dataset, plan, resources.random("refill", start.n_runs))
     data, judge = _hold_out(ScaledDataset(dataset, start.scaling), plan, resources)
-    start = dataset.agreed(_recentred(start, data, plan))
     loss = dataset.agreed(float(row_losses(plan, start, data.rows.summary, resources.n_threads).mean()))
     start = replace(start, loss=loss, n_rows_seen=0, n_runs=start.n_runs + 1, finished=False)
     resources.monitor.begin("training", 1)
@@ -54,6 +51,8 @@ def train_onward(dataset: Dataset, plan: HyperBFPlan, earlier: State, resources:
     require_sound_rate(data, plan, state, resources)
     if is_surely_worse(state, objective, data.rows.summary):
         state = replace(state, parameters=start.parameters, loss=start.loss)
+    if len(state.parameters.centers) > len(earlier.parameters.centers):
+        state = pruned(data, plan, state, resources)
     return _concluded(finish(data, plan, state, resources), dataset)
 
 
@@ -64,6 +63,18 @@ def backend_for(dataset: Dataset, plan: HyperBFPlan, backend: str) -> str:
     return resolve_backend("numba" if backend == "auto" and repays else backend, plan.basis)
 
 
+def _run_members(data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None, name: str) -> State:
+    # Whole members share cores better than pieces of steps, but not a disk, a checkpoint or a communicator.
+    apart = not data.rows.is_spread and count_windows(data.rows) == 1 and resources.monitor.checkpoint is None
+    n_teams, each = resources.shared_by(plan.n_members if apart else 1)
+
+    def member(number: int) -> State:
+        return replace(run_afresh(data, plan, each, number, f"{name} {number}", judge), memory={})
+
+    resources.monitor.begin("training", plan.n_members)
+    return _average(list(in_threads(member, range(plan.n_members), n_teams)))
+
+
 def _hold_out(data: ScaledDataset, plan: HyperBFPlan, resources: Resources) -> tuple[ScaledDataset, Judge | None]:
     """The rows to train on, and for early stopping the loss on the others."""
     if not plan.early_stopping or data.rows.n_rows < tuning.MIN_ROWS_TO_JUDGE:
@@ -71,23 +82,6 @@ def _hold_out(data: ScaledDataset, plan: HyperBFPlan, resources: Resources) -> t
     size = min(round(tuning.EARLY_STOPPING_SHARE * data.rows.n_rows), tuning.MAX_HELD_OUT)
     rest, held_out = data.rows.split(size, resources.random("early stopping"))
     return replace(data, rows=rest), lambda state: rest.agreed(float(row_losses(plan, state, held_out, 1).mean()))
-
-
-def _widened(known: ColumnMap, found: ColumnMap) -> ColumnMap:
-    """A few new rows say little of the targets' spread, so it may grow but never shrinks."""
-    both = (known.transform > 0) & (found.transform > 0)
-    smaller = np.where(both, np.minimum(known.transform, found.transform), known.transform + found.transform)
-    return ColumnMap.of(found.offset, smaller)
-
-
-def _recentred(state: State, data: ScaledDataset, plan: HyperBFPlan) -> State:
-    """Targets that have moved by more than their spread would take the bias too long to follow step by step."""
-    if plan.loss.classifies:
-        return state
-    sample, parameters = data.rows.summary, state.parameters
-    outputs = plan.evaluator(parameters, state.scaling.inputs).evaluate(Quantity.OUTPUTS, sample.X)
-    shifts = plan.loss.baseline(data.targets(sample) - outputs, sample.weights, data.rows.n_outputs)
-    return replace(state, parameters=parameters._replace(bias=parameters.bias + shifts * (np.abs(shifts) > 1)))
 
 
 def _average(members: list[State]) -> State:
@@ -105,6 +99,7 @@ def _average(members: list[State]) -> State:
     return replace(
         members[0],
         parameters=parameters,
+        n_averaged=len(members),
         factor_scale=float(np.mean([member.factor_scale for member in members])),
         loss=curve[-1],
         loss_curve=curve,

@@ -27,17 +27,25 @@ class MeanLoss:
         self.reach = spatial.reach(self.layout.shape, self.layout.n_units)
 
     def value_and_gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
-        (engine, stepper), rows, metric = self._kernels, self._data.rows, self._metric
-        units = self.unit_order(parameters)
-        ordered = parameters.take(metric, units)
-        engine.packed[:] = self.layout.pack_parameters(ordered.units(metric), ordered.affine())
-        engine.refresh()
+        (_, stepper), rows, metric = self._kernels, self._data.rows, self._metric
+        units = self._load(parameters)
         sums = np.zeros(self.layout.size + 1)
         for batch in rows.chunks():
             sums[-1] += stepper.add_gradient(*batch, self.row_order(batch.X), sums[:-1])
         means = rows.total(sums) / rows.n_rows
         gradient = Parameters.from_rows(*self.layout.unpack(means), self.layout, metric.collect)
         return float(means[-1]), gradient.take(metric, np.argsort(units))
+
+    def outputs_and_moments(self, parameters: Parameters, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The outputs at these rows, and each unit's weighted mean of G and of G^2 over them."""
+        (engine, stepper), order, units = self._kernels, self.row_order(batch.X), self._load(parameters)
+        outputs, sums = np.empty((len(batch.X), self.layout.shape.n_outputs)), np.zeros(self.layout.size)
+        engine.evaluate(Quantity.OUTPUTS, batch.X, outputs, self._resources.n_threads, order)
+        stepper.add_tallies(*batch, order, sums)
+        means, squares = (
+            self.layout.unpack(sums)[0][np.argsort(units), :2].T / batch.weighted(np.ones(len(batch.X))).sum()
+        )
+        return outputs, means, squares
 
     def unit_order(self, parameters: Parameters) -> np.ndarray:
         if self.reach is None:
@@ -57,6 +65,13 @@ class MeanLoss:
         engine.use(replacement_kernels(shape, self._resources.backend, GRADIENT_KERNELS))
         n_threads = self._resources.n_threads
         return engine, Stepper(engine, n_threads, loss.name, loss.parameter, targets, ColumnMap.identity(1))
+
+    def _load(self, parameters: Parameters) -> np.ndarray:
+        """Hand these to the kernels, and return the order in which they have the units."""
+        engine, units = self._kernels[0], self.unit_order(parameters)
+        engine.packed[:] = self.layout.pack_parameters(parameters.units(self._metric)[units], parameters.affine())
+        engine.refresh()
+        return units
 
     @cached_property
     def _kernels(self) -> tuple[Engine, Stepper]:

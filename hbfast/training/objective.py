@@ -23,9 +23,7 @@ class Objective:
         self.metric = METRICS[plan.metric]
         self.mean_loss = MeanLoss(self.data, plan, start.parameters, resources, dtype)
         self.layout = self.mean_loss.layout
-        # Members that go on as one network have their weights divided among them.
-        self._n_averaged = max(1, self.layout.n_units // plan.n_units)
-        self.penalty = planned_penalty(plan, start.factor_scale, self._n_averaged).times(
+        self.penalty = planned_penalty(plan, start.factor_scale, start.n_averaged).times(
             1 / (start.n_rows_seen or data.rows.n_rows)
         )
 
@@ -55,11 +53,11 @@ class Objective:
         )
         return Parameters(centers, factors, weights, bias, linear[0] if linear else None)
 
-    def step_sizes(self) -> tuple[np.ndarray, np.ndarray]:
+    def step_sizes(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         """Relative steps for each unit's row and for the affine part. A narrow unit moves as gently as a wide."""
-        shape, fixed, parameters = self.layout.shape, self.plan.fixed, self.start.parameters
+        shape, fixed = self.layout.shape, self.plan.fixed
         sizes = parameters.factor_sizes(self.metric)[:, None].clip(min=tuning.MIN_STEP_SCALE * self.start.factor_scale)
-        units = np.full((len(sizes), shape.shifts_start), tuning.WEIGHT_STEP / self._n_averaged)
+        units = np.full((len(sizes), shape.shifts_start), tuning.WEIGHT_STEP / self.start.n_averaged)
         units[:, : shape.n_dims] = tuning.CENTER_STEP * ("centers" not in fixed) / (sizes * np.sqrt(shape.n_dims))
         units[:, shape.n_dims : shape.weights_start] = ("metrics" not in fixed) * sizes
         return units, np.full_like(parameters.affine(), tuning.AFFINE_STEP)
@@ -67,7 +65,9 @@ class Objective:
     @cached_property
     def scales(self) -> np.ndarray:
         """`step_sizes` for the free entries."""
-        return self.to_vector(Parameters.from_rows(*self.step_sizes(), self.layout, self.metric.contract))
+        return self.to_vector(
+            Parameters.from_rows(*self.step_sizes(self.start.parameters), self.layout, self.metric.contract)
+        )
 
     def penalty_terms(self, parameters: Parameters, penalty: Penalty) -> tuple[float, np.ndarray]:
         """The penalty, and per free entry the c for which its gradient is c * vector."""

@@ -1,6 +1,6 @@
 """What training adds to the mean loss. `solvers/adam_rule.pxi` has the same gradient, vectorised."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Penalty:
     linear_decay: float = 0.0
 
     def times(self, factor: float) -> "Penalty":
-        return Penalty(*(factor * strength for strength in astuple(self)))
+        return Penalty(*(factor * strength for strength in vars(self).values()))
 
     def evaluate(self, units: np.ndarray, metric: Metric, shape: Shape) -> tuple[float, np.ndarray]:
         """The penalty on one row per unit, and the c for which its gradient is c * units."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Plan:
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
-            np.array_equal(value, vars(other)[name]) for name, value in vars(self).items()
+            np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)
         )
 
     def __repr__(self) -> str:
@@ -77,10 +78,12 @@ class HyperBFPlan(Plan):
 
     metric_alpha: float
     feature_alpha: float
+    searched: tuple[str, ...] = ()  # the penalties that a search chose
     stiffens: bool  # the penalties rise with the noise
     relaxes: bool  # and fall where there is next to none
     n_units: int  # of one member
     n_members: int = 1  # fits from different starts, averaged into one network
+    prunes: bool = False  # units that do nothing are left out at the end
     rank: int
     linear: bool
     centers: np.ndarray | None  # where they start, in the units of X
@@ -92,6 +95,7 @@ class HyperBFPlan(Plan):
     n_passes: int  # Adam takes at least so many
     batch_size: int | None  # None: it grows with the rows
     learning_rate: float | None  # None: the solver's own
+    rotates: bool = False  # once the fit is close, Adam works along each unit's own axes
     early_stopping: bool
     lm_iterations: int = 0  # a Levenberg-Marquardt finish after Adam
     lm_below: float | None = None  # if only where Adam's loss ends under this
@@ -100,7 +104,7 @@ class HyperBFPlan(Plan):
     def n_dims(self) -> int:
         return self.n_features if self.input_transform is None else self.input_transform.shape[-1]
 
-    @property
+    @cached_property
     def skips(self) -> bool:
         """Whether units are so many, for so few dimensions, that most are far from any row."""
         shape = self.shape(self.n_dims, 1)
@@ -109,6 +113,11 @@ class HyperBFPlan(Plan):
     def shape(self, n_dims: int, n_outputs: int) -> Shape:
         metric = METRICS[self.metric]
         return Shape(n_dims, n_outputs, metric.triangular, self.rank * metric.has_rank, self.basis, "float32")
+
+    def turns_axes(self, shape: Shape) -> bool:
+        """Copies of one factor must stay equal, so they keep to the parameters' own axes."""
+        metric = METRICS[self.metric]
+        return self.rotates and not (metric.shared or metric.isotropic) and shape.shifts_start <= tuning.MAX_AXES
 
     def n_parameters(self, n_outputs: int) -> int:
         """Of one member."""
@@ -130,8 +139,16 @@ class HyperBFPlan(Plan):
         """The multiply-adds of one member's run of Adam, with the work around the kernels."""
         shape = self.shape(self.n_dims, n_outputs)
         per_unit = 2 * shape.n_factors + (3 + shape.rank) * shape.n_dims + 3 * n_outputs + 16
-        per_row = 16 * math.ceil(self.n_units / 16) * per_unit + np.dot(tuning.ROW_WORK, [shape.n_dims, n_outputs, 1])
-        return float(per_row) * self.total_steps(n_rows) * self.batch_rows(n_rows)
+        n_units, n_parameters = 16 * math.ceil(self.n_units / 16), shape.shifts_start
+        n_visited = (
+            min(n_units, tuning.NEAR_UNITS_PER_AXIS**shape.n_dims + tuning.TILE_SHARE * n_units)
+            if self.skips
+            else n_units
+        )
+        per_row = n_visited * per_unit + float(np.dot(tuning.ROW_WORK, [shape.n_dims, n_outputs, 1]))
+        per_step = n_parameters * (tuning.STEP_WORK + tuning.TURNING_WORK * n_parameters * self.turns_axes(shape))
+        per_step += tuning.SKIPPING_STEP_WORK * self.skips
+        return self.total_steps(n_rows) * (per_row * self.batch_rows(n_rows) + n_units * per_step)
 
 
 def _shown(value: Any) -> str:

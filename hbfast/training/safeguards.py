@@ -4,16 +4,20 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
+from hbfast.kernels.driver import Quantity
+from hbfast.kernels.layout import ColumnMap
 from hbfast.training.mean_loss import row_losses
 from hbfast.training.monitor import Monitor
 from hbfast.training.objective import Objective
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.runs import run_afresh
+from hbfast.training.solvers.adam import peak_rate
 from hbfast.training.state import State
 
 
@@ -29,16 +33,42 @@ def is_surely_worse(state: State, objective: Objective, sample: Batch) -> bool:
     return rows.agreed(bool(np.mean(after - before) > luck))
 
 
+def overshoot(data: ScaledDataset, plan: HyperBFPlan, state: State, *trusted: State) -> float:
+    """How far a fit spikes between neighbouring rows, as a close one may where the target jumps: beyond the range
+    of the targets and of any `trusted` fit, as a share of that range."""
+    sample = data.rows.summary
+    u = data.inputs(sample)
+    neighbours = u[KDTree(u).query(u, list(range(1, min(len(u), tuning.SPIKE_NEIGHBOURS) + 1)))[1]]
+    between = np.concatenate([share * neighbours + (1 - share) * u[:, None] for share in (0.25, 0.5)])
+    found, *others = (
+        plan.evaluator(each.parameters, ColumnMap.identity(data.n_dims)).evaluate(
+            Quantity.OUTPUTS, between.reshape(-1, data.n_dims)
+        )
+        for each in (state, *trusted)
+    )
+    known = np.vstack([*others, data.targets(sample)])
+    excess = np.maximum(found.max(axis=0) - known.max(axis=0), known.min(axis=0) - found.min(axis=0))
+    return data.rows.agreed(float(np.max((excess - 1e-6) / (np.ptp(known, axis=0) + 1e-300))))
+
+
+def relaxed_into_spikes(data: ScaledDataset, plan: HyperBFPlan, state: State) -> bool:
+    """It can be told only where the summary has all the rows, so that its neighbours are true ones."""
+    visible = data.rows.n_rows <= tuning.SUMMARY_ROWS and data.n_dims <= tuning.MAX_SPIKE_DIMS
+    relaxed = plan.solver == "adam" and data.rows.agreed(state.penalty_factor < 1)
+    return visible and relaxed and overshoot(data, plan, state) > tuning.MAX_ADAM_OVERSHOOT
+
+
 def require_sound_rate(data: ScaledDataset, plan: HyperBFPlan, state: State, resources: Resources) -> None:
     """Too high a rate throws the units off the data with no rise in the loss, which then looks as if the targets
     were noise. So a run at a rate above Adam's own is set beside a brief one at that."""
     rate, n_rows = plan.learning_rate, data.rows.n_rows
-    if plan.solver != "adam" or rate is None or rate <= tuning.LEARNING_RATE or n_rows < tuning.MIN_ROWS_TO_JUDGE:
+    if plan.solver != "adam" or rate is None or n_rows < tuning.MIN_ROWS_TO_JUDGE:
+        return
+    if rate <= peak_rate(plan, len(state.parameters.centers), plan.batch_rows(n_rows)):
         return
     brief = replace(
         plan,
-        n_units=min(plan.n_units, tuning.PROBE_UNITS),
-        centers=None,
+        n_units=min(plan.n_units, tuning.PROBE_UNITS) if plan.centers is None else plan.n_units,
         n_steps=min(plan.total_steps(n_rows), tuning.PROBE_STEPS),
         n_passes=0,
         batch_size=None,

@@ -6,7 +6,8 @@ from hbfast import tuning
 from hbfast.data.centers import k_means, random_centers, spacing
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.bases import half_height
-from hbfast.network.metrics import METRICS
+from hbfast.kernels.layout import Shape
+from hbfast.network.metrics import METRICS, Metric
 from hbfast.network.parameters import Parameters
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.state import State
@@ -15,14 +16,9 @@ from hbfast.training.state import State
 def first_state(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator) -> State:
     metric, n_dims, n_outputs = METRICS[plan.metric], data.n_dims, data.rows.n_outputs
     centers = _centers(data, plan, rng)
-    widths = starting_factors(centers, plan)[:, None]
-    shape = plan.shape(n_dims, n_outputs)
-    # Low-rank rows start small but not at zero, where their gradient vanishes.
-    factors = rng.normal(size=(len(centers), shape.n_factors)) * widths * (tuning.LOW_RANK_START if shape.rank else 0)
-    factors[:, metric.diagonal(n_dims)] = widths
     parameters = Parameters(
         centers,
-        metric.contract(factors, n_dims),
+        round_factors(starting_factors(centers, plan), metric, plan.shape(n_dims, n_outputs), rng),
         np.zeros((len(centers), n_outputs)),
         np.zeros(n_outputs),
         np.zeros((n_dims, n_outputs)) if plan.linear else None,
@@ -30,6 +26,13 @@ def first_state(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator
     parameters = data.rows.agreed(parameters)
     factor_scale = float(np.median(parameters.factor_sizes(metric)))
     return State(scaling=data.scaling, parameters=parameters, factor_scale=factor_scale)
+
+
+def round_factors(sizes: np.ndarray, metric: Metric, shape: Shape, rng: np.random.Generator) -> np.ndarray:
+    """For units with these w. Low-rank rows start small but not at zero, where their gradient vanishes."""
+    factors = rng.normal(size=(len(sizes), shape.n_factors)) * (tuning.LOW_RANK_START if shape.rank else 0)
+    factors[:, metric.diagonal(shape.n_dims)] = 1
+    return metric.contract(factors * sizes[:, None], shape.n_dims)
 
 
 def starting_factors(centers: np.ndarray, plan: HyperBFPlan) -> np.ndarray:

@@ -7,10 +7,12 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset, Scaling
+from hbfast.data.scaling import reciprocal
 from hbfast.kernels.layout import ColumnMap
-from hbfast.training.coordinates import transformed
+from hbfast.training.coordinates import target_map, transformed
 from hbfast.training.mean_loss import row_losses
 from hbfast.training.objective import Objective
+from hbfast.training.onward import recentred, refilled
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.solvers.adam import Adam
@@ -28,10 +30,14 @@ def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, r
     if earlier is not None and earlier.early_rows is not None:
         dataset, earlier = dataset.of(Batch.join([earlier.early_rows, _as_given(dataset)])), None
     start = _first(dataset, plan, resources) if earlier is None else earlier
-    start = start.with_targets(_awake(start.scaling.targets)) if not start.scaling.targets.transform.all() else start
     share = dataset.n_rows / (start.n_rows_seen + dataset.n_rows)
     mean_weight = (1 - share) * (start.mean_weight or dataset.mean_weight) + share * dataset.mean_weight
     batch_weight = max(dataset.mean_weight / mean_weight, tuning.MIN_BATCH_WEIGHT)
+    if earlier is not None:
+        start = start.with_targets(_running_targets(start, dataset, plan, share * batch_weight))
+        start = refilled(start, dataset, plan, resources.random("refill"))
+        if share * batch_weight > 0.5:  # these rows outweigh all before them
+            start = recentred(start, dataset, plan)
     start = replace(
         start,
         loss=None if earlier is None else _recent_loss(dataset, plan, start, batch_weight, resources),
@@ -40,9 +46,7 @@ def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, r
         n_runs=start.n_runs + 1,
     )
 
-    batch_size = plan.batch_size or max(tuning.STREAM_BATCH_ROWS, dataset.n_rows // tuning.STREAM_STEPS)
-    one_pass = replace(plan, n_steps=0, n_passes=1, batch_size=batch_size)
-    objective = Objective(ScaledDataset(dataset, start.scaling), one_pass, start, resources, Adam.dtype(plan.dtype))
+    objective = Objective(ScaledDataset(dataset, start.scaling), plan, start, resources, Adam.dtype(plan.dtype))
     seed = int(resources.random("stream", start.n_runs).integers(1 << 40))
     state = resources.monitor.run(Adam(objective, seed, batch_weight))
     loss = float(np.mean(state.loss_curve))
@@ -51,9 +55,20 @@ def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, r
 
 def _first(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
     inputs, targets, zoom = transformed(dataset, plan).scaling
-    data = ScaledDataset(dataset, Scaling(_awake(inputs), _awake(targets), zoom))
+    data = ScaledDataset(dataset, Scaling(_awake(inputs), targets, zoom))
     early_rows = _as_given(dataset) if dataset.n_rows < tuning.ROWS_TO_SETTLE else None
     return replace(first_state(data, plan, resources.random("member")), early_rows=early_rows)
+
+
+def _running_targets(state: State, dataset: Dataset, plan: HyperBFPlan, share: float) -> ColumnMap:
+    """The mean and spread of all targets so far, of whose weight these rows have this `share`."""
+    known, found = state.scaling.targets, target_map(dataset, plan.loss)
+    # Wild targets would inflate a running spread, so a robust loss keeps the first that it was sure of.
+    shares = share * ((known.transform == 0) | (not plan.loss.robust or state.mean_weight is None))
+    old, new, gap = reciprocal(known.transform), reciprocal(found.transform), found.offset - known.offset
+    rest = (1 - shares).clip(min=0)
+    size = np.hypot(np.hypot(np.sqrt(rest) * old, np.sqrt(shares) * new), np.sqrt(rest * shares) * gap)
+    return known if plan.loss.classifies else ColumnMap.of(known.offset + shares * gap, reciprocal(size))
 
 
 def _recent_loss(dataset: Dataset, plan: HyperBFPlan, state: State, batch_weight: float, resources: Resources) -> float:
@@ -71,7 +86,7 @@ def _as_given(dataset: Dataset) -> Batch:
 
 
 def _awake(column_map: ColumnMap) -> ColumnMap:
-    """A column that is constant in these rows may vary in others, so it must keep a usable scale."""
+    """A feature that is constant in these rows may vary in others, so it must keep a usable scale."""
     if column_map.transform.ndim == 2:
         return column_map
     guess = 1 / np.maximum(np.abs(column_map.offset), 1)

@@ -228,3 +228,9 @@ def test_a_categorical_model_of_format_1_predicts_as_it_did_and_again_once_saved
     for path in (str(old), "new.npz"):
         predicted = pd.read_csv(io.StringIO(hbfast_command("predict", path, "data.csv")))
         assert predicted.iloc[:, 0].tolist() == expected
+
+
+def test_effort_reaches_the_estimator(hbfast_command, frame):
+    hbfast_command("fit", "clean.csv", "--target", "y", "--effort", "0.1", "-o", "m.npz")
+    assert hbfast.load("m.npz").effort == 0.1
+    assert "effort" in hbfast_command("fit", "clean.csv", "--target", "y", "--effort", "0", "-o", "m.npz", status=1)

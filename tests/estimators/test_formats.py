@@ -43,6 +43,15 @@ def test_a_model_of_format_1_trains_further_and_lends_its_plan():
     assert classifier.partial_fit(X, labels, sample_weight=np.full(400, 1e-9)).score(X, labels) > 0.95
 
 
+def test_a_barely_trained_stream_and_a_single_unit_of_format_1_go_on_learning():
+    stream, line = (hbfast.load(FILES / "format_1" / f"{name}.npz") for name in ("stream", "one_unit"))
+    for _ in range(60):
+        stream.partial_fit(X, Y)
+    assert stream.score(X, Y) > 0.97
+    assert line.partial_fit(X, X @ [1, 2, 3]).score(X, X @ [1, 2, 3]) > 0.999
+    assert line.plan_.fixed == ("metrics",)
+
+
 @pytest.fixture
 def edited(tmp_path):
     """Load a model after a change to the estimator in its header."""

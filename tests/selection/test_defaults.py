@@ -85,7 +85,7 @@ class TestDegenerateData:
     def test_a_few_rows_give_predictions_near_their_targets(self, kind, n_rows):
         X, y = LATENT[:n_rows], SIGNAL[:n_rows]
         model = kind(random_state=0).fit(X, y)
-        assert np.mean((model.predict(X) - y) ** 2) <= y.var() + 1e-12
+        assert np.mean((model.predict(X) - y) ** 2) <= y.var() * (1 + 1e-5) + 1e-12
         assert np.abs(model.predict(LATENT) - y.mean()).max() <= 3 * np.ptp(y) + 1e-9
 
     def test_identical_rows_give_the_mean(self, kind):

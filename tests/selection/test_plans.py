@@ -125,3 +125,22 @@ def test_a_plan_prints_one_short_line_for_each_choice(searched):
     assert f"    metric={searched.metric_!r}," in lines
     assert "    input_transform=<array of shape (3, 3)>," in lines
     assert max(map(len, lines)) < 80
+
+
+def test_another_solver_beside_a_plan_brings_its_own_length_and_rate(wave):
+    X, y, queries, truth = wave
+    plan = HyperBFRegressor(8, metric="diag", solver="gd", learning_rate=0.001, max_iter=50).fit(X, y).plan_
+    assert HyperBFRegressor(plan=plan, solver="adam", random_state=0).fit(X, y).score(queries, truth) > 0.98
+    assert HyperBFRegressor(plan=plan).partial_fit(X, y).solver_ == "adam"
+
+
+def test_a_loss_parameter_overrides_the_plans_and_what_cannot_be_obeyed_is_refused(wave):
+    X, y, *_ = wave
+    plan = HyperBFRegressor(8, metric="diag", loss="huber", max_iter=2).fit(X, y).plan_
+    assert HyperBFRegressor(plan=plan, huber_delta=2.0).fit(X, y).plan_.loss.huber_delta == 2
+    with pytest.raises(ValueError, match="n_units=16 when n_units=8"):
+        HyperBFRegressor(16, metric="diag", max_iter=2).fit(X, y).set_params(
+            n_units="auto", plan=plan, warm_start=True
+        ).fit(X, y)
+    with pytest.raises(ValueError, match="does not carry over"):
+        RBFRegressor(centers="all", plan=RBFRegressor(8).fit(X, y).plan_).fit(X, y)

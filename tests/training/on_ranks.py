@@ -74,7 +74,7 @@ def plans_and_warm_starts():
     assert model.fit(X[mine], (y + X[:, 1])[mine], comm=comm).score(X, y + X[:, 1]) > 0.99
     assert len(set(comm.allgather(model.predict(X).tobytes()))) == 1
     with pytest.raises(ValueError, match="diverged"):
-        HyperBFRegressor(8, metric="diag", learning_rate=5.0).fit(X[mine], y[mine], comm=comm)
+        HyperBFRegressor(8, metric="diag", learning_rate=1e3).fit(X[mine], y[mine], comm=comm)
 
 
 def classes_and_empty_parts():

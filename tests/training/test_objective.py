@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import oracle
 import pytest
@@ -92,9 +94,9 @@ def test_the_native_loop_is_adam_on_the_same_objective(monkeypatch, instruction_
     vector, first, second = objective.to_vector(objective.start.parameters), 0, 0
     for step in range(1, 21):
         gradient = objective.value_and_gradient(vector, objective.penalty)[1]
-        first, second = 0.9 * first + 0.1 * gradient, 0.99 * second + 0.01 * gradient**2
+        first, second = 0.95 * first + 0.05 * gradient, 0.97 * second + 0.03 * gradient**2
         rates = step / tuning.OPEN_WARM_UP_STEPS * 0.01 * objective.scales
-        vector = vector - rates * first / (1 - 0.9**step) / np.sqrt(second / (1 - 0.99**step))
+        vector = vector - rates * first / (1 - 0.95**step) / np.sqrt(second / (1 - 0.97**step))
     assert_close(objective.to_vector(solver.state().parameters), vector, 1e-5)
 
 
@@ -125,3 +127,37 @@ def test_leverage_is_the_trace_of_the_hat_matrix_per_target():
     expected = np.trace(hat) / (3 * objective.data.rows.n_rows)
     assert leverage(objective, start, objective.penalty) == pytest.approx(expected, rel=0.01)
     assert expected < objective.crowding / 2
+
+
+@pytest.mark.parametrize("instruction_set", isa.SUPPORTED)
+@pytest.mark.parametrize(("metric", "fixed"), [("full", ()), ("diag", ("centers",)), ("lowrank", ("metrics",))])
+def test_turning_axes_is_adam_on_the_gradient_along_orthonormal_axes(monkeypatch, instruction_set, metric, fixed):
+    """Step by step: the axes come from the native memory, and the moments from NumPy, in the parameters' own frame."""
+    monkeypatch.setattr(isa, "ACTIVE", instruction_set)
+    for name, value in {"TURNING_LOSS": np.inf, "MAX_ROUND_ROWS": 1}.items():
+        monkeypatch.setattr(tuning, name, value)
+    objective, *_ = posed(metric, "squared_error", max_iter=60, batch_size=100, learning_rate=0.01, fixed=fixed)
+    objective.plan = replace(objective.plan, rotates=True)
+    solver, before, kind = Adam(objective, seed=0), objective.start.parameters, objective.metric
+    scales, n = objective.step_sizes(before)[0], objective.layout.shape.shifts_start
+    first, second, axes = np.zeros((5, n)), np.zeros((5, n, n)), np.tile(np.eye(n), (5, 1, 1))
+    for step in range(1, 61):
+        gradient = np.zeros(len(objective.free))
+        gradient[objective.free] = objective.value_and_gradient(objective.to_vector(before), objective.penalty)[1]
+        parts = np.split(gradient, np.cumsum([part.size for part in before])[:3])
+        slopes = scales * Parameters(
+            *(part.reshape(old.shape) for part, old in zip(parts[:3], before, strict=False)), None, None
+        ).units(kind)
+        outer = slopes[:, :, None] * slopes[:, None] * (np.eye(n) if step == 1 else 1)  # the first step is plain
+        first += (slopes - first) * 0.05 / (1 - 0.95**step)
+        second += (outer - second) * 0.03 / (1 - 0.97**step)
+        variances = np.einsum("kia,kab,kib->ki", axes, second, axes)
+        along = np.matvec(axes, first) / np.sqrt(variances.clip(min=1e-7 * variances.sum(axis=1, keepdims=True)))
+        rate = 0.01 * min(step / 61 / tuning.WARM_UP, (1 - step / 61) / (1 - tuning.WARM_UP))
+        solver.advance()
+        after, memory = solver.state().parameters, solver.state().memory["units"]
+        assert_close(before.units(kind) - after.units(kind), rate * scales * np.matvec(axes.mT, along), 0.03)
+        before, axes = after, memory[:, -n * n :].reshape(5, n, n) if step > 1 else axes
+    assert_close(axes @ axes.mT, np.tile(np.eye(n), (5, 1, 1)), 1e-10)
+    off_diagonal = [np.abs(matrices * (1 - np.eye(n))).sum() for matrices in (axes @ second @ axes.mT, second)]
+    assert off_diagonal[0] < 0.6 * off_diagonal[1]

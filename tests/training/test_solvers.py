@@ -155,3 +155,10 @@ def test_penalties_relax_for_a_clean_function_but_not_for_memorised_noise(solver
     assert clean.alpha_ < 0.005 < 0.5 < noisy.alpha_
     assert np.std(clean.predict(X) - truth) < 0.03
     assert np.std(noisy.predict(X) - truth) < 0.28
+
+
+def test_a_poor_fit_is_not_blamed_on_the_rate_where_fixed_units_are_the_cause(wave):
+    X, y, *_ = wave
+    huddled = X[np.argsort(X[:, 0])[:12]] * [1, 0.2, 0.2]
+    model = small(centers=huddled, fixed=("centers", "metrics"), metric="spherical", learning_rate=0.2)
+    assert model.fit(X, y).score(X, y) < 0.3

@@ -93,3 +93,12 @@ def test_a_precise_fit_stays_precise_and_still_follows_a_drift():
         for _ in range(40):
             model.partial_fit(X, y + shift)
         assert np.std(model.predict(X) - y - shift) < limit
+
+
+@pytest.mark.parametrize(("size", "weight"), [(-30, 1e-9), (1e-6, 1)])
+def test_the_first_batch_does_not_fix_the_scale_of_the_targets(wave, size, weight):
+    X, y, queries, truth = wave
+    model = small().partial_fit(X[:100], size * y[:100], np.full(100, weight))
+    for _ in range(60):
+        model.partial_fit(X, y)
+    assert model.score(queries, truth) > 0.97

@@ -69,7 +69,7 @@ def test_the_targets_may_move_and_grow(wave):
     X, y, queries, truth = wave
     assert warm().fit(X, y).fit(X, 1e3 * y + 500).score(queries, 1e3 * truth + 500) > 0.97
     assert warm().fit(X, y).fit(X, y + 1e6).score(queries, truth + 1e6) > 0.99
-    assert warm().fit(X, 0 * y).fit(X, y).score(queries, truth) > 0.85
+    assert warm().fit(X, 0 * y).fit(X, y).score(queries, truth) > 0.95
 
 
 def test_a_loaded_model_goes_on_as_the_saved_one_does(wave, tmp_path):
@@ -88,3 +88,14 @@ def test_another_structure_is_refused(wave, change):
     model = warm(max_iter=2).fit(*wave[:2])
     with pytest.raises(ValueError, match=f"Cannot go on from a network with {next(iter(change))}="):
         model.set_params(**change).fit(*wave[:2])
+
+
+def test_a_penalty_that_was_set_is_forgotten_once_it_is_automatic_again(wave):
+    model = warm(alpha=100, feature_alpha=20).fit(*wave[:2]).set_params(alpha="auto", feature_alpha="auto")
+    assert (model.fit(*wave[:2]).alpha_ < 3, model.feature_alpha_) == (True, 0)
+
+
+def test_one_fit_with_a_wild_target_does_not_cripple_the_later_ones(wave):
+    X, y, queries, truth = wave
+    model = warm().fit(X, y).fit(X, y + 1e3 * (np.arange(500) == 0))
+    assert model.fit(X, y).fit(X, y).score(queries, truth) > 0.97

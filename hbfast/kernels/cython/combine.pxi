@@ -39,3 +39,14 @@ cdef void combine(
         else:
             combine_panel(weights + first, block_size, listed, n_listed, 1, values, n_rows, outputs)
         outputs += PANEL * TILE_ROWS
+
+
+cdef void tally(const vec* values, const real* weights, index n_rows, vec* sums) noexcept nogil:
+    cdef vec first = splat(0), second = splat(0), weighted
+    cdef index row
+    for row in range(n_rows):
+        weighted = splat(weights[row]) * values[row]
+        first += weighted
+        second += weighted * values[row]
+    sums[0] += first
+    sums[1] += second

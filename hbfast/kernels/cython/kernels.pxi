@@ -21,7 +21,7 @@ require_current(__name__, CONTRACT_CHECKSUM)
 
 cdef Kernels table = Kernels(
     distances=distances, activate=activate, combine=combine, backward=backward, point=point, hessian=hessian,
-    keep_lowest=keep_lowest, load=load, affine=affine, affine_backward=affine_backward, prepare=prepare, add=add,
-    gradient=gradient, extent=extent,
+    keep_lowest=keep_lowest, tally=tally, load=load, affine=affine, affine_backward=affine_backward, prepare=prepare,
+    add=add, gradient=gradient, extent=extent,
 )
 KERNELS = PyCapsule_New(&table, "hbfast.Kernels", NULL)

@@ -22,6 +22,14 @@ class Stepper:
         order: np.ndarray | None,
         total: np.ndarray,
     ) -> float: ...
+    def add_tallies(
+        self,
+        inputs: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray | None,
+        order: np.ndarray | None,
+        total: np.ndarray,
+    ) -> None: ...
     def descend(
         self,
         inputs: np.ndarray,

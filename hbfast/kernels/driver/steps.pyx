@@ -41,6 +41,7 @@ cdef struct Steps:
     Table inputs, targets, weights
     Map target_map, weight_map
     bint weighted, finite
+    bint tallies  # sum the units' values and their squares, in the place of their moments
     LossKernel loss
     double loss_parameter, scale
     Batches batches
@@ -85,11 +86,45 @@ cdef inline vec* touch(const Steps* job, char* piece, index block) noexcept nogi
     return moments
 
 
-cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number) noexcept nogil:
+cdef inline double differentiate_tile(
+    const Steps* job, const Scratch* scratch, index n_listed, index n_rows, char* piece
+) noexcept nogil:
+    """Add the tile's moments to the piece, and return its loss."""
     cdef const Model* model = job.model
     cdef const Shape* shape = &model.shape
+    cdef index slot, block
+    model.kernels.affine(shape, model.n_slopes, model.affine, scratch.x, scratch.outputs)
+    forward(model, scratch, scratch.listed, n_listed, n_rows, True)
+    cdef double loss = job.loss(
+        shape.n_outputs, job.loss_parameter, <vec*>scratch.targets, <vec*>scratch.weights, <vec*>scratch.outputs
+    )
+    model.kernels.affine_backward(
+        shape, model.n_slopes, scratch.x, scratch.outputs, <real*>touch(job, piece, model.n_blocks)
+    )
+    # Backwards, since the last blocks' values are the likeliest still to be in the cache.
+    for slot in range(n_listed - 1, -1, -1):
+        block = scratch.listed[slot]
+        model.kernels.backward(
+            shape, block_at(model, model.blocks, block), scratch.x, slot_at(model, scratch.values, slot),
+            slot_at(model, scratch.decays, slot), scratch.outputs, n_rows, touch(job, piece, block), scratch.work,
+        )
+    return loss
+
+
+cdef void tally_tile(const Steps* job, const Scratch* scratch, index n_listed, index n_rows, char* piece) noexcept nogil:
+    cdef const Model* model = job.model
+    cdef index slot, block
+    for slot in range(n_listed):
+        block = scratch.listed[slot]
+        model.kernels.distances(&model.shape, block_at(model, model.blocks, block), scratch.x, n_rows, scratch.values)
+        model.kernels.activate(&model.shape, scratch.values, NULL, n_rows)
+        model.kernels.tally(scratch.values, scratch.weights, n_rows, touch(job, piece, block))
+
+
+cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number) noexcept nogil:
+    cdef const Model* model = job.model
     cdef char* piece = job.pieces + number * job.piece_bytes
-    cdef index tile = number * job.piece_tiles, n_rows, n_padded, n_listed, slot, block
+    cdef index tile = number * job.piece_tiles, n_rows, n_padded, n_listed
     cdef double loss = 0
     memset(piece + job.touched_at, False, model.n_blocks + 1)
     n_rows = choose_rows(&job.batches, step, tile, scratch.rows)
@@ -101,21 +136,10 @@ cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number
         n_rows = choose_rows(&job.batches, step, tile, scratch.rows) if tile % job.piece_tiles else 0
         prefetch_rows(&job.inputs, scratch.rows, n_rows)
         n_listed = list_blocks(model, scratch.x, scratch.listed)
-        model.kernels.affine(shape, model.n_slopes, model.affine, scratch.x, scratch.outputs)
-        forward(model, scratch, scratch.listed, n_listed, n_padded, True)
-        loss += job.loss(
-            shape.n_outputs, job.loss_parameter, <vec*>scratch.targets, <vec*>scratch.weights, <vec*>scratch.outputs
-        )
-        model.kernels.affine_backward(
-            shape, model.n_slopes, scratch.x, scratch.outputs, <real*>touch(job, piece, model.n_blocks)
-        )
-        # Backwards, since the last blocks' values are the likeliest still to be in the cache.
-        for slot in range(n_listed - 1, -1, -1):
-            block = scratch.listed[slot]
-            model.kernels.backward(
-                shape, block_at(model, model.blocks, block), scratch.x, slot_at(model, scratch.values, slot),
-                slot_at(model, scratch.decays, slot), scratch.outputs, n_padded, touch(job, piece, block), scratch.work,
-            )
+        if job.tallies:
+            tally_tile(job, scratch, n_listed, n_padded, piece)
+        else:
+            loss += differentiate_tile(job, scratch, n_listed, n_padded, piece)
     (<double*>(piece + job.loss_at))[0] = loss
 
 
@@ -133,16 +157,16 @@ cdef void gather_group(const Steps* job, const Scratch* scratch, index group, do
     cdef index block, number, n_vectors
     for block in range(group * job.group_blocks, group_end(job, group)):
         gradient = block_at(model, job.gradient, block)
-        sum = scratch.moments if block < model.n_blocks else gradient
+        sum = scratch.moments if block < model.n_blocks and not job.tallies else gradient
         n_vectors = vectors_in(model, block) if block == model.n_blocks else model.shape.shifts_start
         memset(sum, 0, n_vectors * model.vector_bytes)
         for number in range(job.n_pieces):
             piece = job.pieces + number * job.piece_bytes
             if piece[job.touched_at + block]:
                 model.kernels.add(sum, block_at(model, piece, block), job.scale, n_vectors)
-        if block < model.n_blocks:
+        if sum != gradient:
             model.kernels.gradient(&model.shape, block_at(model, model.blocks, block), sum, gradient)
-        else:
+        if block == model.n_blocks:
             for number in range(job.n_pieces):
                 loss[0] += job.scale * (<double*>(job.pieces + number * job.piece_bytes + job.loss_at))[0]
 
@@ -247,6 +271,14 @@ cdef class Stepper:
         self.job.batches.pass_steps, self.job.rule, self.job.scale = 0, NULL, 1
         self.job.total = <double*>checked(total, np.float64, self.engine.packed.size)
         return self.run(0, ceil_div(len(inputs), max(1, batch_rows))).sum()
+
+    def add_tallies(self, inputs, targets, weights, order, total):
+        """Likewise each unit's weighted sums of G and of G^2, as if they were its first two parameters."""
+        self.job.tallies = True
+        try:
+            self.add_gradient(inputs, targets, weights, order, total)
+        finally:
+            self.job.tallies = False
 
     def descend(self, inputs, targets, weights, order, rule, steps, first_pass, uint64_t seed, double scale):
         """Take these `steps` of a `rule` on `scale` times each batch's loss, and return those losses.

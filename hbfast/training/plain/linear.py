@@ -10,7 +10,7 @@ from hbfast.kernels.driver import Quantity
 from hbfast.network.parameters import Parameters
 from hbfast.runtime.parallel import gram
 from hbfast.training.mean_loss import MeanLoss
-from hbfast.training.plan import RBFPlan
+from hbfast.training.plan import Plan, RBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.solvers.lbfgs import minimise
 
@@ -18,7 +18,7 @@ from hbfast.training.solvers.lbfgs import minimise
 class NormalEquations:
     """Least squares on the activations, summed in float64 over all rows. Classes count as one-hot."""
 
-    def __init__(self, data: ScaledDataset, plan: RBFPlan, units: Parameters, resources: Resources) -> None:
+    def __init__(self, data: ScaledDataset, plan: Plan, units: Parameters, resources: Resources) -> None:
         self._data, self._plan, self._units, self._resources = data, plan, units, resources
         rows, n_units, evaluator = data.rows, len(units.centers), plan.evaluator(units, data.scaling.inputs)
         # Wide units are nearly constant; taking off their rough mean first keeps the digits of the rest.

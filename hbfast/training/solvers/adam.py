@@ -1,4 +1,4 @@
-"""Minibatch Adam. The steps run in the driver; this file feeds it windows of rows."""
+"""Minibatch Adam. The steps run in the driver; this file feeds it windows of rows, and steers it between rounds."""
 
 import math
 from dataclasses import replace
@@ -11,48 +11,41 @@ from hbfast.data.passes import Passes
 from hbfast.kernels import isa, spatial
 from hbfast.kernels.layout import aligned_zeros
 from hbfast.network.parameters import Parameters
+from hbfast.training.idle import relocate
 from hbfast.training.objective import Objective
 from hbfast.training.penalty import relaxation, stiffening
+from hbfast.training.plan import HyperBFPlan
+from hbfast.training.solvers.adam_memory import AdamMemory
 from hbfast.training.state import State
-
-MOMENTS = ("first", "second")
 
 
 class Adam:
     """The rate rises and then falls to zero over the plan's steps, unless this is one stretch of a stream.
 
     A stream's stretch has a `batch_weight`, that of its rows beside all so far. It goes on from the moments in
-    the state, at a level rate and penalty.
+    the state, at a level rate and penalty, and is too short to turn a unit's axes or to relocate one.
     """
 
     def __init__(self, objective: Objective, seed: int, batch_weight: float | None = None) -> None:
-        self.objective, self._streams = objective, batch_weight is not None
+        self.objective, self._seed, self._streams = objective, seed, batch_weight is not None
         plan, layout, rows, start = objective.plan, objective.layout, objective.data.rows, objective.start
-        batch_rows, n_steps = plan.batch_rows(rows.n_rows), plan.total_steps(rows.n_rows)
-        self._passes = Passes(rows, batch_rows, seed, objective.mean_loss.row_order)
-        self._step, self._n_steps = 0, n_steps
-        self._round_steps = _round_steps(n_steps, batch_rows, spatial.can_skip(layout.shape, layout.n_units))
-        self.n_rounds = math.ceil(n_steps / self._round_steps)
-        self.loss_curve: list[float] = []
-        self._rate = plan.learning_rate or _own_rate(start.loss, batch_rows if self._streams else None)
-        self._penalty_factor = self._factor_for(start.loss)
-
-        memory = start.memory if self._streams else {}
-        self._age, self._tick = float(memory.get("age", 0)), min(batch_weight or 1.0, 1.0)
-        names = ("values", *MOMENTS, "rates")
-        self._packed = {name: aligned_zeros(layout.size, layout.shape.dtype) for name in names}
-        self._engine, self._stepper = objective.mean_loss.bind(self._packed["values"])
-        self._rule = isa.variant("hbfast.training.solvers", "adam_rule", layout.shape.isa, layout.shape.dtype).AdamRule(
-            layout,
-            objective.metric,
-            *(self._packed[name] for name in names[1:]),
-            0 if self._streams else n_steps,
-            self._age,
-            batch_weight or 1.0,
-            partial(rows.total, self._stepper.gradient) if rows.is_spread else None,
+        self._batch_rows, self._step, self._n_steps = plan.batch_rows(rows.n_rows), 0, plan.total_steps(rows.n_rows)
+        self._passes = Passes(rows, self._batch_rows, seed, objective.mean_loss.row_order)
+        self._round_steps = _round_steps(
+            self._n_steps, self._batch_rows, spatial.can_skip(layout.shape, layout.n_units)
         )
-        self._rates = tuple(self._rate * part for part in objective.step_sizes())
-        self._install(start.parameters, memory)
+        self.n_rounds = math.ceil(self._n_steps / self._round_steps)
+        self.loss_curve: list[float] = []
+        self._penalty_factor = start.penalty_factor
+
+        remembered = start.memory if self._streams else {}
+        self._age, self._batch_weight = float(remembered.get("age", 0)), batch_weight or 1.0
+        self._values = aligned_zeros(layout.size, layout.shape.dtype)
+        self._engine, self._stepper = objective.mean_loss.bind(self._values)
+        self._adopt(AdamMemory(layout, turns_axes=False))
+        self._memory.load(remembered)
+        self._memory.set_scales(*objective.step_sizes(start.parameters))
+        self._install(start.parameters)
 
     @staticmethod
     def dtype(asked: str | None) -> str:
@@ -63,13 +56,21 @@ class Adam:
         return self._step >= self._n_steps
 
     def advance(self) -> None:
-        if self.loss_curve:
-            self._penalty_factor = self._factor_for(self.loss_curve[-1])
-        self._rule.penalise(self.objective.penalty.times(self._penalty_factor))
-        if self.objective.mean_loss.reach is not None:
-            self._install(self._parameters(), self._memory())
-        rows, passes, losses = self.objective.data.rows, self._passes, []
+        objective, rows, passes = self.objective, self.objective.data.rows, self._passes
+        loss = self.loss_curve[-1] if self.loss_curve else objective.start.loss
+        self._penalty_factor, rate = self._factor_for(loss), objective.plan.learning_rate or self._rate_for(loss)
+        if self._starts_turning(loss):
+            self._adopt(self._memory.turning())
+        self._rule.steer(rate, objective.penalty.times(self._penalty_factor))
+        if self._relocates_now():
+            parameters, moved = relocate(objective, self._parameters(), np.random.default_rng([self._seed, self._step]))
+            self._memory.renew(moved, objective.step_sizes(parameters)[0][moved])
+            self._install(parameters)
+        elif objective.mean_loss.reach is not None and self._step:
+            self._install(self._parameters())
+
         stop, scale = min(self._step + self._round_steps, self._n_steps), passes.n_steps / rows.n_rows
+        losses = []
         while self._step < stop:
             batch, order, first_pass, last_step = passes.window_at(self._step)
             steps = range(self._step, int(min(stop, last_step)))
@@ -80,8 +81,8 @@ class Adam:
         if self._rule.failure is not None:
             raise self._rule.failure
         self.loss_curve.append(float(rows.total(np.concatenate(losses)).mean()))
-        if not (math.isfinite(self.loss_curve[-1]) and np.isfinite(self._packed["values"]).all()):
-            raise ValueError(f"Adam diverged at learning_rate={self._rate:g}. Lower it.")
+        if not (math.isfinite(self.loss_curve[-1]) and np.isfinite(self._values).all()):
+            raise ValueError(f"Adam diverged at learning_rate={rate:g}. Lower it.")
 
     def state(self) -> State:
         return replace(
@@ -89,7 +90,7 @@ class Adam:
             parameters=self._parameters(),
             penalty_factor=self._penalty_factor,
             loss=self.loss_curve[-1],
-            memory=self._memory(),
+            memory=self._memory.dump() | {"age": np.array(self._age + self._step * min(self._batch_weight, 1))},
             loss_curve=list(self.loss_curve),
             n_iterations=math.ceil(self._step / self._passes.n_steps),
         )
@@ -97,56 +98,96 @@ class Adam:
     def restore(self, state: State) -> None:
         self.loss_curve, self._penalty_factor = list(state.loss_curve), state.penalty_factor
         self._step = min(len(self.loss_curve) * self._round_steps, self._n_steps)
-        self._install(state.parameters, state.memory)
+        if state.memory["units"].shape[1] != self._memory.unit_vectors:
+            self._adopt(self._memory.turning())
+        self._memory.load(state.memory)
+        self._install(state.parameters)
+
+    def _adopt(self, memory: AdamMemory) -> None:
+        objective, rows, shape = self.objective, self.objective.data.rows, self.objective.layout.shape
+        self._memory = memory
+        self._rule = isa.variant("hbfast.training.solvers", "adam_rule", shape.isa, shape.dtype).AdamRule(
+            objective.layout,
+            objective.metric,
+            memory,
+            0 if self._streams else self._n_steps,
+            self._age,
+            self._batch_weight,
+            partial(rows.total, self._stepper.gradient) if rows.is_spread else None,
+        )
+
+    def _starts_turning(self, loss: float | None) -> bool:
+        plan, shape = self.objective.plan, self.objective.layout.shape
+        if loss is None or self._streams or self._memory.n_rotations or not plan.turns_axes(shape):
+            return False
+        return plan.loss.noise(loss, shape.n_outputs) < tuning.TURNING_LOSS
+
+    def _rate_for(self, loss: float | None) -> float:
+        """A step disturbs the outputs in proportion to the rate, so that must fall as the fit gets closer."""
+        objective, layout = self.objective, self.objective.layout
+        noise = math.inf if loss is None else objective.plan.loss.noise(loss, layout.shape.n_outputs)
+        closeness = min(1, noise / tuning.NOISY_LOSS)
+        if self._streams:
+            return tuning.STREAM_RATE * math.sqrt(closeness * min(1, self._batch_rows / tuning.STREAM_BATCH_ROWS))
+        rate = peak_rate(objective.plan, layout.n_units, self._batch_rows)
+        if objective.start.loss is None:
+            return rate * closeness**tuning.RATE_BY_LOSS
+        # A trained network must stay in its valley, unless the run is long enough to find another.
+        return (
+            rate * math.sqrt(closeness) * float(np.clip(self._n_steps / tuning.STEPS_TO_RECOVER, *tuning.ONWARD_RATE))
+        )
 
     def _factor_for(self, loss: float | None) -> float:
         plan, start, crowding = self.objective.plan, self.objective.start, self.objective.crowding
         if self._streams:
             return start.penalty_factor if plan.stiffens or plan.relaxes else 1.0
+        if plan.skips and start.loss is None and self._step < tuning.FIELD_GRACE * self._n_steps:
+            return 1.0
         if loss is None:
             return stiffening(plan, 1, crowding)
-        # Adam's own jitter hides how little noise there is, so it keeps a relaxation but finds none itself.
-        kept = max(relaxation(plan, loss), min(start.penalty_factor, 1))
-        return stiffening(plan, loss / self.objective.data.rows.n_outputs, crowding) * kept
+        n_outputs = self.objective.data.rows.n_outputs
+        noise = plan.loss.noise(loss, n_outputs)
+        relaxed = relaxation(plan, noise / (1 - crowding) ** 2) if crowding < 1 else 1.0
+        # An earlier solver may have looked closer at how much could be memorised.
+        inherited = max(relaxation(plan, noise), start.penalty_factor)
+        return stiffening(plan, loss / n_outputs, crowding) * min(relaxed, inherited)
+
+    def _relocates_now(self) -> bool:
+        """At the first round after every so many steps, while those that are moved have time to settle."""
+        early, late = (share * self._n_steps for share in tuning.RELOCATION_SPAN)
+        interval = max(
+            tuning.RELOCATION_STEPS, min(tuning.RELOCATION_INTERVAL_ROWS // self._batch_rows, self._n_steps // 4)
+        )
+        due = self._step % interval < self._round_steps and self._step >= interval
+        return due and early < self._step < late and not self._streams and "centers" not in self.objective.plan.fixed
 
     def _parameters(self) -> Parameters:
         objective = self.objective
-        found = Parameters.from_rows(*self._unpack("values"), objective.layout, objective.metric.contract)
+        units, affine = objective.layout.unpack(self._values)
+        found = Parameters.from_rows(units[self._memory.places], affine, objective.layout, objective.metric.contract)
         # What was held fixed keeps its float64 value.
         return objective.from_vector(objective.to_vector(found)) if objective.plan.fixed else found
 
-    def _memory(self) -> dict[str, np.ndarray]:
-        memory = {"age": np.array(self._age + self._step * self._tick)}
-        for name in MOMENTS:
-            memory[f"{name}_units"], memory[f"{name}_affine"] = self._unpack(name)
-        return memory
-
-    def _unpack(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        units, affine = self.objective.layout.unpack(self._packed[name])
-        return units[np.argsort(self._unit_order)], affine
-
-    def _install(self, parameters: Parameters, memory: dict[str, np.ndarray]) -> None:
-        """Pack everything, with the units in spatial order if far blocks are skipped."""
-        layout = self.objective.layout
-        order = self._unit_order = self.objective.mean_loss.unit_order(parameters)
-        units = parameters.units(self.objective.metric)
-        self._packed["values"][:] = layout.pack_parameters(units[order], parameters.affine())
-        self._packed["rates"][:] = layout.pack(self._rates[0][order], self._rates[1])
-        for name in MOMENTS if memory else ():
-            self._packed[name][:] = layout.pack(memory[f"{name}_units"][order], memory[f"{name}_affine"])
+    def _install(self, parameters: Parameters) -> None:
+        """Pack the parameters, with the units in spatial order if far blocks are skipped."""
+        objective = self.objective
+        order = objective.mean_loss.unit_order(parameters)
+        self._memory.arrange(order)
+        self._values[:] = objective.layout.pack_parameters(
+            parameters.units(objective.metric)[order], parameters.affine()
+        )
         self._engine.refresh()
+
+
+def peak_rate(plan: HyperBFPlan, n_units: int, batch_rows: int) -> float:
+    """The disturbances of many units add up, and those of a large batch are less often in vain."""
+    usual_units, usual_batch = tuning.RATE_UNITS_AND_BATCH
+    n_overlapping = min(n_units, tuning.NEAR_UNITS_PER_AXIS**plan.n_dims) if plan.skips else n_units
+    by_units = (usual_units / max(n_overlapping, usual_units)) ** tuning.RATE_BY_UNITS
+    return tuning.LEARNING_RATE * by_units * max(batch_rows / usual_batch, 1) ** tuning.RATE_BY_BATCH
 
 
 def _round_steps(n_steps: int, batch_rows: int, skips: bool) -> int:
     n_rounds = tuning.SKIPPING_ROUNDS if skips else tuning.ROUNDS
     wanted = max(math.ceil(n_steps / n_rounds), min(tuning.MIN_ROUND_STEPS, n_steps // tuning.MIN_ROUNDS))
     return max(1, min(wanted, tuning.MAX_ROUND_ROWS // batch_rows))
-
-
-def _own_rate(loss: float | None, stream_batch_rows: int | None) -> float:
-    """A step disturbs the outputs in proportion to the rate, so a network that already fits well takes a lower one."""
-    if loss is None and stream_batch_rows is None:
-        return tuning.LEARNING_RATE
-    closeness = 1 if loss is None else min(1, loss / tuning.NOISY_LOSS)
-    smallness = 1 if stream_batch_rows is None else min(1, stream_batch_rows / tuning.STREAM_BATCH_ROWS)
-    return tuning.ONWARD_LEARNING_RATE * math.sqrt(closeness * smallness)

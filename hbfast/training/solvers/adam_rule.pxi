@@ -16,14 +16,19 @@ cdef double SPARSITY_FLOOR = tuning.SPARSITY_FLOOR
 cdef double NUDGE = 1e-16, EPSILON = 1e-10
 
 cdef struct AdamState:
-    vec* first
-    vec* second
-    const vec* rates
+    vec* memory  # `unit_vectors` for each block, then the affine part's
+    index unit_vectors
     index n_units, n_blocks, affine_vectors, n_steps
+    index n_rotations  # of each unit's axes in a step, or 0 to keep to the parameters' own
     double weight_decay, metric_decay, sparsity, linear_decay
-    double age, batch_weight
+    double age, batch_weight, rate
     bint isotropic, shared
     PyObject* owner
+
+cdef struct Step:
+    vec rate
+    vec first_share, second_share  # of this gradient in the moments
+    vec tick, excess  # the batch's weight is their product
 
 
 cdef inline vec column_norm(const Shape* shape, const vec* factors, index dim) noexcept nogil:
@@ -90,39 +95,63 @@ cdef inline double rate_at(const AdamState* state, index step, double age) noexc
     return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
 
 
-cdef void update(
-    void* address, const Shape* shape, index step, index block, vec* parameters, vec* gradient
-) noexcept nogil:
+cdef inline Step step_at(const AdamState* state, index step) noexcept nogil:
     """The moments are weighted means of past steps, and so need no correction for starting at zero.
 
     A light batch pushes less, and counts as only that part of a step. Otherwise a run of them would shrink the
     second moment until they pushed as hard as any.
     """
-    cdef const AdamState* state = <AdamState*>address
-    cdef index start = block * shape.block_size, count = state.affine_vectors, i
-    cdef vec* first = state.first + start
-    cdef vec* second = state.second + start
     cdef double tick = min(state.batch_weight, 1.0), age = state.age + (step + 1) * tick
-    cdef vec first_share = splat((1 - MOMENTUM) / (1 - pow(MOMENTUM, min(max(age, 1.0), 400.0))))
-    cdef vec second_share = splat(expm1(LOG_MEMORY * tick) / expm1(LOG_MEMORY * age))
-    cdef vec excess = splat(state.batch_weight / tick), rate = splat(rate_at(state, step, age)), slope
-    if block < state.n_blocks:
-        count = shape.shifts_start
-        add_penalties(state, shape, parameters, gradient)
-        if state.isotropic:
-            tie_dimensions(gradient + shape.n_dims, shape.n_dims)
-    else:
-        for i in range(shape.n_outputs, count * LANES):  # the linear term
-            (<real*>gradient)[i] += 2 * state.linear_decay * (<real*>parameters)[i]
+    cdef Step result
+    result.rate = splat(state.rate * rate_at(state, step, age))
+    result.tick, result.excess = splat(tick), splat(state.batch_weight / tick)
+    result.first_share = splat((1 - MOMENTUM) / (1 - pow(MOMENTUM, min(max(age, 1.0), 1000.0))))
+    result.second_share = splat(expm1(LOG_MEMORY * tick) / expm1(LOG_MEMORY * age))
+    return result
+
+
+cdef inline void move_each(
+    const Step* step, index count, vec* memory, const vec* gradient, vec* parameters
+) noexcept nogil:
+    """`memory` is [scales, first moments, second moments]."""
+    cdef vec* first = memory + count
+    cdef vec* second = first + count
+    cdef vec slope
+    cdef index i
     for i in range(count):
-        slope = excess * gradient[i] + splat(NUDGE)
-        first[i] += first_share * (splat(tick) * slope - first[i])
-        second[i] += second_share * (slope * slope - second[i])
-        parameters[i] -= rate * state.rates[start + i] * first[i] / (root(second[i]) + splat(EPSILON))
+        slope = step.excess * gradient[i] + splat(NUDGE)
+        first[i] += step.first_share * (step.tick * slope - first[i])
+        second[i] += step.second_share * (slope * slope - second[i])
+        parameters[i] -= step.rate * memory[i] * first[i] / (root(second[i]) + splat(EPSILON))
+
+
+include "hbfast/training/solvers/rotation.pxi"
+
+
+cdef void update(
+    void* address, const Shape* shape, index number, index block, vec* parameters, vec* gradient
+) noexcept nogil:
+    cdef const AdamState* state = <AdamState*>address
+    cdef vec* memory = state.memory + block * state.unit_vectors
+    cdef Step step = step_at(state, number)
+    cdef index i
+    if block == state.n_blocks:
+        for i in range(shape.n_outputs, state.affine_vectors * LANES):  # the linear term
+            (<real*>gradient)[i] += 2 * state.linear_decay * (<real*>parameters)[i]
+        move_each(&step, state.affine_vectors, memory, gradient, parameters)
+        return
+    add_penalties(state, shape, parameters, gradient)
+    if state.isotropic:
+        tie_dimensions(gradient + shape.n_dims, shape.n_dims)
+    if state.n_rotations:
+        move_along_axes(&step, shape.shifts_start, memory, gradient, parameters)
+        turn_axes(shape.shifts_start, memory, number * state.n_rotations, state.n_rotations)
+    else:
+        move_each(&step, shape.shifts_start, memory, gradient, parameters)
 
 
 cdef class AdamRule:
-    """`first`, `second` and `rates` are packed like the parameters, and the moments are `age` steps old.
+    """`memory` is an `AdamMemory`, whose moments are `age` steps old.
 
     `add_parts()`, unless None, adds other parts' gradients to this one's.
     """
@@ -132,12 +161,14 @@ cdef class AdamRule:
     cdef object kept_alive, add_parts
     cdef readonly object capsule, failure
 
-    def __init__(self, layout, metric, first, second, rates, n_steps, age, batch_weight, add_parts):
-        self.kept_alive, self.add_parts = (first, second, rates), add_parts
+    def __init__(self, layout, metric, memory, n_steps, age, batch_weight, add_parts):
+        if memory.n_rotations and not 1 < layout.shape.shifts_start <= MAX_AXES:
+            raise ValueError(f"Expected at most {MAX_AXES} parameters in a unit whose axes turn.")
+        self.kept_alive, self.add_parts = memory.packed, add_parts
         self.state = AdamState(
-            <vec*><size_t>first.ctypes.data, <vec*><size_t>second.ctypes.data, <vec*><size_t>rates.ctypes.data,
-            layout.n_units, layout.n_blocks, layout.affine_vectors, n_steps,
-            0, 0, 0, 0, age, batch_weight, metric.isotropic, metric.shared, NULL,
+            <vec*><size_t>memory.packed.ctypes.data, memory.unit_vectors,
+            layout.n_units, layout.n_blocks, layout.affine_vectors, n_steps, memory.n_rotations,
+            0, 0, 0, 0, age, batch_weight, 0, metric.isotropic, metric.shared, NULL,
         )
         if add_parts is not None:
             self.state.owner = <PyObject*>self
@@ -146,7 +177,9 @@ cdef class AdamRule:
             self.rule.reduce = reduce
         self.capsule = PyCapsule_New(&self.rule, "hbfast.Rule", NULL)
 
-    def penalise(self, penalty):
+    def steer(self, rate, penalty):
+        """Set the peak rate and the penalty for the steps to come."""
+        self.state.rate = rate
         self.state.weight_decay, self.state.metric_decay = penalty.weight_decay, penalty.metric_decay
         self.state.sparsity, self.state.linear_decay = penalty.sparsity, penalty.linear_decay
 

@@ -62,7 +62,7 @@ class FullBatchSolver(ABC):
         left = max(1 - leverage(objective, objective.from_vector(self.vector), self.penalty), 1e-9)
         noise = loss / left if left > 1e-9 else loss
         stiffer = stiffening(plan, noise / objective.data.rows.n_outputs, objective.crowding)
-        return stiffer * relaxation(plan, loss / left**2)
+        return stiffer * relaxation(plan, plan.loss.noise(loss / left**2, objective.data.rows.n_outputs))
 
     def state(self) -> State:
         return replace(

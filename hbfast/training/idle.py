@@ -1,0 +1,69 @@
+"""Units that do nothing: finding them, and moving them to where the error is."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch
+from hbfast.network.parameters import Parameters
+from hbfast.training.objective import Objective
+from hbfast.training.start import round_factors
+
+
+class Survey(NamedTuple):
+    """What each unit does on some rows, and where the errors are."""
+
+    outputs: np.ndarray
+    means: np.ndarray  # of each unit's value
+    contributions: np.ndarray  # the standard deviation of what each adds to the outputs
+    errors: np.ndarray  # each row's weighted, squared residual, as the loss's gradient has it
+
+    @property
+    def residual(self) -> float:
+        return float(np.sqrt(self.errors.mean()))
+
+
+class Relocation(NamedTuple):
+    parameters: Parameters
+    moved: np.ndarray
+
+
+def survey(objective: Objective, parameters: Parameters, sample: Batch) -> Survey:
+    outputs, means, squares = objective.mean_loss.outputs_and_moments(parameters, sample)
+    loss = objective.plan.loss
+    contributions = np.sqrt((squares - means**2).clip(min=0)) * np.linalg.norm(
+        loss.contrasts(parameters.weights), axis=1
+    )
+    residuals = loss.gradient(outputs, objective.data.targets(sample)) / 2
+    return Survey(outputs, means, contributions, sample.weighted((residuals**2).sum(axis=1)))
+
+
+def relocate(objective: Objective, parameters: Parameters, rng: np.random.Generator) -> Relocation:
+    """The idlest units go to rows drawn by their squared residual. There each starts with no weight, as a
+    narrower copy of the nearest unit that works, whose metric has learned the local shape."""
+    n_units, rows = len(parameters.centers), objective.data.rows
+    sample = rows.sample(max(tuning.RELOCATION_ROWS, tuning.RELOCATION_ROWS_PER_UNIT * n_units), rng)
+    found = survey(objective, parameters, sample)
+    quiet = found.contributions < tuning.IDLE_BESIDE_RESIDUAL * found.residual
+    idle = quiet & (found.contributions <= tuning.IDLE_BESIDE_OTHERS * np.sqrt(np.mean(found.contributions**2)))
+    count = min(idle.sum(), math.ceil(tuning.MAX_RELOCATED_SHARE * n_units), np.count_nonzero(found.errors))
+    moved = np.argsort(found.contributions, kind="stable")[:count]
+    if not count or not np.isfinite(found.residual):
+        return rows.agreed(Relocation(parameters, moved[:0]))
+
+    drawn = rng.choice(len(sample.X), count, replace=False, p=found.errors / found.errors.sum())
+    centers, factors, weights, bias, linear = parameters
+    bias = bias + found.means[moved] @ weights[moved]
+    centers, weights, places = centers.copy(), weights.copy(), objective.data.inputs(sample.take(drawn))
+    centers[moved], weights[moved] = places, 0
+    if not objective.metric.shared and "metrics" not in objective.plan.fixed:
+        factors, working = factors.copy(), np.flatnonzero(~quiet)
+        if len(working):
+            factors[moved] = tuning.NARROWING * factors[working[KDTree(centers[working]).query(places)[1]]]
+        else:
+            sizes = np.full(count, objective.start.factor_scale)
+            factors[moved] = round_factors(sizes, objective.metric, objective.layout.shape, rng)
+    return rows.agreed(Relocation(Parameters(centers, factors, weights, bias, linear), moved))
