@@ -56,11 +56,11 @@ class Moves:
             return None
         return replace(self._plan, metric="full" if self._plan.metric == "lowrank" else "diag")
 
-    def rotate(self) -> HyperBFPlan | None:
+    def precondition(self) -> HyperBFPlan | None:
         """Dear for large units, and repaid only where a closer fit is a better one."""
-        turning = replace(self._plan, rotates=True)
+        turning = replace(self._plan, preconditions=True)
         possible = turning.turns_axes(turning.shape(turning.n_dims, self._data.rows.n_outputs))
-        return turning if possible and not self._plan.rotates and self._loss < tuning.SLIGHT_LOSS else None
+        return turning if possible and not self._plan.preconditions and self._loss < tuning.SLIGHT_LOSS else None
 
     def whiten(self) -> HyperBFPlan | None:
         return whitened(self._plan, self._options, self._data, self._rows, 0.5)
@@ -72,7 +72,7 @@ class Moves:
         sizes = sum((some**2).sum(axis=0) for some in self._gradients()) ** tuning.STRETCHING_POWER
         return _followed_by(self._plan, sizes / np.sqrt(np.mean(sizes**2))) if sizes.any() else None
 
-    def turn(self) -> HyperBFPlan | None:
+    def rotate(self) -> HyperBFPlan | None:
         """Likewise in all directions, by the gradients' mean outer product (Radhakrishnan et al. 2024)."""
         if not self._options.may_rotate or not 1 < self._plan.n_dims <= tuning.MAX_ROTATED_DIMS:
             return None

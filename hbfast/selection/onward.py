@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from hbfast import tuning
 from hbfast.selection.options import HyperBFOptions, default_plan, unsearched_plan
-from hbfast.selection.pace import paced, with_cheap_rotation
+from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import HyperBFPlan
 
 STRUCTURE = ("n_units", "n_members", "prunes", "metric", "linear", "scale", "input_transform", "input_spreads")
@@ -19,7 +19,7 @@ def onward_plan(earlier: HyperBFPlan, n_units: int, options: HyperBFOptions, n_r
     _require_same_structure(earlier, n_units, options, fresh)
     plan = replace(fresh, **{name: getattr(earlier, name) for name in STRUCTURE})
     if options.plan is None:
-        plan = with_cheap_rotation(paced(plan, n_rows), n_rows)
+        plan = with_cheap_preconditioner(paced(plan, n_rows), n_rows)
     # Penalties that were chosen for some rows are no guide to many more, where the automatic ones take over again.
     holds = options.plan is None and earlier.loss == plan.loss and n_rows <= tuning.PENALTY_GROWTH * earlier.n_rows
     kept = {name: getattr(earlier, name) for name in earlier.searched if holds and getattr(options, name) is None}

@@ -10,7 +10,7 @@ from hbfast import tuning
 from hbfast.kernels.bases import Basis
 from hbfast.losses import Loss, SquaredError
 from hbfast.network.metrics import METRICS
-from hbfast.selection.pace import paced, with_cheap_rotation
+from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import HyperBFPlan, Plan
 
 PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
@@ -81,8 +81,9 @@ def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hy
     """The plan given, or else one from the data's shape. Whatever else the options set is obeyed."""
     if options.plan is not None:
         plan = options.checked(options.plan, n_features)
-        return obeying(options, replace(plan, n_steps=math.ceil(options.effort * plan.n_steps)))
-    return with_cheap_rotation(paced(default_plan(options, n_rows, n_features), n_rows), n_rows)
+        lengthening = options.given().get("effort", plan.effort) / plan.effort
+        return obeying(options, replace(plan, n_steps=math.ceil(lengthening * plan.n_steps)))
+    return with_cheap_preconditioner(paced(default_plan(options, n_rows, n_features), n_rows), n_rows)
 
 
 def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
@@ -123,7 +124,7 @@ def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hyper
 
 def obeying(options: HyperBFOptions, plan: HyperBFPlan) -> HyperBFPlan:
     """`plan`, changed wherever the options say otherwise."""
-    changes = {name: value for name, value in options.given().items() if name not in ("max_iter", "effort")}
+    changes = {name: value for name, value in options.given().items() if name != "max_iter"}
     max_iter, solver = options.max_iter, options.solver or plan.solver
     if solver in tuning.ITERATIONS and (max_iter or solver != plan.solver):
         changes |= {"n_steps": max_iter or math.ceil(options.effort * tuning.ITERATIONS[solver]), "n_passes": 0}

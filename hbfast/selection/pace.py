@@ -31,8 +31,8 @@ def paced(plan: HyperBFPlan, n_rows: int) -> HyperBFPlan:
     return replace(plan, n_steps=math.ceil(n_steps))
 
 
-def with_cheap_rotation(plan: HyperBFPlan, n_rows: int) -> HyperBFPlan:
+def with_cheap_preconditioner(plan: HyperBFPlan, n_rows: int) -> HyperBFPlan:
     """Turning each unit's axes costs as its parameters squared in each step, which only a large enough batch repays."""
     n_parameters = plan.shape(plan.n_dims, 1).shifts_start
     cheap = n_parameters <= min(plan.batch_rows(n_rows) / tuning.BATCH_ROWS_PER_AXIS, tuning.MAX_UNTRIED_AXES)
-    return replace(plan, rotates=cheap)
+    return replace(plan, preconditions=cheap)

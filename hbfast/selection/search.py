@@ -19,7 +19,7 @@ from hbfast.selection.folds import simplest_good, sure_gain
 from hbfast.selection.moves import MOVES, Moves, scaled_penalties, whitened
 from hbfast.selection.noise import local_noise
 from hbfast.selection.options import PENALTIES, HyperBFOptions
-from hbfast.selection.pace import with_cheap_rotation
+from hbfast.selection.pace import with_cheap_preconditioner
 from hbfast.selection.sizing import Growth, Sizing, wider
 from hbfast.selection.trials import Key, Trial, Trials, seen_by
 from hbfast.training.plan import HyperBFPlan
@@ -65,7 +65,7 @@ class Search:
             learning_rate=None,
             early_stopping=False,
         )
-        one_step = with_cheap_rotation(one_step, len(self._trials.train.X))
+        one_step = with_cheap_preconditioner(one_step, len(self._trials.train.X))
         n_steps = tuning.TRIAL_SHARE * self._budget / self._trials.work(one_step) / math.sqrt(len(self._trials.folds))
         if self._options.n_units and (n_steps < tuning.HOPELESS_TRIAL_STEPS or self._default.skips):
             return None
@@ -79,10 +79,10 @@ class Search:
         best = first["white" if "white" in _winners(first["plain"], first, tuning.WHITENING_GAIN) else "plain"]
         if best.plan.loss.noise(best.loss, self._n_outputs) > tuning.TURNING_LOSS:
             # Axes would hardly get to turn on these rows, so the budget need not allow for it.
-            best = best._replace(plans=[replace(plan, rotates=False) for plan in best.plans])
+            best = best._replace(plans=[replace(plan, preconditions=False) for plan in best.plans])
         best = self._climb(best)
         if (simple := self._simpler(best, base)) is not best.plan:
-            return self._sizing(best).averaged(replace(simple, rotates=False), [], 0)
+            return self._sizing(best).averaged(replace(simple, preconditions=False), [], 0)
         grown, still_helping, (earlier_gain, gain) = self._grow(best)
         if exact := self._exact(best, grown):
             return exact

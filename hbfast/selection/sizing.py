@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from hbfast import tuning
 from hbfast.network.metrics import METRICS
 from hbfast.selection.options import HyperBFOptions, default_plan, obeying
-from hbfast.selection.pace import paced, with_cheap_rotation
+from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import HyperBFPlan
 
 Growth = Callable[[HyperBFPlan], HyperBFPlan]
@@ -96,7 +96,7 @@ class Sizing:
         """One network takes all of the budget, unless the rows cannot feed more units and members can share it."""
         if self.options.solver not in (None, "adam"):
             return self.for_all_rows(plan)
-        plan, crowded = plan if plan.rotates else with_cheap_rotation(plan, self.n_rows), False
+        plan, crowded = plan if plan.preconditions else with_cheap_preconditioner(plan, self.n_rows), False
         while (larger := replace(plan, n_units=16 * math.ceil(plan.n_units / 16 * 2**0.25))).n_units <= most_units:
             crowded = self._crowding(larger) > most_crowded
             if crowded or self._affordable(self._trained_well(larger, rows_per_parameter)) < 1:

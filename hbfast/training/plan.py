@@ -90,12 +90,13 @@ class HyperBFPlan(Plan):
     fixed: tuple[str, ...]
     input_transform: np.ndarray | None = None  # in the units of X; None to standardise and no more
     input_spreads: np.ndarray | None = None  # of what that transform gave, and is to give again on other rows
+    effort: float = 1.0  # that `n_steps` stands for
     solver: str
     n_steps: int  # Adam's, or another solver's iterations
     n_passes: int  # Adam takes at least so many
     batch_size: int | None  # None: it grows with the rows
     learning_rate: float | None  # None: the solver's own
-    rotates: bool = False  # once the fit is close, Adam works along each unit's own axes
+    preconditions: bool = False  # once the fit is close, Adam works along each unit's own axes
     early_stopping: bool
     lm_iterations: int = 0  # a Levenberg-Marquardt finish after Adam
     lm_below: float | None = None  # if only where Adam's loss ends under this
@@ -117,7 +118,7 @@ class HyperBFPlan(Plan):
     def turns_axes(self, shape: Shape) -> bool:
         """Copies of one factor must stay equal, so they keep to the parameters' own axes."""
         metric = METRICS[self.metric]
-        return self.rotates and not (metric.shared or metric.isotropic) and shape.shifts_start <= tuning.MAX_AXES
+        return self.preconditions and not (metric.shared or metric.isotropic) and shape.shifts_start <= tuning.MAX_AXES
 
     def n_parameters(self, n_outputs: int) -> int:
         """Of one member."""

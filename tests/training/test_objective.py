@@ -137,7 +137,7 @@ def test_turning_axes_is_adam_on_the_gradient_along_orthonormal_axes(monkeypatch
     for name, value in {"TURNING_LOSS": np.inf, "MAX_ROUND_ROWS": 1}.items():
         monkeypatch.setattr(tuning, name, value)
     objective, *_ = posed(metric, "squared_error", max_iter=60, batch_size=100, learning_rate=0.01, fixed=fixed)
-    objective.plan = replace(objective.plan, rotates=True)
+    objective.plan = replace(objective.plan, preconditions=True)
     solver, before, kind = Adam(objective, seed=0), objective.start.parameters, objective.metric
     scales, n = objective.step_sizes(before)[0], objective.layout.shape.shifts_start
     first, second, axes = np.zeros((5, n)), np.zeros((5, n, n)), np.tile(np.eye(n), (5, 1, 1))
