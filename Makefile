@@ -21,6 +21,9 @@ lint: .venv/has-test
 bench: .venv/has-bench
 	$(BENCH) -m pytest -qs --benchmark-quiet --benchmark-autosave benches/test_kernels.py
 	$(BENCH) -m pytest -qs --benchmark-quiet --benchmark-autosave benches/test_fits.py benches/test_points.py
+	$(BENCH) -m benches.frontier
+	$(BENCH) -m benches.terrain
+	$(BENCH) -m benches.batches
 
 bench-accuracy: .venv/has-bench
 	$(BENCH) -m benches.accuracy $(DATA)

@@ -77,6 +77,6 @@ def shipped_terrain() -> Dataset:
     return split("terrain", np.indices(heights.shape, np.float32).reshape(2, -1).T, heights.ravel())
 
 
-def generated_arm() -> Dataset:
-    X = np.random.default_rng(0).random((40_000, 8), np.float32)
+def generated_arm(n_rows: int = 40_000) -> Dataset:
+    X = np.random.default_rng(0).random((n_rows, 8), np.float32)
     return split("a generated arm", X, robot_arm(X))

@@ -140,7 +140,7 @@ def many_units() -> str:
     return table(header, [row(1024, "on"), row(4096, "on"), row(4096, "off"), row(16384, "on")])
 
 
-def two_ranks() -> tuple[str, str]:
+def two_ranks() -> str:
     def on(n_ranks: int) -> dict[str, Any]:
         launcher = [str(Path(sys.executable).with_name("mpiexec")), "-hosts", "127.0.0.1", "-n", str(n_ranks)]
         command = [*launcher, sys.executable, "-m", "mpi4py", "-m", "benches.ranks"]
@@ -149,7 +149,7 @@ def two_ranks() -> tuple[str, str]:
     one, two = on(1), on(2)
     allowed, gain = 2 * one["peak"] / two["peak"], one["fit"] / two["fit"]
     difference = np.abs(np.subtract(one["gradient"], two["gradient"])).max() / np.abs(one["gradient"]).max()
-    measured = table(
+    return table(
         [
             "a million rows",
             "seconds to fit",
@@ -163,28 +163,11 @@ def two_ranks() -> tuple[str, str]:
             ["two ranks", two["fit"], gain, f"{gain / allowed:.0%}", two["error"], f"{difference:.0e}"],
         ],
     )
-    step, exchange = one["fit"] / one["n_steps"], two["allreduce"]
-
-    def speed_up(n_ranks: int, share_of_a_step: float, network: float) -> float:
-        work = step * share_of_a_step
-        return n_ranks * work / (work + np.log2(n_ranks) * (exchange + network))
-
-    rows = [
-        [n_ranks, *(speed_up(n_ranks, share, network) for share in (1 / n_ranks, 1) for network in (0, 10e-6))]
-        for n_ranks in (16, 32, 64, 128, 256)
-    ]
-    costs = (
-        f"Measured: a step of {one['batch_rows']:,} rows takes {1e6 * step:.0f} microseconds on one core, "
-        f"and an all-reduce between two ranks {1e6 * exchange:.1f}."
-    )
-    header = ["ranks", "one batch shared", "and a network", "a whole batch each", "and a network"]
-    return measured, f"{costs}\n\n{table(header, rows)}"
 
 
 def main() -> None:
     publish("performance.md", "many units", many_units())
-    for name, text in zip(("two ranks", "projection"), two_ranks(), strict=True):
-        publish("performance.md", name, text)
+    publish("performance.md", "two ranks", two_ranks())
     for name, measure in (
         ("mapped", mapped_against_memory),
         ("beyond 32 bits", beyond_32_bits),

@@ -46,16 +46,12 @@ rows = Dataset(X_part, y_part[:, None], None, Ranks(comm))
 data = ScaledDataset(rows, Scaling(ColumnMap.identity(8), ColumnMap.identity(1)))
 start = Parameters(net.centers, net.factors, net.weights, net.bias, None)
 mean_loss = MeanLoss(data, unsearched_plan(HyperBFOptions(metric="full"), N_ROWS, 8), start, Resources(), "float64")
-buffer = np.zeros(mean_loss.layout.size, np.float32)
 model = HyperBFRegressor(64, metric="full", max_iter=N_PASSES, batch_size=BATCH_ROWS, n_threads=1, random_state=0)
 results = {
     "peak": timed(fma_loop(isa.ACTIVE)[0], 20),
     "fit": timed(lambda: model.fit(X_part, y_part, comm=comm)),
     "error": rmse(model.predict(X[N_ROWS:]), y[N_ROWS:]),
-    "allreduce": timed(lambda: [rows.total(buffer) for _ in range(1000)]) / 1000,
     "gradient": np.concatenate([part.ravel() for part in mean_loss.value_and_gradient(start)[1][:4]]).tolist(),
-    "batch_rows": BATCH_ROWS,
-    "n_steps": N_PASSES * N_ROWS // BATCH_ROWS,
 }
 if comm.rank == 0:
     print(json.dumps(results))
