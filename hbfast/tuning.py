@@ -71,7 +71,7 @@ EARLY_STOPPING_SHARE = 0.1  # as in scikit-learn
 
 # Adam
 LEARNING_RATE, RATE_UNITS_AND_BATCH = 0.09, (32, 512)  # the peak, in each parameter's natural size, for so many of each
-RATE_BY_UNITS, RATE_BY_BATCH, RATE_BY_LOSS = 0.3, 0.2, 0.3  # powers; a higher rate drives units off the data
+RATE_BY_UNITS, RATE_BY_BATCH, RATE_BY_LOSS = 0.3, 0.2, 0.24  # powers; a higher rate drives units off the data
 STEPS_TO_RECOVER, ONWARD_RATE = 1500, (0.1, 0.5)  # a warm start's rate, beside a fresh one's
 MOMENTUM, MEMORY = 0.95, 0.97  # a short memory, as gradients shrink by orders of magnitude and units' axes turn
 WARM_UP, OPEN_WARM_UP_STEPS = 0.05, 50  # a share of the run, or steps of a stream, until the moments can be trusted
@@ -90,6 +90,7 @@ SKIPPING_ROUNDS = 12  # fewer, as each begins by putting the units back in spati
 MIN_ROUND_STEPS = 30  # or a small fit spends its time in Python
 MAX_ROUND_ROWS = 1 << 22  # so that a long fit reports and checkpoints often
 PROBE_STEPS, PROBE_UNITS = 300, 64  # a run that finds any plain signal, to set beside one at a high given rate
+PROBE_JUDGES = 3  # one in so many of its rows is held out
 RUINED_SHARE, RUINED_MARGIN = 0.5, 0.05  # of the probe's gain that is lost, and of a constant's loss, to call it ruin
 
 # Each unit's own axes
@@ -118,6 +119,7 @@ STREAM_BATCH_ROWS, STREAM_STEPS = 64, 256  # one tile, or more so that a call ta
 ROWS_TO_SETTLE = 64  # the fewest from which scaling and centres are fixed
 STREAM_MEMORY_ROWS = 256  # over which the recent loss is averaged
 MAX_STREAM_RATE = 0.2  # at a level rate of 0.3, units in 30 dimensions are thrown off the data
+OUTWEIGHING_SHARE = 0.5  # of all the weight so far; such rows matter more than those before them
 MIN_BATCH_WEIGHT = 1e-20  # beside the mean; far from underflow, and as good as none
 
 # The other solvers
@@ -136,6 +138,7 @@ FINISH_UNITS = (64, 48, 32, 24, 16)  # the largest that is affordable is tried
 TRIAL_FINISH_DIVISOR, FINISH_GAIN = 3, 2  # a trial is this much shorter, and must do this much better than growing
 SPIKE_NEIGHBOURS, MAX_OVERSHOOT = 7, 0.05  # between a row and these, it may pass the targets' range by this share
 MAX_ADAM_OVERSHOOT, MAX_SPIKE_DIMS = 0.15, 4  # Adam has no smoother fit beside it; in more dimensions lines miss spikes
+SPIKE_PENALTIES = (1, 8, 64)  # factors under which a fit that spiked is repeated, until it does not
 
 # Judging on held-out rows
 MIN_ROWS_TO_JUDGE = 10  # two to a fold
@@ -154,6 +157,7 @@ STEEP_GAIN = 0.12  # a doubling that cuts the loss by this share shows that nois
 MAX_EXTRAPOLATION = 8  # times the units of the last trial, for one large network
 UNITS_BY_WORK = 0.45  # the power by which they grow from that trial; it knows better than any fixed ratio
 ROWS_PER_PARAMETER, MAX_CROWDING = 650, 0.4  # it trains on so many; past so many parameters per target, averaging wins
+ROWS_BY_CLOSENESS = 0.4  # a power of 1 / loss, below a slight one: the last digits come from steps, not from units
 MAX_PASSES = 500  # times the root of the effort; more only fit the rows themselves, and overshoot where targets jump
 FIELD_ROWS_PER_PARAMETER, MAX_FIELD_CROWDING = 20, 2  # the same where units are so local that each has few neighbours
 NOISE_PLACES, NEIGHBOURS_PER_TERM = 1000, 2  # where a field's noise is measured, each from twice the rows it must fit

@@ -35,9 +35,9 @@ class Search:
         self._sample, self._options, self._default, self._monitor = sample, options, default, resources.monitor
         self._trials = Trials(sample, resources)
         self._n_outputs = sample.rows.n_outputs
-        # Choices settle sooner than a fit does, so more effort goes mostly to the fit.
-        effort = min(options.effort, math.sqrt(options.effort))
-        self._budget = effort * budget_for(sample.rows.n_rows, sample.n_dims, self._n_outputs)
+        # More than the usual effort goes wholly to the fit, so that it builds on the same choices and is no gamble.
+        self._effort = min(options.effort, 1)
+        self._budget = self._effort * budget_for(sample.rows.n_rows, sample.n_dims, self._n_outputs)
 
     def choose(self, summary: Batch) -> HyperBFPlan:
         """`summary` is that of all the rows, on which the plan's transform is measured."""
@@ -159,7 +159,7 @@ class Search:
         n_rows = self._default.n_rows
         whole = self._options.effort * budget_for(n_rows, self._sample.n_dims, self._n_outputs)
         left = whole - min(self._trials.spent, tuning.GROWING_SHARE * self._budget)
-        return Sizing(self._options, n_rows, self._n_outputs, left, noisy=best.loss > tuning.NOISY_LOSS)
+        return Sizing(self._options, n_rows, self._n_outputs, left, best.loss)
 
     def _exact(self, small: Trial, rival: Trial) -> HyperBFPlan | None:
         """A plan that ends with Levenberg-Marquardt, if the data has so little noise that it wins."""
@@ -169,10 +169,11 @@ class Search:
         metrics = [options.metric] if options.metric else [small.plan.metric, "diag"]
         sizes = [options.n_units] if options.n_units else tuning.FINISH_UNITS
         for plan in (replace(small.plan, metric=metric, n_units=size) for metric in metrics for size in sizes):
-            if count := finish_iterations(plan, self._default.n_rows, self._n_outputs, options.effort):
+            if count := finish_iterations(plan, self._default.n_rows, self._n_outputs, self._effort):
                 trial = self._trials.on_first_fold(replace(plan, lm_iterations=count // tuning.TRIAL_FINISH_DIVISOR))
                 # A rival free to grow and be averaged has gains still to come.
                 wins = trial.loss < rival.loss / (1 if options.n_units else tuning.FINISH_GAIN)
+                count = math.ceil(count * options.effort / self._effort)
                 return self._sizing(trial).for_all_rows(replace(plan, lm_iterations=count)) if wins else None
         return None
 

@@ -35,12 +35,22 @@ class Sizing:
     n_rows: int
     n_outputs: int
     budget: float
-    noisy: bool  # noise is so much of the error that members which differ little gain nothing to speak of
+    loss: float  # of the best trial
 
     @property
     def growths(self) -> list[Growth]:
         may_widen = self.options.n_units is None and self.options.solver != "lm"
         return [grow for grow, may in ((wider, may_widen), (longer, self.options.max_iter is None)) if may]
+
+    @property
+    def _noisy(self) -> bool:
+        """Noise is so much of the error that members which differ little gain nothing to speak of."""
+        return self.loss > tuning.NOISY_LOSS
+
+    @property
+    def _patience(self) -> float:
+        """Effort beyond the usual goes as much to training each parameter for longer as to having more of them."""
+        return math.sqrt(max(self.options.effort, 1))
 
     def for_all_rows(self, tried: HyperBFPlan) -> HyperBFPlan:
         return paced(obeying(self.options, replace(tried, batch_size=None, n_passes=tuning.MIN_PASSES)), self.n_rows)
@@ -68,16 +78,19 @@ class Sizing:
             needed = wanted * (1 / tuning.SPARE_BUDGET if seen else tuning.SPARE_BUDGET)
             if applies and (grow is wider or not seen) and self._affordable(grow(plan)) >= needed:
                 plan = grow(plan)
-        n_members = min(2 * int(self._affordable(plan) / 2 + 0.25), self._useful_members(plan))
-        return replace(self.for_all_rows(plan), n_members=max(n_members, 1))
+        n_members = max(min(2 * int(self._affordable(plan) / 2 + 0.25), self._useful_members(plan)), 1)
+        if not self._noisy and longer in self.growths:
+            spare = min(max(self._affordable(plan) / n_members, 1), self._patience)
+            plan = replace(plan, n_steps=math.ceil(spare * plan.n_steps))
+        return replace(self.for_all_rows(plan), n_members=n_members)
 
     def large(self, plan: HyperBFPlan, still_widening: bool) -> HyperBFPlan:
         """Where it is not, as many units as can be trained well, in about the trial's proportion to the steps."""
         reach = (self.budget / plan.work(self.n_rows, self.n_outputs)) ** tuning.UNITS_BY_WORK
-        reach = min(reach, (tuning.MAX_EXTRAPOLATION if still_widening else 2) * math.sqrt(max(self.options.effort, 1)))
-        return self._widened(
-            plan, reach * plan.n_units * (wider in self.growths), tuning.MAX_CROWDING, tuning.ROWS_PER_PARAMETER
-        )
+        reach = min(reach, (tuning.MAX_EXTRAPOLATION if still_widening else 2) * self._patience)
+        closeness = max(tuning.SLIGHT_LOSS / (self.loss + 1e-300), 1) ** tuning.ROWS_BY_CLOSENESS
+        most_units = reach * plan.n_units * (wider in self.growths)
+        return self._widened(plan, most_units, tuning.MAX_CROWDING, closeness * tuning.ROWS_PER_PARAMETER)
 
     def field(self, plan: HyperBFPlan, noise_share: float) -> HyperBFPlan:
         """For fine detail in few dimensions, where more units cost little, as many as the noise allows.
@@ -106,7 +119,7 @@ class Sizing:
         n_members = max(min(n_members, self._useful_members(plan)), 1)
         for _ in range(3):  # the batch, and with it the cost of a row, depends on the length
             plan = replace(plan, n_steps=math.ceil(plan.n_steps * self._affordable(plan) / n_members))
-        excess = self._n_passes(plan) / (tuning.MAX_PASSES * math.sqrt(max(self.options.effort, 1)))
+        excess = self._n_passes(plan) / (tuning.MAX_PASSES * self._patience)
         if excess > 1:
             n_members = min(int(n_members * excess), self._useful_members(plan))
             plan = replace(plan, n_steps=math.ceil(plan.n_steps / excess))
@@ -114,7 +127,9 @@ class Sizing:
 
     def _trained_well(self, plan: HyperBFPlan, rows_per_parameter: float) -> HyperBFPlan:
         usual_batch = replace(plan, batch_size=None).batch_rows(self.n_rows)
-        return replace(plan, n_steps=math.ceil(rows_per_parameter * plan.n_parameters(1) / usual_batch))
+        return replace(
+            plan, n_steps=math.ceil(self._patience * rows_per_parameter * plan.n_parameters(1) / usual_batch)
+        )
 
     def _affordable(self, plan: HyperBFPlan) -> float:
         """How many members the budget buys."""
@@ -130,6 +145,6 @@ class Sizing:
         if self.options.n_units is not None or METRICS[plan.metric].shared:
             return 1
         n_pairs = tuning.MAX_MEMBERS // 2
-        if self.noisy:
+        if self._noisy:
             n_pairs = min(int(self._crowding(plan) * self.n_outputs / tuning.CROWDING_PER_MEMBER / 2), n_pairs)
-        return max(round(2 * n_pairs * math.sqrt(max(self.options.effort, 1))), 1)
+        return max(round(2 * n_pairs * self._patience), 1)

@@ -20,7 +20,7 @@ from hbfast.training.plan import HyperBFPlan
 from hbfast.training.pruning import pruned
 from hbfast.training.resources import Resources
 from hbfast.training.runs import Judge, objective_for, run_afresh
-from hbfast.training.safeguards import is_surely_worse, relaxed_into_spikes, require_sound_rate
+from hbfast.training.safeguards import is_surely_worse, overshoot, relaxed_into_spikes, require_sound_rate
 from hbfast.training.solvers import SOLVERS
 from hbfast.training.state import State
 
@@ -30,7 +30,7 @@ def train(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
     state = _run_members(data, plan, resources, judge, "member")
     if relaxed_into_spikes(data, plan, state):
         plan = replace(plan, relaxes=False, lm_iterations=0)
-        state = _run_members(data, plan, resources, judge, "unrelaxed member")
+        state = _run_without_spikes(data, plan, resources, judge)
     require_sound_rate(data, plan, state, resources)
     if plan.prunes:
         state = pruned(data, plan, state, resources)
@@ -73,6 +73,16 @@ def _run_members(data: ScaledDataset, plan: HyperBFPlan, resources: Resources, j
 
     resources.monitor.begin("training", plan.n_members)
     return _average(list(in_threads(member, range(plan.n_members), n_teams)))
+
+
+def _run_without_spikes(data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None) -> State:
+    """Under the plan's own penalties, and then under stronger ones for as long as spikes remain."""
+    for factor in tuning.SPIKE_PENALTIES:
+        stiffer = replace(plan, alpha=factor * plan.alpha, metric_alpha=factor * plan.metric_alpha)
+        state = _run_members(data, stiffer, resources, judge, f"member stiffened {factor} times")
+        if overshoot(data, plan, state) <= tuning.MAX_ADAM_OVERSHOOT:
+            break
+    return replace(state, penalty_factor=factor * state.penalty_factor)
 
 
 def _hold_out(data: ScaledDataset, plan: HyperBFPlan, resources: Resources) -> tuple[ScaledDataset, Judge | None]:

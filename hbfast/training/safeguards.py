@@ -74,7 +74,8 @@ def require_sound_rate(data: ScaledDataset, plan: HyperBFPlan, state: State, res
         batch_size=None,
         learning_rate=None,
     )
-    rest, held_out = data.rows.of(data.rows.summary).split(len(data.rows.summary.X) // 3, resources.random("probe"))
+    sample = data.rows.of(data.rows.summary)
+    rest, held_out = sample.split(sample.n_rows // tuning.PROBE_JUDGES, resources.random("probe"))
     probe = run_afresh(replace(data, rows=rest), brief, replace(resources, monitor=Monitor()))
     targets = data.targets(held_out)
     level = plan.loss.baseline(targets, held_out.weights, rest.n_outputs)

@@ -36,7 +36,7 @@ def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, r
     if earlier is not None:
         start = start.with_targets(_running_targets(start, dataset, plan, share * batch_weight))
         start = refilled(start, dataset, plan, resources.random("refill"))
-        if share * batch_weight > 0.5:  # these rows outweigh all before them
+        if share * batch_weight > tuning.OUTWEIGHING_SHARE:
             start = recentred(start, dataset, plan)
     start = replace(
         start,

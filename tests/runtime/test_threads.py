@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -100,7 +101,11 @@ def test_cgroup_quotas_are_read(tmp_path, membership, files, expected):
 
 
 @pytest.mark.parametrize("options", [{"n_units": 512, "metric": "full"}, {}], ids=["one run", "search and members"])
-def test_ctrl_c_stops_a_fit_and_leaves_it_unfitted(options):
+def test_ctrl_c_stops_a_fit_and_leaves_it_unfitted(options, request):
+    # A background job inherits an ignored SIGINT, and this fit would then never end.
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     X = np.random.default_rng(0).normal(size=(20_000, 8))
     # Numba would swallow a signal that came while it compiled.
     model = HyperBFRegressor(max_iter=10**6, backend="cython", **options)

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from hbfast import HyperBFRegressor
+from hbfast.data.dataset import Dataset
+from hbfast.selection.hyperbf import select
 from hbfast.selection.noise import local_noise
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.training.resources import Resources
 
 
 @pytest.mark.parametrize("options", [{}, {"n_units": 48, "metric": "full"}], ids=str)
@@ -15,6 +18,16 @@ def test_error_falls_as_effort_rises(options):
     models = [HyperBFRegressor(effort=effort, random_state=0, **options).fit(X, y) for effort in (0.03, 0.2, 1)]
     errors = [np.std(model.predict(queries) - truth) for model in models]
     assert errors[2] < 0.9 * errors[1] < 0.81 * errors[0]
+
+
+def test_more_than_the_usual_effort_builds_on_the_same_choices():
+    X = np.random.default_rng(0).uniform(-1, 1, (3000, 3))
+    dataset = Dataset(X, np.abs(np.sin(4 * X[:, :1] + X[:, 1:2]) - X[:, 2:]))
+    plans = [select(dataset, HyperBFOptions(effort=effort, dtype="float32"), Resources()) for effort in (1, 4, 30)]
+    assert len({(plan.metric, plan.alpha, plan.linear) for plan in plans}) == 1
+    sizes, rows = np.array([(plan.n_units, plan.n_steps * plan.batch_rows(3000)) for plan in plans]).T
+    assert (np.diff(sizes) >= 0).all()
+    assert (rows[1:] > 1.5 * rows[:-1]).all()
 
 
 def test_effort_lengthens_a_given_plan_but_not_given_passes(wave):
