@@ -11,7 +11,10 @@ BASES = {
     "inverse_multiquadric": lambda q: (1 + q) ** -0.5,
     "matern52": lambda q: (1 + ROOT5 * np.sqrt(q) + 5 * q / 3) * np.exp(-ROOT5 * np.sqrt(q)),
     "wendland": lambda q: np.where(q.real < 1, (1 - np.sqrt(q)) ** 4 * (4 * np.sqrt(q) + 1), 0),
+    "thin_plate": lambda q: q * np.log(q + 1e-300) / 2,
+    "cubic": lambda q: q**1.5,
 }
+SPLINES = ["thin_plate", "cubic"]
 LEARNED = ["centers", "factors", "weights", "bias", "linear"]
 
 

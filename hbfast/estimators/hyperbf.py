@@ -24,7 +24,7 @@ from hbfast.estimators.parameters import (
     unless_auto,
 )
 from hbfast.estimators.targets import CLASS_WEIGHT, Classifier, Regressor
-from hbfast.kernels.bases import Basis
+from hbfast.kernels.bases import Basis, traits_of
 from hbfast.losses import LOSSES, Loss, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.runtime.ranks import Ranks
@@ -111,6 +111,11 @@ class HyperBF(NetworkEstimator):
         fixed = (self.fixed,) if isinstance(self.fixed, str) else tuple(self.fixed)
         if not set(fixed) <= set(PARTS):
             raise ValueError(f"fixed may hold 'centers' and 'metrics', not {self.fixed!r}.")
+        if traits_of(self.basis).power:
+            raise ValueError(
+                f"basis={self.basis!r} grows with distance, so it has no width or shape for a HyperBF unit to learn. "
+                "Use it with RBFRegressor or RBFClassifier, or take 'matern52', which is the nearest to it."
+            )
         centers = None if self.centers is None else self._given_centers()
         return HyperBFOptions(
             loss=self._loss(),

@@ -16,7 +16,7 @@ except ImportError as error:
 
 from hbfast.embed import require_network
 from hbfast.inspection.comparison import PLAIN, Comparison
-from hbfast.kernels.bases import half_height
+from hbfast.kernels.bases import grows, half_height
 from hbfast.network.inputs import as_rows
 
 MAX_POINTS = 20_000
@@ -33,7 +33,7 @@ def units(
 ) -> Axes:
     """Draw units as ellipses over the rows, in the plane of two features and in their own units.
 
-    An ellipse is where the unit falls to half, with the other features at its centre.
+    An ellipse is where the unit falls to half, with the other features at its centre. A basis that grows has none.
 
     Parameters
     ----------
@@ -94,7 +94,8 @@ def units(
     ]
     outlines = PatchCollection(ellipses, facecolors="none", edgecolors="black", linewidths=0.7, alpha=0.6)
     outlines.set_transform(Affine2D().scale(*span) + ax.transData)
-    ax.add_collection(outlines, autolim=False)
+    if not grows(network.basis):
+        ax.add_collection(outlines, autolim=False)
     ax.plot(centers[:, 0], centers[:, 1], "+", color="black", markersize=3, markeredgewidth=0.7)
     low, high = points.min(axis=0) - 0.03 * span, points.max(axis=0) + 0.03 * span
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))

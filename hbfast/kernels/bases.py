@@ -20,7 +20,7 @@ class Basis:
     Parameters
     ----------
     value : callable
-        G(q). It takes and returns one float, must compile with `numba.njit`, and must be finite for all q >= 0.
+        G(q). It takes and returns one float, must compile with `numba.njit`, and must be finite for all q > 0.
     derivative : callable
         dG/dq, likewise.
 
@@ -45,6 +45,8 @@ class Traits(NamedTuple):
     # The q beyond which G is under a given size. None for a tail so heavy that no unit is ever far enough to skip.
     reach: Callable[[float], float] | None = None
     decay_is_value: bool = False  # -G' = G, so that the kernels need keep only one
+    # Of r, for a G that grows without end. A width then only scales it, and a linear term must come with it.
+    power: int | None = None
 
 
 BASES = {
@@ -52,6 +54,8 @@ BASES = {
     "inverse_multiquadric": Traits(BASIS_CODES["inverse_multiquadric"], 3.0),
     "matern52": Traits(BASIS_CODES["matern52"], 1.0860),
     "wendland": Traits(BASIS_CODES["wendland"], 0.0985, reach=lambda size: 1.0),
+    "thin_plate": Traits(BASIS_CODES["thin_plate"], None, power=2),
+    "cubic": Traits(BASIS_CODES["cubic"], None, power=3),
 }
 
 
@@ -67,8 +71,15 @@ def half_height(basis: str | Basis) -> float:
     """Found by trial for a user's own, and 1 if that never falls so far."""
     if isinstance(basis, str):
         return BASES[basis].half_height or 1.0
-    peak = abs(basis.value(0.0))
+    peak = abs(basis.value(1e-30))
     return next((float(q) for q in np.geomspace(1e-6, 1e6, 241) if abs(basis.value(q)) < peak / 2), 1.0)
+
+
+def grows(basis: str | Basis) -> bool:
+    """Whether a unit counts for more, not less, the further away it is."""
+    if isinstance(basis, str):
+        return BASES[basis].power is not None
+    return abs(basis.value(1e6)) > 2 * abs(basis.value(1e2))
 
 
 def require_built_in(basis: str | Basis, action: str) -> str:

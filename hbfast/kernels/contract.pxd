@@ -35,6 +35,8 @@ cdef enum BasisCode:
     INVERSE_MULTIQUADRIC
     MATERN52
     WENDLAND
+    THIN_PLATE
+    CUBIC
     USERS_OWN  # last; only Numba has its kernels
 
 cdef struct Shape:  # `layout.Shape` has an attribute for each field

@@ -46,7 +46,7 @@ class Network:
     metric : {"global", "spherical", "diag", "full", "tied", "lowrank"}, default="full"
         The form of the factors.
     basis : {"gaussian", "inverse_multiquadric", "matern52", "wendland"} or Basis, default="gaussian"
-        The function G.
+        The function G. It may also be "thin_plate" or "cubic", which grow with distance.
     input_offset : array-like of shape (n_features,), default=None
         None is zero.
     input_transform : array-like of shape (n_features,) or (n_features, d), default=None

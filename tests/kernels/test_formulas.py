@@ -17,7 +17,8 @@ def check_everything(net, rng, n_rows, backend):
     tolerance = TOLERANCE[net.dtype.name]
     q = oracle.distances(net, X)
     assert_close(net.squared_distances(X, backend=backend), q, tolerance)
-    np.testing.assert_allclose(net.activations(X, backend=backend), BASES[net.basis](q), rtol=0, atol=tolerance)
+    values = BASES[net.basis](q)
+    np.testing.assert_allclose(net.activations(X, backend=backend), values, 0, tolerance * max(values.max(), 1))
     assert_close(net.predict(X, backend=backend), oracle.predict(net, X), tolerance)
     loss, gradient = net.loss_and_gradient(X, Y, weights, backend=backend)
     expected_loss, expected = oracle.loss_and_gradient(net, X, Y, weights)
@@ -51,7 +52,7 @@ def test_cython_kernels_match_the_formulas(monkeypatch, instruction_set, dtype, 
             linear=case % 3 > 0,
             transform=rng.choice(["none", "diagonal", "matrix"]),
             rank=case % 8,
-            basis=list(BASES)[case % 4],
+            basis=list(BASES)[(case + METRICS.index(metric)) % len(BASES)],
             dtype=dtype,
         )
         check_everything(net, rng, n_rows, "cython")
@@ -68,6 +69,9 @@ def test_cython_kernels_match_the_formulas(monkeypatch, instruction_set, dtype, 
         ("full", 10, 3, "gaussian", "float32", -1),
         ("tied", 10, 3, "matern52", "float32", -1),
         ("lowrank", 6, 2, "matern52", "float64", -1),
+        ("global", 1, 1, "thin_plate", "float64", -1),
+        ("diag", 7, 6, "thin_plate", "float32", -1),
+        ("spherical", 1, 1, "cubic", "float64", -1),
         ("full", 5, 1, "gaussian", "float64", 0),
         ("full", 7, 4, "wendland", "float32", len(isa.SUPPORTED) // 2),
     ],
@@ -101,10 +105,14 @@ def test_a_row_at_a_centre_or_far_from_all_gives_finite_results(backend, basis):
     rng = np.random.default_rng(0)
     net = random_network(rng, 3, 1, 1, "diag", basis=basis, linear=False, transform="none")
     X = np.vstack([net.centers, [[1e30], [-1e308]]])
-    _, gradient = net.loss_and_gradient(X, np.ones(5), backend=backend)
+    squarable = X[: 4 if basis in oracle.SPLINES else 5]
+    _, gradient = net.loss_and_gradient(squarable, np.ones(len(squarable)), backend=backend)
     assert all(np.isfinite(part).all() for part in (*gradient[:4], net.jacobian(X), net.hessian(X)))
-    assert_close(net.activations(X, backend=backend).diagonal(), np.ones(3), 1e-14)
-    assert_close(net.predict(X, backend=backend)[3:, 0], np.repeat(net.bias, 2), 1e-14)
+    assert_close(net.activations(X, backend=backend).diagonal(), BASES[basis](np.zeros(3)), 1e-14)
+    if basis in oracle.SPLINES:
+        assert np.isfinite(net.predict(X, backend=backend)).all()
+    else:
+        assert_close(net.predict(X, backend=backend)[3:, 0], np.repeat(net.bias, 2), 1e-14)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -116,6 +124,15 @@ def test_the_exponential_is_accurate_and_then_exactly_zero(dtype):
     assert (np.abs(values / np.exp(-q.clip(max=40)) - 1) < (4 + q) * np.finfo(dtype).eps)[near].all()
     assert ((values == 0) | (values > 1e10 * np.finfo(dtype).tiny)).all()
     assert values[-1] == 0
+
+
+@pytest.mark.parametrize("backend", ["cython", "numba"])
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_the_logarithm_is_accurate_at_all_sizes(dtype, backend):
+    net = oracle.Network([[0.0]], 1.0, [[1.0]], metric="global", basis="thin_plate", dtype=dtype)
+    X = np.r_[np.geomspace(1e-8, 1e8, 5001), np.linspace(0.8, 1.25, 5001)][:, None]
+    q = net.squared_distances(X)
+    np.testing.assert_allclose(net.activations(X, backend=backend), q * np.log(q) / 2, 4 * np.finfo(dtype).eps)
 
 
 def test_float32_keeps_its_accuracy_for_narrow_units_far_from_the_origin():

@@ -106,7 +106,7 @@ def test_bad_input_is_refused_with_its_cause(net, call, message):
         ({"factors": np.ones((9, 3, 3))}, "lower triangular"),
         ({"metric": "diag"}, r"must have shape \(9, 3\)"),
         ({"metric": "round"}, "metric must be one of"),
-        ({"basis": "cubic"}, "basis must be one of"),
+        ({"basis": "quintic"}, "basis must be one of"),
         ({"weights": np.ones((8, 2))}, "weights must have shape"),
         ({"bias": [0]}, "bias must have shape"),
         ({"linear": np.ones((2, 3))}, "linear must have shape"),
@@ -152,7 +152,7 @@ def test_metric_matrices_may_be_singular_and_of_any_scale_but_not_indefinite():
             Network.from_metric_matrices([[0, 0]], [matrix], [1])
 
 
-@pytest.mark.parametrize("basis", oracle.BASES)
+@pytest.mark.parametrize("basis", [basis for basis in oracle.BASES if basis not in oracle.SPLINES])
 def test_half_heights_are_where_the_basis_is_one_half(basis):
     assert oracle.BASES[basis](np.float64(half_height(basis))) == pytest.approx(0.5, abs=1e-3)
 

@@ -25,7 +25,7 @@ def test_each_solver_learns_to_regress_and_to_classify(wave, solver, max_iter):
     "options",
     [
         *({"metric": metric} for metric in oracle.METRICS),
-        *({"basis": basis} for basis in list(oracle.BASES)[1:]),
+        *({"basis": basis} for basis in list(oracle.BASES)[1:] if basis not in oracle.SPLINES),
         {"dtype": np.float64, "scale": False},
         {"dtype": "float32", "linear": True},
     ],

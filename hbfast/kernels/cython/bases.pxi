@@ -8,7 +8,7 @@ cdef struct Activation:
 
 cdef inline Activation activation(index basis, vec q) noexcept nogil:
     cdef Activation result
-    cdef vec one = splat(1), r, falloff
+    cdef vec one = splat(1), r, falloff, log_r
     if basis == GAUSSIAN:
         result.value = exp_minus(q)
         result.decay = result.value
@@ -33,6 +33,16 @@ cdef inline Activation activation(index basis, vec q) noexcept nogil:
         result.decay = splat(10) * (falloff * falloff) * falloff
         # G'' has a pole at the centre, but always multiplies something of size r^2.
         result.curvature = splat(15) * (falloff * falloff) / maximum(r, splat(1e-15))
+    elif basis == THIN_PLATE:
+        log_r = splat(0.5) * logarithm(maximum(q, splat(MIN_DISTANCE)))
+        result.value = q * log_r
+        result.decay = splat(-0.5) - log_r
+        result.curvature = splat(0.5) / maximum(q, splat(MIN_DISTANCE))
+    elif basis == CUBIC:
+        r = root(q)
+        result.value = q * r
+        result.decay = splat(-1.5) * r
+        result.curvature = splat(0.75) / maximum(r, splat(1e-15))
     else:
         result.value = result.decay = result.curvature = splat(NAN)
     return result
@@ -60,5 +70,9 @@ cdef void activate(const Shape* shape, vec* values, vec* decays, index n_vectors
         activate_with(MATERN52, values, decays, n_vectors)
     elif shape.basis_code == WENDLAND:
         activate_with(WENDLAND, values, decays, n_vectors)
+    elif shape.basis_code == THIN_PLATE:
+        activate_with(THIN_PLATE, values, decays, n_vectors)
+    elif shape.basis_code == CUBIC:
+        activate_with(CUBIC, values, decays, n_vectors)
     else:
         activate_with(shape.basis_code, values, decays, n_vectors)

@@ -23,25 +23,32 @@
 typedef HB_REAL real;
 
 /* EXP_CUTOFF leaves room to multiply an activation by an error and a distance without going subnormal.
-   EXP2_TERMS is a Chebyshev fit of (2^f - 1) / f on [-1/2, 1/2], highest power first. */
+   EXP2_TERMS is a Chebyshev fit of (2^f - 1) / f on [-1/2, 1/2], highest power first.
+   LOG_TERMS is one of (log((1 + s) / (1 - s)) - 2 s) / s^3 in s^2, for |s| < 0.172.
+   MAX_DISTANCE leaves room for a weight times its power 3/2, and MIN_DISTANCE for its reciprocal. */
 #ifdef HB_FLOAT32
 typedef uint32_t real_bits;
 #define MANTISSA_BITS 23
-#define MAX_DISTANCE 1e24
+#define MIN_DISTANCE 1e-18
+#define MAX_DISTANCE 1e18
 #define EXP_CUTOFF 44
 #define real_sqrt sqrtf
 static const real EXP2_TERMS[] = {0.0013381302537320797, 0.009666368515385448, 0.05550381013796457,
                                   0.2402234903802036, 0.6931471805599453};
+static const real LOG_TERMS[] = {0.29580046168312196, 0.3998877843365144, 0.6666668504478588};
 #else
 typedef uint64_t real_bits;
 #define MANTISSA_BITS 52
-#define MAX_DISTANCE 1e200
+#define MIN_DISTANCE 1e-120
+#define MAX_DISTANCE 1e120
 #define EXP_CUTOFF 350
 #define real_sqrt sqrt
 static const real EXP2_TERMS[] = {4.4549605981865186e-10, 7.072585949269223e-09, 1.0178062445845774e-07,
                                   1.321544258792169e-06, 1.525273382983612e-05, 0.0001540353044173605,
                                   0.0013333558146416936, 0.009618129107606888, 0.0555041086648216,
                                   0.24022650695910097, 0.6931471805599453};
+static const real LOG_TERMS[] = {0.14616576421644387, 0.15331711346672997, 0.18182889433757515, 0.22222211130560726,
+                                 0.28571428626001427, 0.3999999999989945, 0.666666666666667};
 #endif
 
 #define LANES ((int)(VECTOR_BYTES / sizeof(real)))
@@ -102,6 +109,19 @@ VECTOR_OP vec exp_minus(vec q) {
     power = power * fraction + 1;
     vec scaled = (vec)((vec_bits)power + ((vec_bits)rounded << MANTISSA_BITS));
     return if_less(q, splat(EXP_CUTOFF), scaled, splat(0));
+}
+
+/* log(q) for a normal q > 0, as q = 2^exponent m with m between the roots of 1/2 and 2. */
+VECTOR_OP vec logarithm(vec q) {
+    const vec_bits one = (vec_bits)splat(1);
+    /* The lowest bits of 2^MANTISSA_BITS count in ones, so an integer put there becomes a real. */
+    const vec_bits counter = (vec_bits)splat((real_bits)1 << MANTISSA_BITS);
+    vec_bits biased = ((vec_bits)q + (one - (vec_bits)splat(0.7071067811865476))) >> MANTISSA_BITS;
+    vec exponent = (vec)(counter + biased) - (vec)(counter + (one >> MANTISSA_BITS));
+    vec m = (vec)((vec_bits)q - (biased << MANTISSA_BITS) + one);
+    vec s = (m - 1) / (m + 1), square = s * s, series = splat(LOG_TERMS[0]);
+    for (unsigned term = 1; term < sizeof LOG_TERMS / sizeof(real); term++) series = series * square + LOG_TERMS[term];
+    return exponent * splat(0.6931471805599453) + s * (series * square + 2);
 }
 
 #endif

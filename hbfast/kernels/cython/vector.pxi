@@ -2,7 +2,7 @@ from hbfast.kernels.contract cimport *
 
 cdef extern from "hbfast/kernels/cython/vector.h" nogil:
     enum: LANES, PANEL, VECTOR_BYTES
-    const double MAX_DISTANCE
+    const double MIN_DISTANCE, MAX_DISTANCE
 
     vec splat(real value)
     vec if_less(vec a, vec b, vec then, vec otherwise)
@@ -11,6 +11,7 @@ cdef extern from "hbfast/kernels/cython/vector.h" nogil:
     vec root(vec v)
     real total(vec v)
     vec exp_minus(vec q)
+    vec logarithm(vec q)
 
 cdef enum:
     ROWS = 4  # rows in a register tile

@@ -60,19 +60,27 @@ cdef void write_outputs(const Model* model, const Scratch* scratch, index n_rows
 cdef void write_pairs(
     const Model* model, const Scratch* scratch, Quantity quantity, index n_rows, double* out
 ) noexcept nogil:
-    """One number per (row, unit)."""
-    cdef index n_padded = ceil_div(n_rows, ROW_MULTIPLE) * ROW_MULTIPLE, block, row, lane
-    cdef vec* decays = NULL if model.decay_is_value else scratch.decays
+    """One number per (row, unit). Several blocks are written together, so that each row gets whole cache lines."""
+    cdef index n_padded = ceil_div(n_rows, ROW_MULTIPLE) * ROW_MULTIPLE, turn, first, n_slots, slot, row, lane, unit
+    cdef vec* values
     cdef vec* source = scratch.decays if quantity == DECAYS else scratch.values
     cdef double* target
-    for block in range(model.n_blocks):
-        model.kernels.distances(&model.shape, block_at(model, model.blocks, block), scratch.x, n_padded, scratch.values)
-        if quantity != DISTANCES:
-            model.kernels.activate(&model.shape, scratch.values, decays, n_padded)
+    for turn in range(ceil_div(model.n_blocks, FORWARD_BLOCKS)):
+        first = turn * FORWARD_BLOCKS
+        n_slots = min(FORWARD_BLOCKS, model.n_blocks - first)
+        for slot in range(n_slots):
+            values = slot_at(model, scratch.values, slot)
+            model.kernels.distances(&model.shape, block_at(model, model.blocks, first + slot), scratch.x, n_padded, values)
+            if quantity != DISTANCES:
+                model.kernels.activate(
+                    &model.shape, values, NULL if source == scratch.values else slot_at(model, source, slot), n_padded
+                )
         for row in range(n_rows):
-            target = out + scratch.rows[row] * model.n_units + block * model.lanes
-            for lane in range(min(model.lanes, model.n_units - block * model.lanes)):
-                target[lane] = read_real(model, source, row * model.lanes + lane)
+            target = out + scratch.rows[row] * model.n_units
+            for slot in range(n_slots):
+                unit, values = (first + slot) * model.lanes, vector_at(model, source, slot * VALUES_STRIDE + row)
+                for lane in range(min(model.lanes, model.n_units - unit)):
+                    target[unit + lane] = read_real(model, values, lane)
 
 
 cdef void write_nearest(const Model* model, const Scratch* scratch, index n_rows, double* out) noexcept nogil:

@@ -16,6 +16,7 @@ from hbfast.kernels.numba.vector import (
     inlined,
     is_null,
     lane_of,
+    logarithm,
     maximum,
     minimum,
     root,
@@ -23,7 +24,7 @@ from hbfast.kernels.numba.vector import (
 )
 
 Activation = Callable[[Vec, float], tuple[Vec, Vec, Vec]]
-MAX_DISTANCE = {"float32": 1e24, "float64": 1e200}
+MAX_DISTANCE = {"float32": 1e18, "float64": 1e120}
 
 
 @inlined
@@ -57,7 +58,22 @@ def wendland(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
     return square * square * (4.0 * r + 1.0), 10.0 * square * falloff, 15.0 * square / maximum(r, 1e-15)
 
 
-BUILT_IN = {function.__name__: function for function in (gaussian, inverse_multiquadric, matern52, wendland)}
+@inlined
+def thin_plate(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
+    near = minimum(q, max_distance)
+    apart = maximum(near, 1 / max_distance)
+    log_r = 0.5 * logarithm(apart)
+    return near * log_r, -0.5 - log_r, 0.5 / apart
+
+
+@inlined
+def cubic(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
+    near = minimum(q, max_distance)
+    r = root(near)
+    return near * r, -1.5 * r, 0.75 / maximum(r, 1e-15)
+
+
+BUILT_IN = {each.__name__: each for each in (gaussian, inverse_multiquadric, matern52, wendland, thin_plate, cubic)}
 
 
 @cache
@@ -72,7 +88,8 @@ def users_own(basis: Basis, lanes: int) -> Activation:
 
     @inlined
     def own(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
-        near = value = decay = minimum(q, max_distance)
+        # Never quite at the centre, where q log q or the slope of a root has no value.
+        near = value = decay = maximum(minimum(q, max_distance), 1 / max_distance)
         for lane in range(lanes):
             value = with_lane(value, value_at(lane_of(near, lane)), lane)
             decay = with_lane(decay, -derivative_at(lane_of(near, lane)), lane)

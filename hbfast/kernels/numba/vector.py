@@ -30,6 +30,12 @@ EXP_CONSTANTS = {
                      1.525273382983612e-05, 0.0001540353044173605, 0.0013333558146416936, 0.009618129107606888,
                      0.0555041086648216, 0.24022650695910097, 0.6931471805599453)),
 }  # fmt: skip
+# Likewise, of (log((1 + s) / (1 - s)) - 2 s) / s^3 in s^2.
+LOG_TERMS = {
+    32: (0.29580046168312196, 0.3998877843365144, 0.6666668504478588),
+    64: (0.14616576421644387, 0.15331711346672997, 0.18182889433757515, 0.22222211130560726, 0.28571428626001427,
+         0.3999999999989945, 0.666666666666667),
+}  # fmt: skip
 
 
 class Vector(types.Type):
@@ -163,6 +169,17 @@ def total(typing: Any, vector: Any) -> Any:
     return vector.real(vector), generate
 
 
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return builder.fadd(builder.fmul(a, b, flags=("contract",)), c, flags=("contract",))
+
+
+def _polynomial(builder: Any, terms: tuple[float, ...], x: Any) -> Any:
+    value, *others = (x.type([term] * x.type.count) for term in terms)
+    for term in others:
+        value = _multiply_add(builder, value, x, term)
+    return value
+
+
 @intrinsic
 def exp_minus(typing: Any, vector: Any) -> Any:
     """exp(-q) for q >= 0, and exactly 0 from the cut-off on; see vector.h."""
@@ -172,19 +189,38 @@ def exp_minus(typing: Any, vector: Any) -> Any:
         def splat(value: float) -> Any:
             return q.type([value] * vector.lanes)
 
-        def multiply_add(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=("contract",)), c, flags=("contract",))
-
         bits = ir.VectorType(ir.IntType(vector.real.bitwidth), vector.lanes)
         minus_log2e, rounder = splat(-math.log2(math.e)), splat(1.5 * 2.0**mantissa_bits)
-        rounded = multiply_add(q, minus_log2e, rounder)
-        fraction = multiply_add(q, minus_log2e, builder.fsub(rounder, rounded))
-        power = splat(terms[0])
-        for term in (*terms[1:], 1.0):
-            power = multiply_add(power, fraction, splat(term))
+        rounded = _multiply_add(builder, q, minus_log2e, rounder)
+        fraction = _multiply_add(builder, q, minus_log2e, builder.fsub(rounder, rounded))
+        power = _polynomial(builder, (*terms, 1.0), fraction)
         exponent = builder.shl(builder.bitcast(rounded, bits), bits([mantissa_bits] * vector.lanes))
         scaled = builder.bitcast(builder.add(builder.bitcast(power, bits), exponent), q.type)
         return _if_less(builder, q, splat(cutoff), scaled, splat(0.0))
+
+    return _lanewise(emit, vector)
+
+
+@intrinsic
+def logarithm(typing: Any, vector: Any) -> Any:
+    """log(q) for a normal q > 0; see vector.h."""
+    width = vector.real.bitwidth
+    mantissa_bits, bits = EXP_CONSTANTS[width][0], ir.VectorType(ir.IntType(width), vector.lanes)
+
+    def emit(builder: Any, q: Any) -> Any:
+        def splat(value: float) -> Any:
+            return q.type([value] * vector.lanes)
+
+        shift = bits([mantissa_bits] * vector.lanes)
+        given, one, lowest, counter = (
+            builder.bitcast(each, bits) for each in (q, splat(1.0), splat(0.5**0.5), splat(2.0**mantissa_bits))
+        )
+        biased = builder.lshr(builder.add(given, builder.sub(one, lowest)), shift)
+        counted, bias = (builder.bitcast(builder.add(counter, n), q.type) for n in (biased, builder.lshr(one, shift)))
+        m = builder.bitcast(builder.add(builder.sub(given, builder.shl(biased, shift)), one), q.type)
+        s = builder.fdiv(builder.fsub(m, splat(1.0)), builder.fadd(m, splat(1.0)))
+        log_m = builder.fmul(s, _polynomial(builder, (*LOG_TERMS[width], 2.0), builder.fmul(s, s)))
+        return _multiply_add(builder, builder.fsub(counted, bias), splat(math.log(2)), log_m)
 
     return _lanewise(emit, vector)
 
