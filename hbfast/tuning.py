@@ -23,6 +23,8 @@ MIN_GRAM_ROWS = 512  # in one term of a Gram matrix, or adding it up costs more 
 MIN_SPREAD, MAX_SPREAD = 0.7, 2.0  # times the spread within clusters: rarity shrinks a deviation, and tails inflate it
 OUTLIER = 5.0  # in spreads; further values would rule a correlation
 MAX_OUTLYING_SHARE = 0.2  # of rows, that may be dropped for that instead of clipped
+NEGLIGIBLE_WEIGHT, HEAVIEST_ROWS = 1e-3, 10  # of the mean, with so many capped; such rows together hold less than that
+TARGET_ROUNDING = 1e-14  # of its mean: some dozens of roundings
 RANK_TOLERANCE = 1e-10  # a direction with less of the largest variance holds only rounding
 
 # Skipping far units
@@ -186,16 +188,59 @@ MUCH_NOISE, ALL_NOISE = 0.15, 0.98  # shares of a constant's score that call for
 RIDGE_PER_DIM = 10  # the stiffest ridge is the number of rows, or this for wide data
 
 # Plain RBF
-PLAIN_UNITS_PER_ROOT_ROW, MAX_PLAIN_UNITS = 4, 1024  # the solve's cost grows as their square
-PLAIN_SEARCH_ROWS, PLAIN_SEARCH_ROWS_PER_UNIT = 16384, 8  # enough for the best ridge to settle
-MAX_TRIAL_NODES = 2500  # for interpolation, whose cost grows as their cube
-FIRST_OCTAVES, MAX_OCTAVES = (0.0, 2.0, 4.0), 8  # of the relative width, whose loss can have several dips
-MAX_HALVINGS = 40  # of an interpolant's width, in search of a solvable system
-RIDGES = tuple(10.0**power for power in (2, 1, 0, -1, -2, -4, -6, -8, -10, -12, -14))  # times the Gram's mean diagonal
-SOFTMAX_RIDGES = (0.3, 0.03, 0.003)  # times the best on one-hot targets; logits are larger, and want less
-SOFTMAX_ITERATIONS, TRIAL_SOFTMAX_ITERATIONS = 100, 30  # of L-BFGS, which is quick once whitened
+PLAIN_UNITS_PER_ROOT_ROW, PLAIN_UNITS = 4, (256, 1024)  # fewer save no time to speak of; the cost grows as their square
+MIN_PLAIN_ROWS = 5  # fewer cannot be judged
+PLAIN_SEARCH_ROWS, PLAIN_SEARCH_ROWS_PER_UNIT = 4096, 5  # enough to rank widths; the ridge is then set on all rows
+PLAIN_HELD_OUT, TINY_ROWS = 1000, 12  # enough to rank candidates; of so few rows, each is a fold
+OCTAVE_STEPS, MAX_OCTAVES = (2, -1, 1, -0.5, 0.5), 8  # of the relative width; the first strides over local dips
+MIDDLING_WIDTH = 4.0  # at which stretches are compared
+RIDGE_POWERS, RIDGE_STRIDES = range(2, -15, -1), (4, 2, 1)  # of ten, times the Gram's size; coarse ones go first
+FEW_PLAIN_UNITS = 64  # up to here, all ridges at once cost less than some in turn
+RIDGE_MARGIN, MAX_MARGIN = 4, 0.25  # over the rows judged, about one standard error; on few rows, at most this share
+ERROR_FLOOR = 1e-20  # smaller squared errors are rounding, and all as good
+CANCELLATION = 2  # roundings in each weighted activation
+MAX_EXCURSION, N_PROBES, PROBE_REACH = 0.5, 512, 1.5  # of the targets' range, at points up to so far beside the rows
+PROBE_GAPS = 3  # from the nearest row, for a point in their box
+OUTER_SHARE = 0.05  # of the rows, from which half of those points lead inwards
+WILD_FEATURE = 1e3  # in spreads: such a row is not judged by, and a spline must be seen to cope with it
+MAX_SPLINE_RANGE = 1e8  # in spreads: such a row leaves no digits to a spline or a linear term, and gets no placed unit
+MAX_LINEAR_TERMS = 2048  # the cost of trying them grows as their square
+LINEAR_JITTER = 1e-12  # on each one's own sum of squares, since columns may repeat each other
+MIN_STRETCH_RATIO, MAX_STRETCHED_DIMS = 1.2, 64  # features more alike are left so; more lengths than this overfit
+SOFTMAX_RIDGE, SOFTMAX_RIDGE_STEPS = 0.03, 3  # times the best on one-hot targets, and powers of ten to walk from there
+SILENCING_POWER = 12  # of ten on that ridge, which leaves the linear term alone
+SOFTMAX_STOP, TRIAL_SOFTMAX_STOP = (100, 1e-12), (40, 3e-4)  # iterations of whitened L-BFGS, and least gain
+MAX_KEPT_VALUES = 1 << 24  # activations, 128 MB, that it keeps between iterations
 TYPICAL_CURVATURE = 0.05  # of the cross-entropy, p (1 - p), on rows that matter
-INTERPOLATION_TOLERANCE = 1e-8  # of the targets' spread: half of float64's digits
+
+# Gaps between rows
+GAP_PLACES, GAP_QUANTILE = 256, 0.75  # midpoints of pairs of rows, of which the emptier ones measure a gap
+COPY_RADIUS = 0.02  # of a gap; nearer rows are held out together
+ROWS_PER_PLACE = (3, 8)  # on average, in fewer places than MIN_BLOCKS and in more: these are no mere copies
+MIN_BLOCK_ROWS, MIN_BLOCKS = 4, 20  # evenly scattered rows have fewer within a gap's radius; and blocks to judge by
+MAX_LEVEL_ROWS = 1000  # held out by the levels of a table's axes; the cost grows as their cube
+GAP_REACH, SAG_ERROR = 2, 10  # a unit at half height reaches the far side; one that does not loses to any that does
+DISAGREEMENT = 30  # times its held-out error, by which a thin plate may be taken to be wrong in the gaps
+MIN_ERROR_SHARE = 1e-3  # of that in the gaps, or of a typical output's; to be better still elsewhere is worth nothing
+
+# A unit on every row
+TWIN_RATIO, LINE_TWIN_RATIO = 1e-3, 1e-4  # of the distance to other rows; by chance, about one row in 1e6 and in 1e4
+TWIN_HABIT, HABITUAL_TWIN_RATIO = 0.1, 0.05  # where this share of rows are twins, looser ones are too
+FEW_TWINS, CROWD_RATIO = 3, 1e-5  # more in one place may be a borehole or a fine patch, and must be far closer
+MAX_TWINS, TWIN_DIMS = 32, 6  # in one place; and the dimensions to which a search for them projects
+TRIAL_NODES, JUDGED_NODES = 700, 256  # the cost grows as their cube; and so many are held out, singly and in blocks
+NODE_MARGIN = 4  # in log error, over the root of their number: a thin plate is left only on good evidence
+SPLINE_TOLERANCE = 1e-4  # a spline cannot narrow, and a ridge would cost it more than rounding up to this does
+MAX_HALVINGS = 40  # of an interpolant's width, in search of a solvable system
+
+# Kriging
+MAX_KRIGING_NODES, SPARSE_KRIGING_UNITS = 10_000, 2048  # 800 MB and some seconds; beyond, so many placed units
+FIRST_LIKELIHOOD_NODES, LIKELIHOOD_NODES = 300, 1000  # for a rough answer, and to refine it
+LIKELIHOOD_ITERATIONS, REFINING_ITERATIONS = 60, 12  # of L-BFGS, on each
+LIKELIHOOD_TOLERANCE = 0.01  # times its noise, the root of the number of nodes
+FIRST_LOG_SCALES, FIRST_NUGGETS = (-1.5, 0.0, 1.5, 3.0), (1e-6, 1e-2)  # the likelihood can have several peaks
+LOG_SCALES, MAX_NUGGET = (-9.0, 6.0), 1e3  # from ignoring a feature to a spike on each row
+LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows are too few to tell them apart
 
 # Importances
 IMPORTANCE_ROWS = 256  # means to within a tenth

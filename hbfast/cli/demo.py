@@ -9,6 +9,7 @@ import hbfast
 from hbfast.cli import output
 from hbfast.cli.training import print_comparison, save_figure
 from hbfast.inspection import pictures
+from hbfast.inspection.comparison import CLASSIC
 
 PICTURED_UNITS = 256
 
@@ -29,7 +30,7 @@ def demo(arguments: Namespace) -> None:
     truth.imshow(heights, **colours)
     truth.set_title("The terrain")
     for ax, name, model in (
-        (plain, "Plain RBF", hbfast.RBFRegressor(PICTURED_UNITS, **options)),
+        (plain, "Plain RBF", hbfast.RBFRegressor(PICTURED_UNITS, **CLASSIC, **options)),
         (learned, "HyperBF", hbfast.HyperBFRegressor(PICTURED_UNITS, metric="full", **options)),
     ):
         ax.imshow(model.fit(X, y).predict(X).reshape(heights.shape), **colours)

@@ -66,7 +66,7 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("--effort", type=float, metavar="FACTOR", help="scales the time that a fit takes (default 1)")
     fit.add_argument("--n-units", "--units", type=_at_least(1), metavar="K", help="default: chosen from the data")
     fit.add_argument("--metric", choices=METRICS, help="default: chosen from the data")
-    fit.add_argument("--basis", choices=BASES, help="default: gaussian")
+    fit.add_argument("--basis", choices=["auto", *BASES], help="default: gaussian, or with --plain auto")
     fit.add_argument("--solver", choices=("adam", "lbfgs", "lm", "gd"), help="default: chosen from the data")
     fit.add_argument("--max-iter", type=_at_least(1), metavar="N", help="Adam's passes, or another solver's iterations")
     fit.add_argument(

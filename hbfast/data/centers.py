@@ -36,17 +36,22 @@ def k_means(
     """Lloyd's algorithm on hbfast's own kernels, which unlike scikit-learn's survive a fork."""
     centers = random_centers(u, n_units, rng)
     weights = np.ones(len(u)) if weights is None else weights
-    # A size at which float32 holds the squares, whatever the units.
-    size = float(np.median(np.abs(u - centers[0]).max(axis=1))) or 1.0
-    to_unit_size = ColumnMap.of(np.zeros(u.shape[1]), np.full(u.shape[1], 1 / size))
     for _ in range(tuning.LLOYD_ITERATIONS):
-        units = Parameters(centers / size, np.ones(()), np.zeros((n_units, 1)), np.zeros(1), None)
-        evaluator = Evaluator(units, METRICS["global"], "gaussian", "float32", to_unit_size)
-        nearest = evaluator.evaluate(Quantity.NEAREST, u, "cython", n_threads)[:, 0].astype(np.intp)
+        nearest = nearest_centers(u, centers, n_threads)
         masses = np.bincount(nearest, weights, n_units)
         sums = np.stack([np.bincount(nearest, weights * column, n_units) for column in u.T], axis=1)
         centers[masses > 0] = sums[masses > 0] / masses[masses > 0, None]
     return centers
+
+
+def nearest_centers(u: np.ndarray, centers: np.ndarray, n_threads: int) -> np.ndarray:
+    # A size at which float32 holds the squares, whatever the units.
+    size = float(np.median(np.abs(centers - centers[0]).max(axis=1))) or 1.0
+    to_unit_size = ColumnMap.of(np.zeros(u.shape[1]), np.full(u.shape[1], 1 / size))
+    scaled = (centers / size).clip(-1e15, 1e15)
+    units = Parameters(scaled, np.ones(()), np.zeros((len(centers), 1)), np.zeros(1), None)
+    evaluator = Evaluator(units, METRICS["global"], "gaussian", "float32", to_unit_size)
+    return evaluator.evaluate(Quantity.NEAREST, u, "cython", n_threads)[:, 0].astype(np.intp)
 
 
 def spacing(centers: np.ndarray) -> np.ndarray:

@@ -41,6 +41,13 @@ class Batch(NamedTuple):
         """One value for each row, times its weight."""
         return values if self.weights is None else values * self.weights
 
+    def without_negligible(self) -> "Batch":
+        """The rows whose weights are not as good as nothing. A few huge ones do not make the others so."""
+        if self.weights is None:
+            return self
+        cap = np.sort(self.weights)[-1 - min(tuning.HEAVIEST_ROWS, len(self.X) // 4)]
+        return self.take(self.weights >= tuning.NEGLIGIBLE_WEIGHT * self.weights.clip(max=cap).mean())
+
     @classmethod
     def join(cls, batches: list["Batch"]) -> "Batch":
         X, Y, weights = zip(*batches, strict=True)

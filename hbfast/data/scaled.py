@@ -24,6 +24,11 @@ class Scaling(NamedTuple):
         """Multiplying all features by one power of two changes neither geometry nor digits."""
         return Scaling(ColumnMap.of(self.inputs.offset, self.inputs.transform * zoom), self.targets, self.zoom * zoom)
 
+    def relative_sizes(self) -> np.ndarray:
+        """Each target's spread beside the largest."""
+        sizes = reciprocal(self.targets.transform)
+        return sizes / (sizes.max() or 1.0)
+
     def to_users(self, parameters: Parameters) -> Parameters:
         """For the inputs without the zoom, and the targets as given."""
         sizes = reciprocal(self.targets.transform)

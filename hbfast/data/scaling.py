@@ -45,6 +45,13 @@ def spreads(table: np.ndarray) -> np.ndarray:
     return np.array([spread(column - column[0]) for column in table.T])
 
 
+def tame_rows(u: np.ndarray, limit: float = tuning.WILD_FEATURE) -> np.ndarray:
+    """Which rows of centred features are within `limit` spreads, unlike one with a fill value. Never none."""
+    sizes = spreads(u)
+    tame = (np.abs(u[:, sizes > 0]) / limit <= sizes[sizes > 0]).all(axis=1)
+    return tame | ~tame.any()
+
+
 def reciprocal(sizes: np.ndarray) -> np.ndarray:
     """A constant column has size 0 both ways, so that it is ignored, or as a target predicted exactly."""
     return np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 1e-300)
@@ -54,7 +61,7 @@ def standardise(rows: Dataset) -> ColumnMap:
     """Centre each feature and bring it to unit spread. A constant feature is ignored."""
     low, high = column_ranges(rows)
     offset, scale = np.empty(rows.n_features), np.zeros(rows.n_features)
-    for feature, column in enumerate(rows.summary.X.T):
+    for feature, column in enumerate(rows.summary.without_negligible().X.T):
         offset[feature] = np.quantile(column, 0.5, method="lower")
         half_range = high[feature] / 2 - low[feature] / 2
         if half_range > max(2 * np.finfo(float).eps * abs(offset[feature]), 1e-300):
@@ -126,4 +133,7 @@ def standardise_targets(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
         sums[1:] += weighted.sum(axis=0), (weighted * centred).sum(axis=0)
     total, first, second = np.sum(rows.ranks.gather(sums), axis=0)
     variance = (second / total - (first / total) ** 2).clip(min=0)
-    return anchor + (first / total).astype(np.float64), np.sqrt(variance).astype(np.float64)
+    means, deviations = anchor + (first / total).astype(np.float64), np.sqrt(variance).astype(np.float64)
+    if rows.n_targets > 1:  # scaled up, one's rounding would count as much as the others' signal
+        deviations[deviations < tuning.TARGET_ROUNDING * np.abs(means)] = 0
+    return means, deviations

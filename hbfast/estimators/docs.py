@@ -66,25 +66,30 @@ verbose : bool, default=False
 
 _RBF_PARAMETERS = f"""\
 n_units : int or "auto", default="auto"
-    "auto" is four times the square root of the number of rows, at most 1,024.
+    "auto" is four times the square root of the number of rows, from 256 to 1,024, and at most one per distinct row.
 centers : {{"kmeans", "random", "all"}} or array-like of shape (n_units, n_features), default="kmeans"
     How to place the units, or where, in the units of X. "all" puts one on each distinct row; a regressor then
-    interpolates exactly.
-metric : {{"global", "spherical"}}, default="global"
-    One width, or one per unit that follows the spacing of the centres.
-width : float, array-like of shape (n_units,) or "auto", default="auto"
-    sigma in q = |u - centre|^2 / (2 sigma^2), in scaled features. "auto" chooses on held-out rows.
+    interpolates exactly, or with metric="diag" is kriging.
+metric : {{"global", "spherical", "diag"}}, default="global"
+    One width; one per unit, following the spacing of the centres; or one per feature, by the marginal likelihood.
+width : float, array-like or "auto", default="auto"
+    sigma in q = |u - centre|^2 / (2 sigma^2), in scaled features: one, or as many as `metric` has. "auto" chooses
+    on held-out rows. It has no effect on a spline.
 alpha : float or "auto", default="auto"
-    The ridge on the weights. "auto" chooses on held-out rows, and is 0 for interpolation.
-{_BASIS}
+    The ridge on the weights, or on a spline's bending. "auto" chooses one for each output, and is 0 for interpolation.
+basis : str or Basis, default="auto"
+    "gaussian", "inverse_multiquadric", "matern52", "wendland", or the splines "thin_plate" and "cubic". "auto" takes
+    what does best between the rows, and is "gaussian" if `width` is given, or `n_units` and another metric.
+linear : bool or "auto", default="auto"
+    Add a linear term. "auto" does so where it helps, unless there is nothing else to choose; a spline always has one.
 {_PLAN}
 scale : bool, default=True
-    Whether to standardise features.
+    Whether to standardise features, and let basis="auto" stretch them.
 dtype : {{"auto", "float32", "float64"}}, default="auto"
     The arithmetic of prediction; "auto" is float64. Fitting is always in float64.
 {_RUNNING}
 verbose : bool, default=False
-    Report what was chosen."""
+    Show a progress bar, and report what was chosen."""
 
 _LOSS = """\
 loss : {"squared_error", "huber"}, default="squared_error"
@@ -127,8 +132,10 @@ n_samples_seen_ : int
 
 _RBF_ATTRIBUTES = f"""\
 {_ATTRIBUTES}
-width_ : float or ndarray of shape (n_units,)
-    sigma, whether given or chosen."""
+width_ : float or ndarray
+    sigma, whether given or chosen: one, or one for each unit or feature.
+validation_error_ : float or None
+    The RMSE in the units of y, or the log loss, on rows held out while choosing. None if nothing was chosen."""
 
 _CLASSES = """\
 classes_ : ndarray of shape (n_classes,)

@@ -16,7 +16,8 @@ from hbfast.selection.budget import require_room, with_finish_if_exact
 from hbfast.selection.hyperbf import select
 from hbfast.selection.onward import one_pass, onward_plan, stream_plan
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
-from hbfast.selection.plain import RBFOptions, require_plain_room, select_plain, unsearched_plain_plan
+from hbfast.selection.plain.choice import select_plain
+from hbfast.selection.plain.options import RBFOptions, require_plain_room, unsearched_plain_plan
 from hbfast.training.checkpoint import Checkpoint, digest
 from hbfast.training.hyperbf import backend_for, train, train_onward
 from hbfast.training.importances import feature_importances
@@ -55,6 +56,7 @@ class Result(NamedTuple):
     state: State
     importances: np.ndarray
     backend: str
+    validation_error: float | None = None
 
 
 def fit(
@@ -86,10 +88,13 @@ def partial_fit(dataset: Dataset, options: HyperBFOptions, resources: Resources,
     return _result(dataset, plan, state, resources)
 
 
-def fit_plain(dataset: Dataset, options: RBFOptions, resources: Resources) -> Result:
+def fit_plain(dataset: Dataset, options: RBFOptions, resources: Resources, verbose: bool) -> Result:
     require_plain_room(unsearched_plain_plan(options, dataset.n_rows, dataset.n_features), dataset.n_rows)
-    plan = select_plain(dataset, options, resources)
-    return _result(dataset, plan, train_plain(dataset, plan, resources), resources)
+    with Monitor(verbose and dataset.ranks.rank == 0) as monitor:
+        resources = replace(resources, monitor=monitor)
+        plan, validation_error = select_plain(dataset, options, resources)
+        state = train_plain(dataset, plan, resources)
+    return _result(dataset, plan, state, resources)._replace(validation_error=validation_error)
 
 
 def _result(dataset: Dataset, plan: Plan, state: State, resources: Resources) -> Result:

@@ -17,7 +17,7 @@ from hbfast.losses import CrossEntropy, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 from hbfast.selection.options import PENALTIES, HyperBFOptions, unsearched_plan
-from hbfast.selection.plain import RBFOptions, unsearched_plain_plan
+from hbfast.selection.plain.options import RBFOptions, unsearched_plain_plan
 from hbfast.training.plan import HyperBFPlan, RBFPlan
 from hbfast.training.start import starting_factors
 from hbfast.training.state import NO_PARAMETERS, State
@@ -31,7 +31,7 @@ def complete(estimator: Any) -> None:
         estimator.plan_ = _hyperbf_plan(estimator)
         estimator._state = _state(estimator, estimator.plan_)
     else:
-        estimator.plan_ = _plain_plan(estimator)
+        estimator.plan_, estimator.validation_error_ = _plain_plan(estimator), None
 
 
 def _hyperbf_plan(estimator: Any) -> HyperBFPlan:

@@ -10,6 +10,7 @@ from hbfast.estimators.base import NetworkEstimator
 from hbfast.estimators.parameters import (
     ARRAY,
     AUTO,
+    BOOLEAN,
     NONE,
     NOT_NEGATIVE,
     POSITIVE,
@@ -22,7 +23,7 @@ from hbfast.estimators.targets import CLASS_WEIGHT, Classifier, Regressor
 from hbfast.kernels.bases import Basis
 from hbfast.network.inputs import as_numbers
 from hbfast.runtime.ranks import Ranks
-from hbfast.selection.plain import RBFOptions, require_plain_room, unsearched_plain_plan
+from hbfast.selection.plain.options import RBFOptions, require_plain_room, unsearched_plain_plan
 from hbfast.training.plan import RBFPlan
 
 
@@ -30,14 +31,16 @@ class PlainRBF(NetworkEstimator):
     _constraints: ClassVar[Constraints] = {
         **NetworkEstimator._constraints,
         "centers": [one_of(["kmeans", "random", "all"]), ARRAY],
-        "metric": [one_of(["global", "spherical"])],
+        "metric": [one_of(["global", "spherical", "diag"])],
         "width": [AUTO, POSITIVE, ARRAY],
         "alpha": [AUTO, NOT_NEGATIVE],
+        "basis": [AUTO, *NetworkEstimator._constraints["basis"]],
+        "linear": [AUTO, BOOLEAN],
         "plan": [NONE, instance_of(RBFPlan, "the plan_ of a plain RBF estimator")],
     }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
-        """Place the units, choose their width and the ridge unless those are given, and solve for the weights.
+        """Place the units, choose their basis, width and ridge unless those are given, and solve for the weights.
 
         Parameters
         ----------
@@ -63,12 +66,15 @@ class PlainRBF(NetworkEstimator):
         ranks = Ranks(comm)
         with self._fitting():
             dataset = self._dataset(X, y, sample_weight, ranks, reset=True)
-            self._adopt(fitting.fit_plain(dataset, self._options(), self._resources(ranks)))
-            self.alpha_, self.width_ = self.plan_.alpha, 1 / (np.sqrt(2) * self.network_.factors)
+            result = fitting.fit_plain(dataset, self._options(), self._resources(ranks), bool(self.verbose))
+            self._adopt(result)
+            factors = self.network_.factors
+            self.width_ = 1 / (np.sqrt(2) * (factors[0] if factors.ndim == 2 else factors))
+            self.alpha_, self.validation_error_ = self.plan_.alpha, result.validation_error
         if self.verbose and ranks.rank == 0:
-            print(
-                f"{self.n_units_} units, width {np.median(self.width_):.3g}, alpha {self.alpha_:.3g}", file=sys.stderr
-            )
+            basis = self.plan_.basis if isinstance(self.plan_.basis, str) else "own"
+            chosen = f"{self.n_units_} {basis} units, width {np.median(self.width_):.3g}, alpha {self.alpha_:.3g}"
+            print(chosen + " and a linear term" * self.plan_.linear, file=sys.stderr)
         return self
 
     def _options(self) -> RBFOptions:
@@ -84,7 +90,8 @@ class PlainRBF(NetworkEstimator):
                 raise ValueError("width must be finite and above zero.")
         return RBFOptions(
             loss=self._loss(),
-            basis=self.basis,
+            basis=unless_auto(self.basis),
+            linear=unless_auto(self.linear),
             n_units=n_units,
             alpha=unless_auto(self.alpha),
             scale=self.scale,
@@ -110,7 +117,8 @@ class RBFRegressor(Regressor, PlainRBF):
         metric: str = "global",
         width: Any = "auto",
         alpha: float | str = "auto",
-        basis: str | Basis = "gaussian",
+        basis: str | Basis = "auto",
+        linear: bool | str = "auto",
         plan: RBFPlan | None = None,
         scale: bool = True,
         dtype: Any = "auto",
@@ -134,7 +142,8 @@ class RBFClassifier(Classifier, PlainRBF):
         metric: str = "global",
         width: Any = "auto",
         alpha: float | str = "auto",
-        basis: str | Basis = "gaussian",
+        basis: str | Basis = "auto",
+        linear: bool | str = "auto",
         plan: RBFPlan | None = None,
         scale: bool = True,
         dtype: Any = "auto",

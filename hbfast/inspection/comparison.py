@@ -18,6 +18,7 @@ from hbfast.network import inputs
 from hbfast.network.metrics import metric_named
 
 PLAIN = "plain RBF"
+CLASSIC: dict[str, Any] = {"basis": "gaussian", "linear": False}
 # Unless n_units asks for more. A softmax costs many solves, so classifiers stop sooner.
 MAX_PLAIN_UNITS, MAX_PLAIN_CLASSIFIER_UNITS = 2048, 1024
 MIN_ROWS = 10
@@ -138,7 +139,8 @@ class Comparison:
             lines.append([*cells[:-1], cells[-1] or (f"none to {most:,}" if entry.is_hyperbf else "")])
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         rows = ["  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip() for name, *rest in lines]
-        return "\n".join([f"{self.n_train:,} training rows, {self.n_test:,} test rows", *rows, "", self.verdict])
+        title = f"{self.n_train:,} training rows, {self.n_test:,} test rows; {PLAIN} is Gaussians at fixed centres"
+        return "\n".join([title, *rows, "", self.verdict])
 
     @property
     def verdict(self) -> str:
@@ -171,7 +173,8 @@ def compare(
 ) -> Comparison:
     """Fit plain RBF and HyperBF networks of several sizes on one random split, and tabulate them.
 
-    Plain RBF has its width and ridge tuned on training rows. It is also fitted with as many parameters
+    Plain RBF here is the classic network: round Gaussians at fixed centres and no linear term, with the width and
+    ridge tuned on training rows. `RBFRegressor`'s own defaults may do better. It is also fitted with as many parameters
     as each HyperBF model, and with up to 2,048 units (1,024 for classes), to see how many it needs to match.
 
     Parameters
@@ -250,7 +253,9 @@ def compare(
     equal = [round((entry.n_parameters or 0) / per_unit) for entry in learned]
     most = min(MAX_PLAIN_CLASSIFIER_UNITS if classifies else MAX_PLAIN_UNITS, len(train))
     sizes = sorted({*ladder, *(size for size in (*equal, most) if 0 < size <= most)})
-    fixed = dict(zip(sizes, measure([(PLAIN, plain(size, **options)) for size in sizes], PLAIN), strict=True))
+    fixed = dict(
+        zip(sizes, measure([(PLAIN, plain(size, **CLASSIC, **options)) for size in sizes], PLAIN), strict=True)
+    )
     errors: dict[int | None, float] = {size: entry.test_error for size, entry in fixed.items()}
     learned = [
         replace(

@@ -7,7 +7,7 @@ from hbfast.data.dataset import Batch
 from hbfast.kernels.driver import Quantity
 from hbfast.network.evaluation import Evaluator
 from hbfast.network.parameters import Parameters
-from hbfast.runtime.parallel import gram
+from hbfast.runtime.matrices import gram
 from hbfast.training.objective import Objective
 from hbfast.training.penalty import Penalty
 

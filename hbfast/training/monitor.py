@@ -82,13 +82,13 @@ class Monitor:
                 best = state.parameters if scores[-1] <= min(scores) else best
             if checkpoint:
                 checkpoint.offer(str(name), lambda: (solver.state(), scores, best), finished())  # noqa: B023
-            shown += self._show(1 / solver.n_rounds, solver.loss_curve[-1])
-        self._show(1 - shown, solver.loss_curve[-1])
+            shown += self.show(1 / solver.n_rounds, solver.loss_curve[-1])
+        self.show(1 - shown, solver.loss_curve[-1])
         return solver.state() if best is None else replace(solver.state(), parameters=best)
 
-    def _show(self, progress: float, loss: float) -> float:
+    def show(self, progress: float, loss: float | None = None) -> float:
         if self._bar is not None:
             with self._lock:
-                self._bar.set_postfix_str(f"loss={loss:.4g}", refresh=False)
+                self._bar.set_postfix_str("" if loss is None else f"loss={loss:.4g}", refresh=False)
                 self._bar.update(min(progress, (self._bar.total or np.inf) - self._bar.n))
         return progress

@@ -59,10 +59,20 @@ class RBFPlan(Plan):
     centers: str | np.ndarray  # a way to place them, or where they are in the units of X
     width: float | np.ndarray | None
     relative_width: float = 1.0  # without a `width`: at 1, a unit falls to half at its neighbours
+    stretch: np.ndarray | None = None  # a factor on each scaled feature
+    linear: bool = False
+    linear_alpha: float = 0.0  # its own ridge, unless there is a unit on each row
+    output_alphas: np.ndarray | None = None  # in place of `alpha`, where outputs differ in their noise
 
     @property
     def interpolates(self) -> bool:
+        """Whether the weights solve a square system, which with a ridge only nearly passes through the rows."""
         return self.n_units is None and not self.loss.classifies
+
+    def alphas(self, n_outputs: int) -> np.ndarray:
+        if self.output_alphas is not None and len(self.output_alphas) == n_outputs:
+            return self.output_alphas
+        return np.full(n_outputs, self.alpha)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

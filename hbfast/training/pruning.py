@@ -14,7 +14,7 @@ from hbfast.losses import SquaredError
 from hbfast.network.parameters import Parameters
 from hbfast.training.idle import survey
 from hbfast.training.objective import Objective
-from hbfast.training.plain.linear import NormalEquations
+from hbfast.training.plain.linear import Design, NormalEquations
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.runs import objective_for
@@ -60,6 +60,7 @@ def _absorbing(objective: Objective, kept: Parameters, lost: Parameters, X: np.n
     X = X[:: max(1, len(X) // n_rows)]
     Y = plan.evaluator(lost, scaling.inputs).evaluate(Quantity.OUTPUTS, X, n_threads=objective.resources.n_threads)
     data = ScaledDataset(Dataset(X, Y), scaling._replace(targets=ColumnMap.identity(Y.shape[1])))
-    equations = NormalEquations(data, plan, kept, objective.resources)
-    taken_over = equations.solve(tuning.ABSORBING_RIDGE * equations.size)
+    design = Design(data, plan, kept, None)
+    equations = NormalEquations(design, design.sums(data.rows, objective.resources))
+    taken_over = design.parameters(equations.solve(tuning.ABSORBING_RIDGE * equations.size))
     return kept._replace(weights=kept.weights + taken_over.weights, bias=kept.bias + taken_over.bias)

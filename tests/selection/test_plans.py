@@ -9,9 +9,9 @@ from sklearn.base import clone
 import hbfast
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor
 from hbfast.data.dataset import Dataset
-from hbfast.selection import plain
 from hbfast.selection.hyperbf import select
 from hbfast.selection.options import HyperBFOptions
+from hbfast.selection.plain import choice
 from hbfast.selection.search import Search
 from hbfast.training.resources import Resources
 
@@ -32,7 +32,7 @@ def searched():
 @pytest.fixture
 def no_search(monkeypatch):
     def begin():
-        for owner, name in ((Search, "choose"), (plain, "_tune"), (plain, "_tune_interpolant")):
+        for owner, name in ((Search, "choose"), (choice, "_on_every_row"), (choice, "_with_placed_units")):
             monkeypatch.delattr(owner, name)
 
     return begin
@@ -71,6 +71,8 @@ def test_an_exact_finish_is_planned_only_without_noise():
         HyperBFClassifier(12, effort=0.5),
         RBFRegressor(30, metric="spherical", centers="random"),
         RBFRegressor(centers="all", basis="wendland"),
+        RBFRegressor(),
+        RBFRegressor(centers="all", metric="diag"),
         RBFClassifier(20),
     ],
     ids=str,

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from oracle import assert_close
 from scipy.interpolate import RBFInterpolator
+from scipy.linalg import null_space
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from hbfast import RBFClassifier, RBFRegressor
+from hbfast import Basis, HyperBFRegressor, RBFClassifier, RBFRegressor
 from hbfast.network import inputs
 
 
@@ -66,3 +68,93 @@ def test_interpolation_is_exact_and_averages_repeated_rows(wave, metric):
 def test_a_width_too_great_to_interpolate_is_refused(wave):
     with pytest.raises(ValueError, match="singular"):
         RBFRegressor(centers="all", width=100).fit(*wave[:2])
+
+
+KERNELS = {"thin_plate": "thin_plate_spline", "cubic": "cubic"}
+
+
+@pytest.mark.parametrize("alpha", [0, 0.3])
+@pytest.mark.parametrize(("n_rows", "n_dims"), [(4, 3), (40, 1), (900, 3)])
+@pytest.mark.parametrize("basis", KERNELS)
+def test_splines_are_scipys(basis, n_rows, n_dims, alpha):
+    rng = np.random.default_rng(0)
+    X, queries = np.split(100 + 7 * rng.random((n_rows + 200, n_dims)), [n_rows])
+    Y = np.c_[np.sin(X.sum(axis=1)), 1e6 * rng.normal(size=n_rows)]
+    model = RBFRegressor(centers="all", basis=basis, alpha=alpha, scale=False).fit(X, Y)
+    peer = RBFInterpolator(X, Y, kernel=KERNELS[basis], smoothing=alpha)
+    assert_close(model.predict(queries) / [1, 1e6], peer(queries) / [1, 1e6], 1e-7)
+
+
+def test_a_spline_with_fewer_units_minimises_error_plus_bending_under_its_side_conditions(wave):
+    X, y, queries, _ = wave
+    centers = X[:30]
+    allowed = null_space(np.c_[np.ones(30), centers].T)
+    train, test = (np.c_[cdist(x, centers) ** 3 @ allowed, np.ones(len(x)), x] for x in (X, queries))
+    bending = np.pad(allowed.T @ cdist(centers, centers) ** 3 @ allowed, (0, 4))
+    expected = test @ np.linalg.solve(train.T @ train + 0.2 * bending, train.T @ y)
+    model = RBFRegressor(centers=centers, basis="cubic", alpha=0.2, scale=False).fit(X, y)
+    assert_close(model.predict(queries), expected, 1e-9)
+
+
+def test_a_classifier_with_a_linear_term_is_logistic_regression_on_units_and_features(wave):
+    X, y, queries, _ = wave
+    labels = np.digitize(y, [0, 1])
+    model = RBFClassifier(centers=X[:20], width=0.8, alpha=0.05, linear=True, scale=False).fit(X, labels)
+    train, test = (np.c_[gaussians(x, X[:20], 0.8), x] for x in (X, queries))
+    logistic = LogisticRegression(C=1 / (2 * 0.05), tol=1e-10, max_iter=5000).fit(train, labels)
+    assert_close(model.predict_proba(queries), logistic.predict_proba(test), 1e-4)
+
+
+@pytest.mark.parametrize("centers", ["all", "kmeans"])
+def test_a_diagonal_metric_is_a_round_one_on_stretched_features(wave, centers):
+    X, y, queries, _ = wave
+    width = np.array([0.5, 1, 4])
+    options = {"centers": centers, "alpha": 1e-2, "scale": False, "random_state": 0}
+    diagonal = RBFRegressor(metric="diag", width=width, **options).fit(X, y)
+    round_units = RBFRegressor(width=1, **options).fit(X / width, y)
+    assert_close(diagonal.predict(queries), round_units.predict(queries / width), 1e-8)
+    assert_close(diagonal.width_, width, 1e-14)
+
+
+def test_points_in_a_plane_need_no_slope_across_it():
+    flat, queries = np.split(np.random.default_rng(0).random((160, 2)), [60])
+    y, tilt = np.sin(3 * flat).sum(axis=1), np.array([[0.6, 0.8, 0], [0, 0, 1]])
+    model = RBFRegressor(centers="all", basis="thin_plate", scale=False).fit(flat @ tilt, y)
+    assert_close(model.predict(queries @ tilt), RBFInterpolator(flat, y)(queries), 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("basis", "kernel"),
+    [
+        (Basis(lambda q: q * np.log(q), lambda q: 1 + np.log(q)), "thin_plate_spline"),
+        (Basis(lambda q: np.sqrt(q), lambda q: 0.5 / np.sqrt(q)), "linear"),
+    ],
+)
+def test_a_users_own_growing_basis_interpolates(wave, basis, kernel):
+    X, y, queries, _ = wave
+    model = RBFRegressor(centers="all", basis=basis, scale=False, random_state=0).fit(X[:80], y[:80])
+    assert_close(model.predict(queries), RBFInterpolator(X[:80], y[:80], kernel=kernel, degree=1)(queries), 1e-6)
+    assert model.feature_importances_.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (HyperBFRegressor(basis="cubic"), "Use it with RBFRegressor"),
+        (RBFRegressor(basis="thin_plate", linear=False), "needs its linear term"),
+        (RBFRegressor(basis="cubic", metric="spherical"), "no width"),
+        (RBFRegressor(metric="diag", width=[1, 2]), "one for each of 3 features"),
+        (RBFRegressor(centers="all", basis=Basis(lambda q: np.log(q - 1), lambda q: q)), "infinite or NaN"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_what_cannot_work_is_told_the_reason(wave, model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(*wave[:2])
+
+
+def test_a_spline_names_the_column_with_a_fill_value(wave):
+    X, y, *_ = wave
+    X[3, 1] = 1e30
+    with pytest.raises(ValueError, match="Column 1 of X"):
+        RBFRegressor(basis="thin_plate").fit(X, y)

@@ -2,35 +2,81 @@
 
 import numpy as np
 
-from hbfast import tuning
-from hbfast.data.dataset import Dataset
+from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset
+from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 from hbfast.training.coordinates import standardised
-from hbfast.training.plain.linear import NormalEquations, interpolate
-from hbfast.training.plain.units import RoundUnits, nodes_of, placed_units
+from hbfast.training.plain.linear import Design, NormalEquations, linear_axes, rows_if_wide
+from hbfast.training.plain.nodes import nodes_of, solutions
+from hbfast.training.plain.softmax import minimise_loss
+from hbfast.training.plain.units import candidate_rows, placed_centers, round_units, rounded, stretched
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
 
 
 def train_plain(dataset: Dataset, plan: RBFPlan, resources: Resources) -> State:
-    data = standardised(dataset, plan)
+    standard, round_plan = standardised(dataset, plan), rounded(plan)
+    data = stretched(standard, round_plan.stretch)
     if plan.interpolates:
-        parameters = _interpolant(data, plan, resources)
+        nodes = nodes_of(standard)
+        resources.monitor.begin("solving", 1)
+        found = dataset.decide(lambda: _through_nodes(data, round_plan, nodes, resources.n_threads))
     else:
-        units = placed_units(data, plan, resources).at(plan.relative_width)
-        parameters = NormalEquations(data, plan, units, resources).minimise_loss(plan.alpha, tuning.SOFTMAX_ITERATIONS)
-    return State(scaling=data.scaling, parameters=dataset.agreed(parameters))
+        design, sums = summed_design(standard, round_plan, resources)
+        resources.monitor.begin("solving", 1)
+        if plan.loss.quadratic:
+            equations = NormalEquations(design, sums, plan.linear_alpha, resources.n_threads)
+            found = design.parameters(equations.solve(plan.alphas(dataset.n_outputs)))
+        else:
+            found = minimise_loss(data, round_plan, design, sums, resources)
+    resources.monitor.show(1)
+    if METRICS[plan.metric].isotropic:
+        return State(scaling=data.scaling, parameters=dataset.agreed(found))
+    return State(scaling=standard.scaling, parameters=dataset.agreed(_with_diagonal_metric(found, round_plan.stretch)))
 
 
-def _interpolant(data: ScaledDataset, plan: RBFPlan, resources: Resources) -> Parameters:
-    nodes = nodes_of(data)
-    units = RoundUnits(data.inputs(nodes), plan, data.rows.n_outputs)
-    # All the rows may need narrower units than those on which the width was chosen.
-    for narrowing in 2.0 ** -np.arange(0, tuning.MAX_HALVINGS, 0.5):
-        if found := interpolate(data, plan, units.at(plan.relative_width * narrowing), nodes, resources.n_threads):
-            return found
-        if plan.width is not None:
-            raise ValueError("This width makes the interpolation singular in float64. Use a smaller one, or set alpha.")
-    raise ValueError("Some rows are too close together to interpolate in float64. Set alpha above zero.")
+def summed_design(standard: ScaledDataset, plan: RBFPlan, resources: Resources) -> tuple[Design, np.ndarray]:
+    """The one pass over all rows, which serves both to choose the ridge and to solve with it."""
+
+    def compute() -> tuple[Design, np.ndarray]:
+        data, rows = stretched(standard, plan.stretch), standard.rows
+        centers = rows.agreed(placed_centers(data, plan, candidate_rows(standard, plan, resources), resources))
+        axes = rows.agreed(linear_axes(standard, rows_if_wide(standard), plan.stretch)) if plan.linear else None
+        design = Design(data, plan, rows.agreed(round_units(centers, plan, rows.n_outputs)), axes)
+        design.shift = rows.agreed(design.shift)
+        resources.monitor.begin("summing", 1)
+        return design, design.sums(rows, resources, 1)
+
+    return standard.rows.remember("summed design", compute)
+
+
+def _through_nodes(data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> Parameters:
+    """Outputs share a factorisation as far as they share a ridge."""
+    targets, alphas = data.targets(nodes), plan.alphas(data.rows.n_outputs)
+    # Rough, tiny outputs are the hardest to meet, and must not narrow the units for all.
+    sizes, parts = data.scaling.relative_sizes(), []
+    for alpha in np.unique(alphas):
+        outputs = alphas == alpha
+        tries = solutions(data, plan, nodes, float(alpha), targets * outputs, sizes, n_threads)
+        if (solution := next(filter(None, tries), None)) is None:
+            raise ValueError(_why_singular(plan))
+        parts.append(solution.found)
+    centers, factors, weights, biases, linears = zip(*parts, strict=True)
+    linear = np.sum(linears, axis=0) if plan.linear else None
+    return Parameters(centers[0], factors[0], np.sum(weights, axis=0), np.sum(biases, axis=0), linear)
+
+
+def _why_singular(plan: RBFPlan) -> str:
+    if plan.width is None:
+        return "With this basis the interpolation is singular at every width. Use another basis, or set alpha."
+    return f"This width makes the interpolation singular in {plan.dtype or 'float64'}. Use a smaller one, or set alpha."
+
+
+def _with_diagonal_metric(found: Parameters, stretch: np.ndarray | None) -> Parameters:
+    """The same function of features that are not stretched."""
+    centers, factor, weights, bias, linear = found
+    stretch = np.ones(centers.shape[1]) if stretch is None else stretch
+    factors = np.tile(factor * stretch, (len(centers), 1))
+    return Parameters(centers / stretch, factors, weights, bias, None if linear is None else linear * stretch[:, None])

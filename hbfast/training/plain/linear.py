@@ -1,92 +1,169 @@
-"""Weights for units that stay where they are."""
+"""Weights by least squares, for units that stay where they are. Classes count as one-hot."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve, eigh, get_lapack_funcs, lstsq
 
 from hbfast import tuning
-from hbfast.data.dataset import Batch
+from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset
+from hbfast.data.scaling import compose
+from hbfast.kernels.bases import traits_of
 from hbfast.kernels.driver import Quantity
+from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
-from hbfast.runtime.parallel import gram
-from hbfast.training.mean_loss import MeanLoss
-from hbfast.training.plan import Plan, RBFPlan
+from hbfast.runtime.matrices import Cholesky, gram
+from hbfast.runtime.parallel import in_threads
+from hbfast.training.plain.nodes import require_finite_basis
+from hbfast.training.plain.trend import Trend
+from hbfast.training.plan import Plan
 from hbfast.training.resources import Resources
-from hbfast.training.solvers.lbfgs import minimise
+
+
+def linear_axes(standard: ScaledDataset, wide_rows: Batch | None, stretch: np.ndarray | None = None) -> np.ndarray:
+    """From stretched features to those of the linear term, as a matrix or a diagonal.
+
+    Its ridge is on the slopes before any stretch. Fewer rows than features can use only their own span.
+    """
+    undone = np.ones(standard.n_dims) if stretch is None else 1 / stretch
+    return undone if wide_rows is None else compose(undone, np.linalg.qr(standard.inputs(wide_rows).T).Q)
+
+
+def rows_if_wide(data: ScaledDataset) -> Batch | None:
+    return data.rows.sample(data.n_dims, np.random.default_rng(0)) if data.rows.n_rows < data.n_dims else None
+
+
+class Design:
+    """The columns of the problem: a one, the features along the `axes` of any linear term, the units, the targets."""
+
+    def __init__(self, data: ScaledDataset, plan: Plan, units: Parameters, axes: np.ndarray | None) -> None:
+        self.data, self.plan, self.units, self._axes = data, plan, units, axes
+        self._evaluator = plan.evaluator(units, data.scaling.inputs)
+        self.n_terms = 1 + (0 if axes is None else axes.shape[-1])
+        self.n_unknowns = self.n_terms + len(units.centers)
+        # Wide units are nearly constant; taking off their rough mean first keeps the digits of the rest.
+        self.shift = self._between_centers(units.centers[:: max(1, len(units.centers) // 64)]).mean(axis=0)
+        require_finite_basis(plan, self.shift)
+
+    def table(self, batch: Batch) -> np.ndarray:
+        """Each row times the root of its weight."""
+        table = np.empty((len(batch.X), self.n_unknowns + self.data.rows.n_outputs))
+        self._fill(table, batch.X)
+        table[:, self.n_unknowns :] = self.plan.loss.ideal(self.data.targets(batch), self.data.rows.n_outputs)
+        if batch.weights is not None:
+            table *= np.sqrt(batch.weights, dtype=np.float64)[:, None]
+        return table
+
+    def features(self, X: np.ndarray) -> np.ndarray:
+        return self._fill(np.empty((len(X), self.n_unknowns)), X)
+
+    def sums(self, rows: Dataset, resources: Resources, share: float = 0.0) -> np.ndarray:
+        """The products of all pairs of columns over `rows`, which count as this `share` of the progress shown."""
+
+        def columns(batch: Batch) -> np.ndarray:
+            resources.monitor.show(share * len(batch.X) / rows.n_local)
+            return self.table(batch).T
+
+        size = self.n_unknowns + rows.n_outputs
+        return rows.total(gram(columns, rows.chunks(2 * size, tuning.MIN_GRAM_ROWS), size, resources.n_threads))
+
+    def parameters(self, unknowns: np.ndarray) -> Parameters:
+        bias, slopes, weights = np.split(unknowns, [1, self.n_terms])
+        linear = None if self._axes is None else compose(self._axes, slopes)
+        return self.units._replace(weights=weights, bias=bias[0] - self.shift @ weights, linear=linear)
+
+    @cached_property
+    def conditions(self) -> Trend | None:
+        return Trend(self.units.centers, True) if traits_of(self.plan.basis).power else None
+
+    @cached_property
+    def roughness(self) -> np.ndarray | None:
+        """For a basis that grows, the ridge is on a^T G a, the bending energy, and not on |a|^2."""
+        power = traits_of(self.plan.basis).power
+        return self._between_centers(self.units.centers) * float(self.units.factors.flat[0]) ** power if power else None
+
+    def _between_centers(self, u: np.ndarray) -> np.ndarray:
+        return self.plan.evaluator(self.units, ColumnMap.identity(u.shape[1])).evaluate(Quantity.ACTIVATIONS, u)
+
+    def _fill(self, table: np.ndarray, X: np.ndarray) -> np.ndarray:
+        table[:, 0] = 1
+        if self._axes is not None:
+            table[:, 1 : self.n_terms] = compose(self.data.scaling.inputs.apply(X).clip(-1e100, 1e100), self._axes)
+        values = self._evaluator.evaluate(Quantity.ACTIVATIONS, X)
+        np.subtract(values, self.shift, out=table[:, self.n_terms : self.n_unknowns])
+        return table
 
 
 class NormalEquations:
-    """Least squares on the activations, summed in float64 over all rows. Classes count as one-hot."""
+    """From a design's `sums`. The bias and linear term are eliminated once, for any number of ridges on the units."""
 
-    def __init__(self, data: ScaledDataset, plan: Plan, units: Parameters, resources: Resources) -> None:
-        self._data, self._plan, self._units, self._resources = data, plan, units, resources
-        rows, n_units, evaluator = data.rows, len(units.centers), plan.evaluator(units, data.scaling.inputs)
-        # Wide units are nearly constant; taking off their rough mean first keeps the digits of the rest.
-        some = rows.summary.X[:: max(1, len(rows.summary.X) // 64)]
-        shift = rows.agreed(evaluator.evaluate(Quantity.ACTIVATIONS, some).mean(axis=0))
+    def __init__(self, design: Design, sums: np.ndarray, linear_alpha: float = 0.0, n_threads: int = 1) -> None:
+        self.design, self._n_threads, first, n_units = design, n_threads, design.n_terms, len(design.units.centers)
+        self._terms = factorised_terms(sums[:first, :first], linear_alpha)
+        self._shared = self._terms.half_solve(sums[:first, first:])
+        left = sums[first : design.n_unknowns, first:] - self._shared[:, :n_units].T @ self._shared
+        self._gram, self._right, self._roughness = left[:, :n_units].copy(), left[:, n_units:], design.roughness
+        self._mean_squares = sums.diagonal()[first : design.n_unknowns] / sums[0, 0] + design.shift**2
+        size = np.abs(self._gram.diagonal()).mean()
+        if design.conditions is not None and self._roughness is not None:
+            self._roughness, self._right = self._roughness.copy(), design.conditions.remove(self._right)
+            size = design.conditions.restrict(self._gram) / design.conditions.restrict(self._roughness)
+        self.size = float(size) or 1.0  # the ridge that halves a typical weight
 
-        def table(batch: Batch) -> np.ndarray:
-            values = evaluator.evaluate(Quantity.ACTIVATIONS, batch.X)
-            values -= shift
-            columns = np.hstack([np.ones((len(values), 1)), values, self.ideal(batch)]).T
-            return columns if batch.weights is None else columns * np.sqrt(batch.weights, dtype=np.float64)
+    def factorised(self, alpha: float) -> Cholesky:
+        """With the least more on the diagonal that float64 needs."""
+        for jitter in (0, *np.finfo(float).eps * 10.0 ** np.arange(1, 20)):
+            matrix = self._gram.copy() if self._roughness is None else self._gram + alpha * self._roughness
+            diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
+            diagonal += alpha * (self._roughness is None) + (jitter and jitter * (np.abs(matrix).max() or 1.0))
+            with suppress(np.linalg.LinAlgError):
+                return Cholesky(matrix, self._n_threads)
+        raise ValueError("The units' values overflow on these rows. Look for wild values in X, or use scale=True.")
 
-        chunks = rows.chunks(2 * n_units + rows.n_outputs, least=tuning.MIN_GRAM_ROWS)
-        sums = rows.total(gram(table, chunks, 1 + n_units + rows.n_outputs, resources.n_threads))
-        means = sums[0, 1:] / sums[0, 0]
-        centred = sums[1 : 1 + n_units, 1:] - sums[0, 0] * np.outer(means[:n_units], means)
-        self._gram, self._right = centred[:, :n_units], centred[:, n_units:]
-        self._mean_values, self._mean_targets = means[:n_units] + shift, means[n_units:]
-        self.size = float(np.trace(self._gram)) / n_units or 1.0
+    def solve(self, alphas: float | np.ndarray) -> np.ndarray:
+        """The unknowns that minimise the summed squared error plus the ridges, which may differ between outputs."""
+        weights, alphas = np.empty_like(self._right), np.broadcast_to(alphas, self._right.shape[1])
+        for alpha in np.unique(alphas):
+            weights[:, alphas == alpha] = self.factorised(alpha).solve(self._right[:, alphas == alpha])
+        return self.completed(self._shared[:, len(weights) :], weights)
 
-    def ideal(self, batch: Batch) -> np.ndarray:
-        return self._plan.loss.ideal(self._data.targets(batch), self._data.rows.n_outputs)
+    def solve_each(self, alphas: np.ndarray, n_threads: int) -> np.ndarray:
+        """The unknowns for each of these ridges, side by side."""
+        if self.is_small:  # in one call, since Python would cost more than the solves
+            penalty = np.eye(len(self._gram)) if self._roughness is None else self._roughness
+            with suppress(np.linalg.LinAlgError):
+                return self._side_by_side(np.linalg.solve(self._gram + alphas[:, None, None] * penalty, self._right))
+        solutions = in_threads(lambda alpha: self.factorised(alpha).solve(self._right), alphas, n_threads)
+        return self._side_by_side(list(solutions))
 
-    def solve(self, alpha: float) -> Parameters:
-        """Minimise the summed squared error plus alpha |weights|^2. The bias is free."""
-        matrix = self._gram + alpha * np.eye(len(self._gram))
-        try:
-            weights = cho_solve(cho_factor(matrix, check_finite=False), self._right)
-        except LinAlgError:
-            weights = lstsq(matrix, self._right, cond=1e-14, lapack_driver="gelsy")[0]
-        return self._units._replace(weights=weights, bias=self._mean_targets - self._mean_values @ weights)
+    @property
+    def is_small(self) -> bool:
+        return len(self._gram) <= tuning.FEW_PLAIN_UNITS
 
-    def minimise_loss(self, alpha: float, n_iterations: int) -> Parameters:
-        """The same for the plan's loss. Unless that is the square, by L-BFGS where the activations are white."""
-        if self._plan.loss.quadratic:
-            return self.solve(alpha)
-        rows, decay = self._data.rows, alpha / self._data.rows.n_rows
-        mean_loss = MeanLoss(self._data, self._plan, self._units, self._resources, "float64")
-        variances, directions = eigh(self._gram / rows.n_rows)
-        variances = variances.clip(min=1e-15 * variances[-1]) + 2 * decay / tuning.TYPICAL_CURVATURE + 1e-300
-        whitener = directions / np.sqrt(variances)
-        # Rows are the weights, then the bias, which takes up the activations' means.
-        change = rows.agreed(np.block([[whitener, np.zeros((len(whitener), 1))], [-self._mean_values @ whitener, 1]]))
+    def _side_by_side(self, weights: Any) -> np.ndarray:
+        return self.completed(np.tile(self._shared[:, len(self._gram) :], len(weights)), np.hstack(weights))
 
-        def at(point: np.ndarray) -> Parameters:
-            found = change @ point.reshape(len(change), -1)
-            return self._units._replace(weights=found[:-1], bias=found[-1])
+    def completed(self, white_terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """All the unknowns, from the bias and linear term in coordinates where those are white, and the weights."""
+        weights = weights if self.design.conditions is None else self.design.conditions.remove(weights)
+        terms = self._terms.half_solve(white_terms - self._shared[:, : len(weights)] @ weights, transposed=True)
+        return np.vstack([terms, weights])
 
-        def in_white(point: np.ndarray) -> tuple[float, np.ndarray]:
-            found = at(point)
-            value, gradient = mean_loss.value_and_gradient(found)
-            slopes = np.vstack([gradient.weights + 2 * decay * found.weights, gradient.bias])
-            return value + decay * float(np.sum(found.weights**2)), (change.T @ slopes).ravel()
+    def by_parts(self, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A gradient by the unknowns, as that by each argument of `completed`."""
+        by_terms = self._terms.half_solve(gradient[: len(self._shared)])
+        by_weights = gradient[self.design.n_terms :] - self._shared[:, : len(self._gram)].T @ by_terms
+        return by_terms, by_weights if self.design.conditions is None else self.design.conditions.remove(by_weights)
 
-        return at(minimise(in_white, np.zeros(len(change) * rows.n_outputs), n_iterations)[0])
+    def cancellation(self, unknowns: np.ndarray) -> np.ndarray:
+        """The variance that rounding in the network's own type adds to each output."""
+        rounding = tuning.CANCELLATION * np.finfo(self.design.plan.dtype or "float64").eps
+        return float(rounding) ** 2 * (self._mean_squares @ unknowns[self.design.n_terms :] ** 2)
 
 
-def interpolate(
-    data: ScaledDataset, plan: RBFPlan, units: Parameters, nodes: Batch, n_threads: int
-) -> Parameters | None:
-    """Solve the square system, with weights that sum to zero beside a bias. None if float64 cannot."""
-    n_nodes, evaluator = len(nodes.X), plan.evaluator(units, data.scaling.inputs)
-    system = np.ones((n_nodes + 1, n_nodes + 1))
-    system[:-1, :-1] = evaluator.evaluate(Quantity.ACTIVATIONS, nodes.X, n_threads=n_threads)
-    system[-1, -1] = 0
-    system[np.diag_indices(n_nodes)] += plan.alpha / (1 if nodes.weights is None else nodes.weights)
-    right = np.vstack([data.targets(nodes), np.zeros(data.rows.n_outputs)])
-    *_, solution, singular = get_lapack_funcs("gesv", (system,))(system, right)
-    if singular or not np.abs(system @ solution - right).max() < tuning.INTERPOLATION_TOLERANCE:
-        return None
-    return units._replace(weights=solution[:-1], bias=solution[-1])
+def factorised_terms(sums: np.ndarray, linear_alpha: float) -> Cholesky:
+    """Of the products of a one and the features. The bias is free."""
+    ridges = linear_alpha + tuning.LINEAR_JITTER * sums.diagonal()
+    return Cholesky(sums + np.diag(np.r_[0, np.where(ridges > 0, ridges, 1)[1:]]))

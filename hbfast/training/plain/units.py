@@ -1,6 +1,7 @@
 """Round units that stay where they are put."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,55 +9,92 @@ from hbfast import tuning
 from hbfast.data.centers import distinct_rows, k_means, random_centers, spacing
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
-from hbfast.kernels.bases import half_height
+from hbfast.data.scaling import reciprocal, tame_rows
+from hbfast.data.twins import merged
+from hbfast.kernels.bases import half_height, traits_of
+from hbfast.kernels.layout import ColumnMap
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 
 
-class RoundUnits:
-    def __init__(self, centers: np.ndarray, plan: RBFPlan, n_outputs: int) -> None:
-        self._centers, self._plan, self._n_outputs = centers, plan, n_outputs
+def rounded(plan: RBFPlan) -> RBFPlan:
+    """One diagonal metric for all units is the same as round units on stretched features."""
+    if METRICS[plan.metric].isotropic:
+        return plan
+    if plan.width is None:
+        return replace(plan, metric="global")
+    return replace(plan, metric="global", width=1.0, stretch=np.ones(plan.n_features) / plan.width)
+
+
+def stretched(data: ScaledDataset, stretch: np.ndarray | None) -> ScaledDataset:
+    if stretch is None:
+        return data
+    offset, transform, _ = data.scaling.inputs
+    return replace(data, scaling=data.scaling._replace(inputs=ColumnMap.of(offset, transform * stretch)))
+
+
+def as_given(standard: ScaledDataset) -> np.ndarray:
+    """The stretch that gives the features back the proportions of their own units."""
+    sizes = reciprocal(standard.scaling.inputs.transform)
+    return np.where(sizes > 0, sizes / (sizes.max() or 1.0), 1).clip(min=1e-100)
+
+
+def is_uneven(stretch: np.ndarray | None) -> bool:
+    return stretch is not None and bool(stretch.max() > tuning.MIN_STRETCH_RATIO * stretch.min())
+
+
+def round_units(centers: np.ndarray, plan: RBFPlan, n_outputs: int) -> Parameters:
+    """Without weights. A width that the plan gives takes the place of the relative one."""
+    metric, width, n_units = METRICS[plan.metric], plan.width, len(centers)
+    if traits_of(plan.basis).power:  # any width gives the same function, and this one keeps q near 1
+        width = float(np.ptp(centers, axis=0).max()) or 1.0
+    elif width is None:
         gaps = spacing(centers)
-        self._gaps = np.median(gaps) if METRICS[plan.metric].shared else np.sqrt(gaps * np.median(gaps))
-
-    def at(self, relative_width: float) -> Parameters:
-        """Without weights. A width that the plan gives takes the place of the relative one."""
-        width, n_units = self._plan.width, len(self._centers)
-        if width is None:
-            width = relative_width * self._gaps / math.sqrt(2 * half_height(self._plan.basis))
-        shape = METRICS[self._plan.metric].factor_shape(n_units, 1)
-        if np.shape(width) not in ((), shape):
-            raise ValueError(
-                f"width must be one number, or with metric='spherical' one for each of the {n_units} units."
-            )
-        factors = np.broadcast_to(1 / (math.sqrt(2) * width), shape)
-        return Parameters(self._centers, factors, np.zeros((n_units, self._n_outputs)), np.zeros(self._n_outputs), None)
+        gaps = np.median(gaps) if metric.shared else np.sqrt(gaps * np.median(gaps))
+        width = plan.relative_width * gaps / math.sqrt(2 * half_height(plan.basis))
+    shape = metric.factor_shape(n_units, 1)
+    if np.shape(width) not in ((), shape):
+        raise ValueError(f"width must be one number, or with metric='spherical' one for each of the {n_units} units.")
+    factors = np.broadcast_to(1 / (math.sqrt(2) * width), shape)
+    return Parameters(centers, factors, np.zeros((n_units, n_outputs)), np.zeros(n_outputs), None)
 
 
-def placed_units(data: ScaledDataset, plan: RBFPlan, resources: Resources) -> RoundUnits:
-    centers = data.rows.remember("centers", lambda: data.rows.agreed(_centers(data, plan, resources)))
-    return RoundUnits(centers, plan, data.rows.n_outputs)
+def ridge_scale(units: Parameters, plan: RBFPlan) -> float:
+    """For a basis that grows, `alpha` is measured against G of the plain distance, so that no width enters."""
+    power = traits_of(plan.basis).power
+    return float(units.factors.flat[0]) ** power if power else 1.0
 
 
-def nodes_of(data: ScaledDataset) -> Batch:
-    """All the distinct rows. Those that repeat count as one, at their mean target and with their summed weight."""
-    X, Y, _ = rows = data.rows.sample(data.rows.n_rows, np.random.default_rng(0))
-    _, firsts, groups = np.unique(data.inputs(rows), axis=0, return_index=True, return_inverse=True)
-    masses = np.bincount(groups, rows.weighted(np.ones(len(X))))
-    sums = np.stack([np.bincount(groups, rows.weighted(column)) for column in Y.T.astype(np.float64)], axis=1)
-    return Batch(X[firsts], sums / masses[:, None], masses).take(np.argsort(firsts))
+def candidate_rows(data: ScaledDataset, plan: RBFPlan, resources: Resources) -> Batch:
+    """Those among which the centres are placed."""
+
+    size = max(tuning.SUMMARY_ROWS, tuning.K_MEANS_ROWS_PER_UNIT * (plan.n_units or data.rows.n_rows))
+    # Among few rows, twins would get a unit each.
+    merges = data.rows.n_rows <= tuning.DRAWN_ROWS_PER_UNIT * max(plan.n_units or size, tuning.PLAIN_UNITS[0])
+
+    def draw() -> Batch:
+        sample = data.rows.sample(size, resources.random("candidates"))
+        if plan.n_units is not None:
+            sample = sample.without_negligible()
+            sample = sample.take(tame_rows(data.inputs(sample), tuning.MAX_SPLINE_RANGE))
+        return merged(sample, data.inputs(sample)) if merges else sample
+
+    return data.rows.remember(("candidates", size, merges), draw)
 
 
-def _centers(data: ScaledDataset, plan: RBFPlan, resources: Resources) -> np.ndarray:
+def placed_centers(data: ScaledDataset, plan: RBFPlan, candidates: Batch, resources: Resources) -> np.ndarray:
+    """`data` has the plan's stretch."""
     if isinstance(plan.centers, np.ndarray):
         return data.scaling.inputs.apply(plan.centers)
-    rng = resources.random("centers")
-    if plan.n_units is None:
-        u = data.inputs(data.rows.sample(data.rows.n_rows, rng))
-        return u[distinct_rows(u)]
-    sample = data.rows.sample(max(tuning.SUMMARY_ROWS, tuning.K_MEANS_ROWS_PER_UNIT * plan.n_units), rng)
-    if plan.centers == "random":
-        return random_centers(data.inputs(sample), plan.n_units, rng)
-    return k_means(data.inputs(sample), sample.weights, plan.n_units, rng, resources.n_threads)
+
+    def place() -> np.ndarray:
+        u, rng = data.inputs(candidates), resources.random("centers")
+        if plan.n_units is None:
+            return u[distinct_rows(u)]
+        if plan.centers == "random":
+            return random_centers(u, plan.n_units, rng)
+        return k_means(u, candidates.weights, plan.n_units, rng, resources.n_threads)
+
+    return data.rows.remember(("centers", data.scaling.inputs.transform.tobytes()), place)

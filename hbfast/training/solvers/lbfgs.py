@@ -10,12 +10,12 @@ from hbfast.training.solvers.full_batch import FullBatchSolver
 
 
 def minimise(
-    function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, count: int
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, count: int, tolerance: float = 1e-15
 ) -> tuple[np.ndarray, list[float]]:
     """Where at most `count` iterations end, and the value after each."""
     values: list[float] = []
     # SciPy's tests of convergence are absolute for values under 1, and would stop a close fit early.
-    options = {"maxiter": count, "maxcor": tuning.LBFGS_MEMORY, "ftol": 1e-15, "gtol": 1e-12}
+    options = {"maxiter": count, "maxcor": tuning.LBFGS_MEMORY, "ftol": tolerance, "gtol": 1e-12}
     result = minimize(
         function,
         start,

@@ -1,0 +1,127 @@
+"""From options and rows to the plan for a plain RBF network."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Dataset
+from hbfast.data.scaled import ScaledDataset
+from hbfast.data.scaling import reciprocal
+from hbfast.kernels.bases import traits_of
+from hbfast.selection.plain.criterion import Trial
+from hbfast.selection.plain.exact import NodeJudge
+from hbfast.selection.plain.kriging import kriging_plans, learned_stretch
+from hbfast.selection.plain.options import GAUSSIAN, SPLINE, RBFOptions, unsearched_plain_plan
+from hbfast.selection.plain.placed import PlacedJudge
+from hbfast.selection.plain.search import Search
+from hbfast.selection.plain.survey import Survey, relative_ranges, surveyed
+from hbfast.training.coordinates import standardised
+from hbfast.training.plain.fit import summed_design
+from hbfast.training.plain.nodes import nodes_of
+from hbfast.training.plain.units import as_given, candidate_rows, is_uneven, rounded
+from hbfast.training.plan import RBFPlan
+from hbfast.training.resources import Resources
+
+
+class Choice(NamedTuple):
+    plan: RBFPlan
+    validation_error: float | None = None  # RMSE in the units of y, or the mean loss, if any rows were held out
+
+
+def select_plain(dataset: Dataset, options: RBFOptions, resources: Resources) -> Choice:
+    plan = unsearched_plain_plan(options, dataset.n_rows, dataset.n_features)
+    if traits_of(plan.basis).power and (ranges := relative_ranges(dataset)).max() > tuning.MAX_SPLINE_RANGE:
+        if options.basis or options.plan:
+            raise ValueError(_why_too_wide(dataset, plan, ranges))
+        plan = _without_spline(plan, options)
+    if options.plan is not None or options.settles_all:
+        return Choice(plan)
+    resources.monitor.begin("choosing", None)
+    choose = _on_every_row if plan.interpolates else _with_placed_units
+    return choose(standardised(dataset, plan), plan, options, resources)
+
+
+def _why_too_wide(dataset: Dataset, plan: RBFPlan, ranges: np.ndarray) -> str:
+    column = int(ranges.argmax())
+    return (
+        f"Column {dataset.feature_names[column] if dataset.feature_names else column!r} of X has a value "
+        f"{ranges.max():.0e} spreads from the others, which basis={plan.basis!r} cannot span. "
+        "Drop the row if it holds a fill value, or use basis='auto'."
+    )
+
+
+def _without_spline(plan: RBFPlan, options: RBFOptions) -> RBFPlan:
+    return plan if options.basis else replace(plan, basis=GAUSSIAN, linear=bool(options.linear))
+
+
+def _on_every_row(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, resources: Resources) -> Choice:
+    if len(nodes_of(data).X) < (tuning.MIN_PLAIN_ROWS if options.learns_lengths else tuning.MIN_ROWS_TO_JUDGE):
+        return Choice(plan)
+    survey = _with_stretch(data, plan, options, surveyed(data, plan, nodes_of(data), resources), resources)
+
+    def choose() -> Trial:
+        whole = NodeJudge(data, survey, survey.nodes, resources)
+        if options.learns_lengths:
+            trials = list(map(whole.trial, kriging_plans(data, plan, options, survey, resources)))
+            return whole.criterion.safest_good(trials, trials[-1] if trials[-1].plan.basis == SPLINE else None)
+        many = len(survey.nodes.X) > tuning.TRIAL_NODES
+        judge = NodeJudge(data, survey, survey.nodes.take(slice(tuning.TRIAL_NODES)), resources) if many else whole
+        search = Search(options, judge.trial, judge.criterion, 0.0 if survey.may_have_trend else None, survey.may_grow)
+        finalists = search.run(plan, _stretches(data, options, survey))
+        # Closer rows bring out noise, and what float64 cannot tell apart.
+        on_all = replace(search, judge=whole.trial, criterion=whole.criterion)
+        return on_all.confirm(finalists) if many else finalists.best
+
+    return _in_units_of_y(data, data.rows.decide(choose))
+
+
+def _with_placed_units(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, resources: Resources) -> Choice:
+    rows, candidates = data.rows, candidate_rows(data, plan, resources)
+    n_units = plan.n_units or len(candidates.X)
+    if options.n_units is None and plan.n_units is not None:
+        plan = replace(plan, n_units=(n_units := min(n_units, len(np.unique(candidates.X, axis=0)))))
+        candidates = candidate_rows(data, plan, resources)
+    if rows.n_rows < tuning.MIN_PLAIN_ROWS:  # too few to tell a trend from noise
+        return Choice(_without_spline(plan, options))
+    size = max(tuning.PLAIN_SEARCH_ROWS, tuning.PLAIN_SEARCH_ROWS_PER_UNIT * n_units)
+    survey = surveyed(data, plan, rows.sample(size, resources.random("search")), resources)
+    survey = _with_stretch(data, plan, options, survey, resources)
+    judge = PlacedJudge(data, options, survey, candidates, resources)
+    search = Search(options, judge.trial, judge.criterion, judge.linear_alpha, survey.may_grow)
+    best, _, trials = rows.decide(lambda: search.run(plan, _stretches(data, options, survey)))
+    if not plan.loss.quadratic:
+        return Choice(*rows.decide(lambda: judge.by_own_loss([trial.plan for trial in trials])))
+    if len(survey.sample.X) < rows.n_rows:
+        chosen, (design, sums) = best.plan, summed_design(data, rounded(best.plan), resources)
+        best = rows.decide(lambda: judge.trial_on_all_rows(chosen, design, sums))
+    return _in_units_of_y(data, best)
+
+
+def _with_stretch(
+    data: ScaledDataset, plan: RBFPlan, options: RBFOptions, survey: Survey, resources: Resources
+) -> Survey:
+    learnable = 1 < data.n_dims <= min(tuning.MAX_STRETCHED_DIMS, len(survey.nodes.X) / 2)
+    needed = options.learns_lengths and options.width is None and not plan.interpolates
+    if not (needed or (options.may_stretch and learnable)):
+        return survey
+    return survey._replace(stretch=data.rows.decide(lambda: learned_stretch(data, plan, survey, resources)))
+
+
+def _stretches(data: ScaledDataset, options: RBFOptions, survey: Survey) -> list[np.ndarray | None]:
+    """The features in their own units, standardised, and as kriging would stretch them."""
+    if not options.may_stretch:
+        return [survey.stretch]
+    stretches: list[np.ndarray | None] = [given := as_given(data)]
+    if is_uneven(given):
+        stretches.append(None)
+    if is_uneven(survey.stretch):
+        stretches.append(survey.stretch)
+    return stretches
+
+
+def _in_units_of_y(data: ScaledDataset, trial: Trial) -> Choice:
+    largest = reciprocal(data.scaling.targets.transform).max()
+    return Choice(trial.plan, float(largest * math.sqrt(np.mean(trial.errors * data.scaling.relative_sizes() ** 2))))

@@ -1,0 +1,78 @@
+"""Judging networks with a unit on every row, by held-out errors in closed form."""
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch
+from hbfast.data.scaled import ScaledDataset
+from hbfast.data.scaling import tame_rows
+from hbfast.kernels.driver import Quantity
+from hbfast.network.metrics import METRICS
+from hbfast.selection.plain.criterion import Bounds, Criterion, Trial
+from hbfast.selection.plain.gaps import groups_of, inner_levels, probes_among, shortfall
+from hbfast.selection.plain.options import SPLINE
+from hbfast.selection.plain.survey import Survey
+from hbfast.training.plain.nodes import solutions, tolerance
+from hbfast.training.plain.trend import Trend
+from hbfast.training.plain.units import is_uneven, rounded, stretched
+from hbfast.training.plan import RBFPlan
+from hbfast.training.resources import Resources
+
+
+class NodeJudge:
+    def __init__(self, data: ScaledDataset, survey: Survey, nodes: Batch, resources: Resources) -> None:
+        self._data, self._survey, self._nodes, self._resources = data, survey, nodes, resources
+        u, self._targets, rng = data.inputs(nodes), data.targets(nodes), resources.random("held out")
+        copies, blocks = groups_of(u, rng)
+        self._has_gaps = blocks is not None
+        in_gaps = inner_levels(u, rng) + ([] if blocks is None else _some_groups(blocks, rng))
+        tame = tame_rows(u)
+        parts = ([rows for rows in part if tame[rows].all()] for part in (_some_groups(copies, rng), in_gaps))
+        self._parts = [part for part in parts if part] or [list(np.flatnonzero(tame)[:, None])]
+        margin = tuning.NODE_MARGIN / max(len(self._parts[0]), tuning.MIN_ROWS_TO_JUDGE) ** 0.5
+        self.criterion = Criterion(survey.sizes, survey.predictable, margin)
+        self._probes = probes_among(nodes.X, u, rng)
+        bias, linear = Trend(u, survey.may_have_trend).through(self._targets)
+        trend = bias if linear is None else bias + data.scaling.inputs.apply(self._probes) @ linear
+        self._bounds = Bounds.around(self._targets, trend)
+
+    def trial(self, plan: RBFPlan) -> Trial:
+        """Among widths too great to solve, the narrower is the better."""
+        alphas = plan.alphas(self._targets.shape[1])
+        errors, excess = np.full((len(self._parts), len(alphas)), 1e100 * plan.relative_width), np.zeros(len(alphas))
+        probed = np.zeros((len(self._probes), len(alphas)))
+        for alpha in np.unique(alphas):
+            outputs = alphas == alpha
+            if found := self._judged(rounded(plan), float(alpha), outputs):
+                errors[:, outputs], excess[outputs], probed[:, outputs] = (part[..., outputs] for part in found)
+        self._resources.monitor.show(1)
+        return Trial(plan, errors, excess, probed if self._has_gaps and METRICS[plan.metric].isotropic else None)
+
+    def _judged(self, plan: RBFPlan, alpha: float, outputs: np.ndarray) -> tuple[np.ndarray, ...] | None:
+        data, nodes, importances = stretched(self._data, plan.stretch), self._nodes, self._survey.importances * outputs
+        tries = solutions(data, plan, nodes, alpha, self._targets, importances, self._resources.n_threads)
+        # Whatever does not readily pass through the rows gives way to the thin plate on standardised features.
+        may_remedy = alpha or (plan.basis == SPLINE and not is_uneven(plan.stretch))
+        solution = next(filter(None, tries) if may_remedy else tries, None)
+        allowed = np.inf if alpha or plan.basis == SPLINE else tolerance(plan)
+        if solution is None or (importances * solution.rounding).max() > allowed:
+            return None
+        system, found, rounding = solution
+        squares = system.held_out(found, [group for part in self._parts for group in part]) ** 2
+        rows = [np.concatenate(part) for part in self._parts]
+        errors = [
+            np.average(part, axis=0, weights=nodes.weighted(np.ones(len(nodes.X)))[numbers]) + rounding**2
+            for part, numbers in zip(np.split(squares, [len(rows[0])]), rows, strict=False)
+        ]
+        probed = plan.evaluator(found, data.scaling.inputs).evaluate(Quantity.OUTPUTS, self._probes)
+        sag = tuning.SAG_ERROR * shortfall(plan, found, found.centers) if self._has_gaps else 0
+        return np.array(errors), self._bounds.excess(probed) + sag, probed
+
+
+def _some_groups(numbers: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """The rows of random groups, until there are enough of both."""
+    order = np.argsort(numbers, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+    groups = [groups[number] for number in rng.permutation(len(groups)) if 2 * len(groups[number]) <= len(numbers)]
+    enough = int(np.searchsorted(np.cumsum([len(group) for group in groups]), tuning.JUDGED_NODES)) + 1
+    return groups[: max(enough, tuning.MIN_BLOCKS // 2)] or list(order[: tuning.JUDGED_NODES, None])

@@ -1,0 +1,188 @@
+"""Judging networks with fewer units than rows, on folds. One pass over the rows serves all folds and ridges."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch
+from hbfast.data.scaled import ScaledDataset
+from hbfast.data.scaling import compose, tame_rows
+from hbfast.kernels.driver import Quantity
+from hbfast.runtime.matrices import gram
+from hbfast.selection.plain.criterion import Bounds, Criterion, Trial
+from hbfast.selection.plain.folds import Folds
+from hbfast.selection.plain.gaps import groups_of, probes_among, shortfall
+from hbfast.selection.plain.options import RBFOptions
+from hbfast.selection.plain.survey import Survey
+from hbfast.training.monitor import Monitor
+from hbfast.training.plain.linear import Design, NormalEquations, factorised_terms, linear_axes
+from hbfast.training.plain.softmax import minimise_loss
+from hbfast.training.plain.units import placed_centers, round_units, rounded, stretched
+from hbfast.training.plan import RBFPlan
+from hbfast.training.resources import Resources
+
+
+class PlacedJudge:
+    """By least squares, which is quick, whatever the loss. `candidates` are the rows among which centres are placed."""
+
+    def __init__(
+        self, data: ScaledDataset, options: RBFOptions, survey: Survey, candidates: Batch, resources: Resources
+    ) -> None:
+        self._data, self._options, self._resources, rng = data, options, resources, resources.random("held out")
+        self._survey, self._sample, self._candidates = survey, survey.sample, candidates
+        u = data.inputs(self._sample)
+        groups = groups_of(u, rng)
+        # Only another basis can do much about the gaps.
+        self._has_gaps = groups.blocks is not None and options.basis is None
+        self._folds = Folds(self._sample, groups if self._has_gaps else groups._replace(blocks=None), tame_rows(u), rng)
+        margin = self._folds.n_judged**-0.5 + 2 * self._folds.margin
+        self.criterion = Criterion(survey.sizes, survey.predictable, margin)
+        weighty = self._sample.without_negligible()
+        self._probes = probes_among(weighty.X, data.inputs(weighty), rng)
+        targets = options.loss.ideal(data.targets(weighty), data.rows.n_outputs)
+        self.linear_alpha, trend = self._ridge_regression() if survey.may_have_trend else (None, targets)
+        self._bounds = Bounds.around(targets, trend)
+
+    def trial(self, plan: RBFPlan) -> Trial:
+        """With the errors to be expected of a fit to all rows."""
+        design, share = self._design(rounded(plan)), len(self._sample.X) / self._data.rows.n_rows
+        tables = self._held_out(design)
+        trial = self._with_best_ridge(plan, design, self._sums_by_fold(design, tables), tables, share)
+        sag = shortfall(plan, design.units, design.data.inputs(self._sample)) if self._has_gaps else 0
+        return trial._replace(excess=trial.excess + tuning.SAG_ERROR * sag)
+
+    def trial_on_all_rows(self, plan: RBFPlan, design: Design, sums: np.ndarray) -> Trial:
+        """The best ridge depends on the number of rows. `sums` are over all of them, the sample's included."""
+        tables = self._held_out(design)
+        return self._with_best_ridge(plan, design, [sums - self._gram(table) for table in tables], tables, 1)
+
+    def by_own_loss(self, plans: list[RBFPlan]) -> tuple[RBFPlan, float]:
+        """Least squares likes narrower units and a larger ridge than other losses do, so its finalists meet again.
+
+        Returns the winner, with its best ridge, and its mean loss on held-out rows.
+        """
+        finalists = list(map(self._own_loss, plans))
+        loss_at, best = min(finalists, key=lambda loss_at: loss_at(0)[1]), 0
+        for step in (-1, 1) if self._options.alpha is None else ():
+            while abs(best + step) <= tuning.SOFTMAX_RIDGE_STEPS and loss_at(best + step)[1] < loss_at(best)[1]:
+                best += step
+        # The best of many flatters itself, as with a rare class, so it must clearly beat having no units.
+        linear = finalists[0](tuning.SILENCING_POWER if self._options.alpha is None else 0)
+        return linear if linear[1] <= loss_at(best)[1] + self._folds.margin else loss_at(best)
+
+    def _own_loss(self, plan: RBFPlan) -> Callable[[int], tuple[RBFPlan, float]]:
+        """By the power of ten on the ridge."""
+        design, quiet = self._design(rounded(plan)), replace(self._resources, monitor=Monitor())
+        tables, everything = self._held_out(design), np.arange(len(self._sample.X))
+        sums = self._sums_by_fold(design, tables)
+        alpha = tuning.SOFTMAX_RIDGE * self._with_best_ridge(plan, design, sums, tables, 1).plan.alpha
+        plan = replace(plan, linear_alpha=max(tuning.SOFTMAX_RIDGE * plan.linear_alpha, tuning.ALPHA))
+
+        def of_fold(tried: RBFPlan, rows: np.ndarray, own_sums: np.ndarray) -> np.ndarray:
+            data, held_out = design.data.of(self._sample.take(np.delete(everything, rows))), self._sample.take(rows)
+            found = minimise_loss(data, tried, design, own_sums, quiet, trial=True)
+            outputs = tried.evaluator(found, data.scaling.inputs).evaluate(Quantity.OUTPUTS, held_out.X)
+            return held_out.weighted(plan.loss.value(outputs, data.targets(held_out)))
+
+        @cache
+        def at(power: int) -> tuple[RBFPlan, float]:
+            tried = replace(plan, alpha=alpha * 10.0**power if self._options.alpha is None else self._options.alpha)
+            scores = list(map(partial(of_fold, rounded(tried)), self._folds.held_out, sums))
+            self._resources.monitor.show(1)
+            return tried, float(self._folds.means(scores).mean())
+
+        return at
+
+    def _design(self, plan: RBFPlan) -> Design:
+        data = stretched(self._data, plan.stretch)
+        centers = placed_centers(data, plan, self._candidates, self._resources)
+        axes = linear_axes(self._data, self._survey.wide_rows, plan.stretch) if plan.linear else None
+        return Design(data, plan, round_units(centers, plan, data.rows.n_outputs), axes)
+
+    def _held_out(self, design: Design) -> list[np.ndarray]:
+        return [design.table(self._sample.take(rows)) for rows in self._folds.held_out]
+
+    def _gram(self, table: np.ndarray) -> np.ndarray:
+        return gram(np.transpose, [table], table.shape[1], self._resources.n_threads)
+
+    def _sums_by_fold(self, design: Design, tables: list[np.ndarray]) -> list[np.ndarray]:
+        """Over the rows that each fold trains on."""
+        chunks = np.array_split(self._folds.rest, len(self._folds.rest) // (2 * tuning.MIN_GRAM_ROWS) + 1)
+        size, n_threads = tables[0].shape[1], self._resources.n_threads
+        rest = gram(lambda rows: design.table(self._sample.take(rows)).T, filter(len, chunks), size, n_threads)
+        if len(tables) == 1:
+            return [rest]
+        parts = list(map(self._gram, tables))
+        total = sum(parts, rest)
+        return [total - part for part in parts]
+
+    def _with_best_ridge(
+        self, plan: RBFPlan, design: Design, sums: list[np.ndarray], tables: list[np.ndarray], share: float
+    ) -> Trial:
+        """The `sums` are over this `share` of the rows."""
+        equations = [NormalEquations(design, each, plan.linear_alpha) for each in sums]
+        probes, size = design.features(self._probes), design.n_unknowns
+
+        n_threads = self._resources.n_threads if size > 2 * tuning.PLAIN_UNITS[0] else 1
+
+        def scores(alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            found = [each.solve_each(alphas, n_threads) for each in equations]
+            errors = self._folds.means([_squares(table, x) for table, x in zip(tables, found, strict=True)])
+            if share < 1:
+                # Few rows lower the error on themselves and raise it on others by about as much.
+                fitted = _summed_squares(sums[0], found[0]) / sums[0][0, 0]
+                errors *= 1 - (1 - share) * (1 - (fitted / (errors[0] + 1e-300)).clip(0, 1)) / 2
+            excess = self._bounds.excess(np.vstack([probes @ x for x in found])) * plan.loss.quadratic
+            return errors + equations[0].cancellation(found[0]), excess
+
+        self._resources.monitor.show(1)
+        if self._options.alpha is not None and plan.loss.quadratic:
+            return Trial(plan, *scores(np.array([plan.alpha])))
+        # A sample's ridge only has to rank the candidates.
+        strides = (1,) if equations[0].is_small else tuning.RIDGE_STRIDES[: 1 if share < 1 else None]
+        alphas, errors, excess = self._folds.best_ridges(
+            scores, equations[0].size, strides, shared=not plan.loss.quadratic
+        )
+        return Trial(self._survey.with_alphas(plan, alphas), errors, excess)
+
+    def _ridge_regression(self) -> tuple[float | None, np.ndarray]:
+        """The best ridge for a linear model alone, None if a constant is as good, and its outputs at the probes."""
+        data, axes = self._data, linear_axes(self._data, self._survey.wide_rows)
+
+        def terms(X: np.ndarray) -> np.ndarray:
+            return np.hstack([np.ones((len(X), 1)), compose(data.scaling.inputs.apply(X), axes)])
+
+        ideal = self._options.loss.ideal(data.targets(self._sample), data.rows.n_outputs)
+        table = np.hstack([terms(self._sample.X), ideal]) * np.sqrt(self._sample.weighted(np.ones(len(ideal))))[:, None]
+        tables, total, n = [table[rows] for rows in self._folds.held_out], self._gram(table), 1 + axes.shape[-1]
+        sums = [total - self._gram(each) for each in tables]
+
+        def solved(own: np.ndarray, alphas: Iterable[float]) -> np.ndarray:
+            return np.hstack([factorised_terms(own[:n, :n], alpha).solve(own[:n, n:]) for alpha in alphas])
+
+        def scores(alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            errors = self._folds.means(
+                [_squares(each, solved(own, alphas)) for each, own in zip(tables, sums, strict=True)]
+            )
+            return errors * np.tile(self._survey.importances**2, len(alphas)), np.zeros(errors.shape[1])
+
+        size = float(np.median(total.diagonal()[1:n])) or 1.0
+        alpha = float(self._folds.best_ridges(scores, size, tuning.RIDGE_STRIDES, shared=True).alphas[0])
+        useless = alpha >= size * 10.0 ** tuning.RIDGE_POWERS[0]
+        return None if useless else alpha, terms(self._probes) @ solved(total, [alpha])
+
+
+def _squares(table: np.ndarray, unknowns: np.ndarray) -> np.ndarray:
+    """Of the residuals, for several solutions side by side."""
+    features, targets = np.hsplit(table, [len(unknowns)])
+    return (features @ unknowns - np.tile(targets, unknowns.shape[1] // targets.shape[1])) ** 2
+
+
+def _summed_squares(sums: np.ndarray, unknowns: np.ndarray) -> np.ndarray:
+    """The same summed over the rows, from a table's products alone."""
+    size, n_solutions = len(unknowns), unknowns.shape[1] // (len(sums) - len(unknowns))
+    pulls = sums[:size, :size] @ unknowns - 2 * np.tile(sums[:size, size:], n_solutions)
+    return np.sum(unknowns * pulls, axis=0) + np.tile(sums.diagonal()[size:], n_solutions)

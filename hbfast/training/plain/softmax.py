@@ -1,0 +1,60 @@
+"""Weights for a loss other than the square, by L-BFGS in coordinates where the units' values are white."""
+
+import math
+from functools import cache, partial
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch
+from hbfast.data.scaled import ScaledDataset
+from hbfast.network.inputs import row_chunks
+from hbfast.network.parameters import Parameters
+from hbfast.runtime.parallel import in_threads
+from hbfast.training.plain.linear import Design, NormalEquations
+from hbfast.training.plan import RBFPlan
+from hbfast.training.resources import Resources
+from hbfast.training.solvers.lbfgs import minimise
+
+
+def minimise_loss(
+    data: ScaledDataset, plan: RBFPlan, design: Design, sums: np.ndarray, resources: Resources, trial: bool = False
+) -> Parameters:
+    """The summed loss over `data` plus the plan's ridges. `sums` are the design's, over the same rows."""
+    rows, as_squares = data.rows, 2 / tuning.TYPICAL_CURVATURE
+    equations = NormalEquations(design, sums, as_squares * plan.linear_alpha, resources.n_threads)
+    factor, size = equations.factorised(as_squares * plan.alpha), math.sqrt(rows.n_rows)
+    n_iterations, tolerance = tuning.TRIAL_SOFTMAX_STOP if trial else tuning.SOFTMAX_STOP
+    spans = list(row_chunks(rows.n_local, 4 * design.n_unknowns))
+
+    def read(chunk: int) -> tuple[Batch, np.ndarray]:
+        batch = rows.take(spans[chunk])
+        return batch, design.features(batch.X)
+
+    chunks = cache(read) if rows.n_local * design.n_unknowns <= tuning.MAX_KEPT_VALUES else read
+
+    def summed_loss(unknowns: np.ndarray, chunk: int) -> np.ndarray:
+        """Then its gradient, flat."""
+        batch, features = chunks(chunk)
+        outputs, targets = features @ unknowns, data.targets(batch)
+        errors = batch.weighted(plan.loss.gradient(outputs, targets).T)
+        return np.append(batch.weighted(plan.loss.value(outputs, targets)).sum(), (errors @ features).T)
+
+    def at(point: np.ndarray) -> np.ndarray:
+        white_terms, white_weights = np.split(size * point.reshape(-1, rows.n_outputs), [design.n_terms])
+        return equations.completed(white_terms, factor.half_solve(white_weights, transposed=True))
+
+    def in_white(point: np.ndarray) -> tuple[float, np.ndarray]:
+        unknowns = at(point)
+        parts = in_threads(partial(summed_loss, unknowns), range(len(spans)), min(resources.n_threads, len(spans) or 1))
+        total = rows.total(sum(parts, np.zeros(1 + unknowns.size)))
+        bias, slopes, weights = np.split(unknowns, [1, design.n_terms])
+        bent = weights if design.roughness is None else design.roughness @ weights
+        pulls = np.vstack([0 * bias, plan.linear_alpha * slopes, plan.alpha * bent])
+        by_terms, by_weights = equations.by_parts(total[1:].reshape(unknowns.shape) + 2 * pulls)
+        value = float(total[0] + np.sum(pulls * unknowns)) / rows.n_rows
+        resources.monitor.show(1 / n_iterations, value)
+        return rows.agreed((value, np.vstack([by_terms, factor.half_solve(by_weights)]).ravel() / size))
+
+    start = np.zeros(design.n_unknowns * rows.n_outputs)
+    return design.parameters(at(minimise(in_white, start, n_iterations, tolerance)[0]))
