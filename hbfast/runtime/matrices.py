@@ -13,6 +13,7 @@ from scipy.linalg import cython_blas, cython_lapack
 from hbfast.runtime.parallel import Job, in_threads
 
 PANEL = 384  # rows and columns in one job: enough for BLAS to near its peak
+WHOLE = 3 * PANEL  # up to this size, one call factorises about as fast as two threads do by panels
 ONE = ctypes.byref(ctypes.c_double(1))
 
 
@@ -44,7 +45,8 @@ class Cholesky:
     """L L^T = `matrix`, with L in place of its lower triangle. LinAlgError unless it is positive definite."""
 
     def __init__(self, matrix: np.ndarray, n_threads: int = 1) -> None:
-        self.lower, self._n_threads, spans = matrix, n_threads, panels(len(matrix))
+        self.lower, self._n_threads = matrix, n_threads
+        spans = panels(len(matrix), PANEL if len(matrix) > WHOLE else WHOLE)
 
         def subtract_earlier(columns: slice, rows: slice) -> None:
             matrix[rows, columns] -= matrix[rows, : columns.start] @ matrix[columns, : columns.start].T

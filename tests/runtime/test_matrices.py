@@ -13,7 +13,7 @@ def test_a_gram_matrix_is_the_plain_product_with_the_same_bits_on_any_threads(si
     np.testing.assert_array_equal(one, many)
 
 
-@pytest.mark.parametrize(("size", "n_right"), [(1, 1), (30, 1), (900, 300)])
+@pytest.mark.parametrize(("size", "n_right"), [(1, 1), (30, 1), (900, 2), (1200, 300)])
 def test_cholesky_is_numpys_with_the_same_bits_on_any_threads(size, n_right):
     rng = np.random.default_rng(0)
     root, right = rng.normal(size=(size, 2 * size)), rng.normal(size=(size, n_right))
@@ -27,4 +27,4 @@ def test_cholesky_is_numpys_with_the_same_bits_on_any_threads(size, n_right):
 @pytest.mark.parametrize("last", [-1, np.nan])
 def test_a_matrix_that_is_not_positive_definite_is_refused(last):
     with pytest.raises(np.linalg.LinAlgError):
-        Cholesky(np.diag(np.r_[np.ones(500), last]), 2)
+        Cholesky(np.diag(np.r_[np.ones(1200), last]), 2)

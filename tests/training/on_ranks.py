@@ -53,6 +53,8 @@ def solvers():
     fits(HyperBFRegressor(500, metric="diag", max_iter=40), y, 0.95)
     fits(RBFRegressor(40), y, 0.99, weights=None if comm.rank else np.full(200, 2.0))
     fits(RBFRegressor(centers="all", alpha=1e-3, width=1), y, 0.99)
+    tuning.SUMMARY_ROWS, tuning.UNITS_PER_COLUMN = 256, 1
+    fits(RBFRegressor(30), y, 0.99)
     tuning.WINDOW_BYTES = 4000
     fits(HyperBFRegressor(12, metric="full", max_iter=60), y, 0.95)
 

@@ -20,6 +20,7 @@ from hbfast.selection.plain.search import Search
 from hbfast.selection.plain.survey import Survey, relative_ranges, surveyed
 from hbfast.training.coordinates import standardised
 from hbfast.training.plain.fit import summed_design
+from hbfast.training.plain.many_rows import rows_to_sum
 from hbfast.training.plain.nodes import nodes_of
 from hbfast.training.plain.units import as_given, candidate_rows, is_uneven, rounded
 from hbfast.training.plan import RBFPlan
@@ -87,7 +88,8 @@ def _with_placed_units(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, 
     if rows.n_rows < tuning.MIN_PLAIN_ROWS:  # too few to tell a trend from noise
         return Choice(_without_spline(plan, options))
     size = max(tuning.PLAIN_SEARCH_ROWS, tuning.PLAIN_SEARCH_ROWS_PER_UNIT * n_units)
-    survey = surveyed(data, plan, rows.sample(size, resources.random("search")), resources)
+    summed = rows_to_sum(rows, plan, resources)
+    survey = surveyed(data, plan, summed.sample(size, resources.random("search")), resources)
     survey = _with_stretch(data, plan, options, survey, resources)
     judge = PlacedJudge(data, options, survey, candidates, resources)
     search = Search(options, judge.trial, judge.criterion, judge.linear_alpha, survey.may_grow)
@@ -96,7 +98,7 @@ def _with_placed_units(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, 
         return Choice(*rows.decide(lambda: judge.by_own_loss([trial.plan for trial in trials])))
     if len(survey.sample.X) < rows.n_rows:
         chosen, (design, sums) = best.plan, summed_design(data, rounded(best.plan), resources)
-        best = rows.decide(lambda: judge.trial_on_all_rows(chosen, design, sums))
+        best = rows.decide(lambda: judge.last_trial(chosen, design, sums, summed.n_rows))
     return _in_units_of_y(data, best)
 
 

@@ -50,14 +50,15 @@ class PlacedJudge:
         """With the errors to be expected of a fit to all rows."""
         design, share = self._design(rounded(plan)), len(self._sample.X) / self._data.rows.n_rows
         tables = self._held_out(design)
-        trial = self._with_best_ridge(plan, design, self._sums_by_fold(design, tables), tables, share)
+        # A sample's ridge only has to rank the candidates.
+        trial = self._with_best_ridge(plan, design, self._sums_by_fold(design, tables), tables, share, rough=share < 1)
         sag = shortfall(plan, design.units, design.data.inputs(self._sample)) if self._has_gaps else 0
         return trial._replace(excess=trial.excess + tuning.SAG_ERROR * sag)
 
-    def trial_on_all_rows(self, plan: RBFPlan, design: Design, sums: np.ndarray) -> Trial:
-        """The best ridge depends on the number of rows. `sums` are over all of them, the sample's included."""
-        tables = self._held_out(design)
-        return self._with_best_ridge(plan, design, [sums - self._gram(table) for table in tables], tables, 1)
+    def last_trial(self, plan: RBFPlan, design: Design, sums: np.ndarray, n_summed: int) -> Trial:
+        """The best ridge depends on the number of rows. `sums` are over more of them, the sample's included."""
+        tables, share = self._held_out(design), n_summed / self._data.rows.n_rows
+        return self._with_best_ridge(plan, design, [sums - self._gram(table) for table in tables], tables, share)
 
     def by_own_loss(self, plans: list[RBFPlan]) -> tuple[RBFPlan, float]:
         """Least squares likes narrower units and a larger ridge than other losses do, so its finalists meet again.
@@ -120,7 +121,13 @@ class PlacedJudge:
         return [total - part for part in parts]
 
     def _with_best_ridge(
-        self, plan: RBFPlan, design: Design, sums: list[np.ndarray], tables: list[np.ndarray], share: float
+        self,
+        plan: RBFPlan,
+        design: Design,
+        sums: list[np.ndarray],
+        tables: list[np.ndarray],
+        share: float,
+        rough: bool = False,
     ) -> Trial:
         """The `sums` are over this `share` of the rows."""
         equations = [NormalEquations(design, each, plan.linear_alpha) for each in sums]
@@ -136,13 +143,13 @@ class PlacedJudge:
                 fitted = _summed_squares(sums[0], found[0]) / sums[0][0, 0]
                 errors *= 1 - (1 - share) * (1 - (fitted / (errors[0] + 1e-300)).clip(0, 1)) / 2
             excess = self._bounds.excess(np.vstack([probes @ x for x in found])) * plan.loss.quadratic
-            return errors + equations[0].cancellation(found[0]), excess
+            # Beside more rows the same ridge is lighter, and lets the weights grow.
+            return errors + equations[0].cancellation(found[0]) / (1 if rough else share), excess
 
         self._resources.monitor.show(1)
         if self._options.alpha is not None and plan.loss.quadratic:
             return Trial(plan, *scores(np.array([plan.alpha])))
-        # A sample's ridge only has to rank the candidates.
-        strides = (1,) if equations[0].is_small else tuning.RIDGE_STRIDES[: 1 if share < 1 else None]
+        strides = (1,) if equations[0].is_small else tuning.RIDGE_STRIDES[: 1 if rough else None]
         alphas, errors, excess = self._folds.best_ridges(
             scores, equations[0].size, strides, shared=not plan.loss.quadratic
         )

@@ -8,6 +8,7 @@ from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 from hbfast.training.coordinates import standardised
 from hbfast.training.plain.linear import Design, NormalEquations, linear_axes, rows_if_wide
+from hbfast.training.plain.many_rows import rows_to_sum, solve_on_all_rows
 from hbfast.training.plain.nodes import nodes_of, solutions
 from hbfast.training.plain.softmax import minimise_loss
 from hbfast.training.plain.units import candidate_rows, placed_centers, round_units, rounded, stretched
@@ -26,11 +27,7 @@ def train_plain(dataset: Dataset, plan: RBFPlan, resources: Resources) -> State:
     else:
         design, sums = summed_design(standard, round_plan, resources)
         resources.monitor.begin("solving", 1)
-        if plan.loss.quadratic:
-            equations = NormalEquations(design, sums, plan.linear_alpha, resources.n_threads)
-            found = design.parameters(equations.solve(plan.alphas(dataset.n_outputs)))
-        else:
-            found = minimise_loss(data, round_plan, design, sums, resources)
+        found = _with_weights(design, sums, round_plan, resources)
     resources.monitor.show(1)
     if METRICS[plan.metric].isotropic:
         return State(scaling=data.scaling, parameters=dataset.agreed(found))
@@ -38,7 +35,7 @@ def train_plain(dataset: Dataset, plan: RBFPlan, resources: Resources) -> State:
 
 
 def summed_design(standard: ScaledDataset, plan: RBFPlan, resources: Resources) -> tuple[Design, np.ndarray]:
-    """The one pass over all rows, which serves both to choose the ridge and to solve with it."""
+    """The one pass over the `rows_to_sum`, which serves both to choose the ridge and to solve with it."""
 
     def compute() -> tuple[Design, np.ndarray]:
         data, rows = stretched(standard, plan.stretch), standard.rows
@@ -47,9 +44,20 @@ def summed_design(standard: ScaledDataset, plan: RBFPlan, resources: Resources) 
         design = Design(data, plan, rows.agreed(round_units(centers, plan, rows.n_outputs)), axes)
         design.shift = rows.agreed(design.shift)
         resources.monitor.begin("summing", 1)
-        return design, design.sums(rows, resources, 1)
+        return design, rows.agreed(design.sums(rows_to_sum(rows, plan, resources), resources, 1))
 
     return standard.rows.remember("summed design", compute)
+
+
+def _with_weights(design: Design, sums: np.ndarray, plan: RBFPlan, resources: Resources) -> Parameters:
+    rows = design.data.rows
+    rows_per_summed = rows.n_rows / rows_to_sum(rows, plan, resources).n_rows
+    if not plan.loss.quadratic:
+        return minimise_loss(design.data, plan, design, rows_per_summed * sums, resources)
+    equations = NormalEquations(design, rows_per_summed * sums, plan.linear_alpha, resources.n_threads)
+    if rows_per_summed > 1:
+        return design.parameters(solve_on_all_rows(equations, plan, resources))
+    return design.parameters(equations.solve(plan.alphas(rows.n_outputs)))
 
 
 def _through_nodes(data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> Parameters:

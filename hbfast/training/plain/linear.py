@@ -74,6 +74,17 @@ class Design:
         linear = None if self._axes is None else compose(self._axes, slopes)
         return self.units._replace(weights=weights, bias=bias[0] - self.shift @ weights, linear=linear)
 
+    def by_unknowns(self, gradient: Parameters) -> np.ndarray:
+        """A gradient by `parameters`, as one by the unknowns."""
+        slopes = [] if self._axes is None or gradient.linear is None else [compose(self._axes.T, gradient.linear)]
+        return np.vstack([gradient.bias, *slopes, gradient.weights - np.outer(self.shift, gradient.bias)])
+
+    def pulls(self, unknowns: np.ndarray, linear_alpha: float, alphas: float | np.ndarray) -> np.ndarray:
+        """Half the ridges' gradient."""
+        bias, slopes, weights = np.split(unknowns, [1, self.n_terms])
+        bent = weights if self.roughness is None else self.roughness @ weights
+        return np.vstack([0 * bias, linear_alpha * slopes, alphas * bent])
+
     @cached_property
     def conditions(self) -> Trend | None:
         return Trend(self.units.centers, True) if traits_of(self.plan.basis).power else None

@@ -20,7 +20,7 @@ from hbfast.training.solvers.lbfgs import minimise
 def minimise_loss(
     data: ScaledDataset, plan: RBFPlan, design: Design, sums: np.ndarray, resources: Resources, trial: bool = False
 ) -> Parameters:
-    """The summed loss over `data` plus the plan's ridges. `sums` are the design's, over the same rows."""
+    """The summed loss over `data` plus the plan's ridges. `sums` are the design's, for about those rows."""
     rows, as_squares = data.rows, 2 / tuning.TYPICAL_CURVATURE
     equations = NormalEquations(design, sums, as_squares * plan.linear_alpha, resources.n_threads)
     factor, size = equations.factorised(as_squares * plan.alpha), math.sqrt(rows.n_rows)
@@ -48,9 +48,7 @@ def minimise_loss(
         unknowns = at(point)
         parts = in_threads(partial(summed_loss, unknowns), range(len(spans)), min(resources.n_threads, len(spans) or 1))
         total = rows.total(sum(parts, np.zeros(1 + unknowns.size)))
-        bias, slopes, weights = np.split(unknowns, [1, design.n_terms])
-        bent = weights if design.roughness is None else design.roughness @ weights
-        pulls = np.vstack([0 * bias, plan.linear_alpha * slopes, plan.alpha * bent])
+        pulls = design.pulls(unknowns, plan.linear_alpha, plan.alpha)
         by_terms, by_weights = equations.by_parts(total[1:].reshape(unknowns.shape) + 2 * pulls)
         value = float(total[0] + np.sum(pulls * unknowns)) / rows.n_rows
         resources.monitor.show(1 / n_iterations, value)
