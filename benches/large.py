@@ -18,7 +18,7 @@ import numpy as np
 from benches import datasets
 from benches.functions import robot_arm
 from benches.problems import Case
-from benches.tables import publish, rmse, table
+from benches.tables import machine, publish, rmse, table
 from hbfast import HyperBFRegressor
 
 SIZES = (10**6, 10**7, 10**8)
@@ -166,6 +166,7 @@ def two_ranks() -> str:
 
 
 def main() -> None:
+    publish("performance.md", "machine for fits", f"Measured on {machine()}.")
     publish("performance.md", "many units", many_units())
     publish("performance.md", "two ranks", two_ranks())
     for name, measure in (

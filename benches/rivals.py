@@ -15,6 +15,7 @@ from sklearn.svm import SVC, SVR
 
 import hbfast
 from benches.datasets import Dataset
+from hbfast.inspection.comparison import CLASSIC
 from hbfast.runtime.threads import resolve_threads
 
 Fit = Callable[[Dataset, int], Any]  # None where the model does not apply
@@ -90,7 +91,7 @@ RIVALS = {
     "LightGBM strong": boosted_trees(strong=True),
     "MLP": mlp,
     "SVM": svm,
-    "plain RBF, 64": ours("RBF", n_units=64),
-    "plain RBF, 1,024": ours("RBF", n_units=1024),
+    "plain RBF, 64": ours("RBF", n_units=64, **CLASSIC),
+    "plain RBF, 1,024": ours("RBF", n_units=1024, **CLASSIC),
     "erbf": erbf,
 }
