@@ -142,11 +142,49 @@ SPIKE_NEIGHBOURS, MAX_OVERSHOOT = 7, 0.05  # between a row and these, it may pas
 MAX_ADAM_OVERSHOOT, MAX_SPIKE_DIMS = 0.15, 4  # Adam has no smoother fit beside it; in more dimensions lines miss spikes
 SPIKE_PENALTIES = (1, 8, 64)  # factors under which a fit that spiked is repeated, until it does not
 
+# Rows that are held out together
+NEW_POINTS, LINKING_DIMS = 512, 8  # between the rows, to see how far new ones lie from any; and the most for a tree
+LINKS = ((0.5, 0.4), (0.2, 0.05))  # a step, in such gaps, and the share of rows beyond chance that must have one
+LINKS_PER_ROW = 8  # enough to follow a line whose rows scatter more widely than they are spaced
+CLUSTER_RADIUS, MAX_CLUSTER_ROWS = 0.3, 7  # in gaps; a wider or fuller group has a shape of its own to learn
+MIN_LINES = 8  # with fewer, to hold one out is to extrapolate
+OUTCOMES_PER_PLACE, REPEATS_PER_PLACE = 1.5, 3  # on average, where rows in one place are trials of their own
+
 # Judging on held-out rows
 MIN_ROWS_TO_JUDGE = 10  # two to a fold
+MIN_SEARCH_GROUPS = 5  # one to a fold
 MAX_FOLDS = 5
-ENOUGH_HELD_OUT, MAX_HELD_OUT = 400, 8192  # rows: to tell a few percent, and past which more tell nothing
-SLIGHT_EVIDENCE, EVIDENCE, STRONG_EVIDENCE = 0.5, 1, 2  # standard errors by which a gain must stand out
+ENOUGH_HELD_OUT, MAX_HELD_OUT = 700, 8192  # rows: to tell a few percent, and past which more tell nothing
+ENOUGH_GROUPS, ENOUGH_LINES = 40, 3  # held out: groups, or rows outside the commonest class; and whole lines
+LINES_SAY, MAX_SURVEY_DIMS = (
+    (0.5, 0.25),
+    3,
+)  # the power on the loss between lines; in more dimensions, they are a table's
+NEAR_FLOOR = 1e-4  # of the loss between lines; to be better still along them is worth nothing
+VALIDATION_ROWS = (20, 16384)  # of the user's own: fewer would choose at random, and more tell nothing
+MAX_JUDGED_WEIGHT = 10  # times that of any but the few heaviest rows, or those would be all that counts
+SLIGHT_EVIDENCE, STRONG_EVIDENCE = 0.5, 2  # standard errors by which a gain must stand out
+VERDICT_ROWS, LEAST_SKILL = 2048, 0.005  # on so many rows, a model must beat a constant by this share
+
+# Blending
+BLENDING_POOL, BLENDING_SHARES = 6, 8  # the best trials of free units, and the equal shares that are given out
+PART_GAIN, KRIGING_GAIN = 0.001, 0.01  # shares of the loss that repay a part, and one with a unit on every row
+FREE_FLATTERY, KRIGING_FLATTERY = 7, (5, 1)  # nats that held-out rows lend to what they chose; once and per length
+MAX_WIDENED_DIMS = 20  # beyond, a full metric for the sake of a blend would slow prediction too much
+MAX_BLENDED_NODES, REFINING_FROM = 3000, 400  # rows: for kriging, whose cost is their cube, and to refine its lengths
+UNLIKELY, FAR_BETTER = 3, 9  # a basis with so much more deviance is out, unless its held-out loss is so many times less
+OUTCLASSING = 50  # on few rows, no search would make up such a ratio of losses
+FIRST_LINEAR_RIDGE, LINEAR_RIDGES = -2, range(-12, 4)  # powers of ten, times the rows: from exact to constant
+LINEAR_VALUES, LINEAR_ROWS_PER_TERM = 1 << 15, 20  # targets that the linear model is tried on, and the fewest rows
+SILENCING_RIDGE = 1e30  # on the one unit that a linear model must have
+TREND_LOSS, MAX_TREND_DIMS = 0.5, 4  # of a constant's, to start with a linear term; among more it hides curved features
+
+# Several outputs
+TINY_OUTPUT, LEAST_EMPHASIS = 0.3, 0.01  # beside the largest; a smaller one counts as far as it is predictable
+MIN_FIELD_OUTPUTS, MODE_ROWS = 16, 400  # fewer outputs cost little; and the rows on which their modes are found
+NOISE_EDGE, SMOOTH_MODE = 3, 0.1  # a mode is no noise at so many times the median one, or if it is so predictable
+LEAST_MODE = 1e-6  # of the first; no fit is that close
+MAX_MODE_SURPRISE = 4  # times what the modes leave of those rows, that they may leave of all
 
 # The search's budget
 SMALL_ROWS, SMALL_DIMS, SMALL_BUDGET = 600, 4, 0.5 * CORE_SECOND  # a small fit should feel immediate
@@ -163,6 +201,7 @@ ROWS_BY_CLOSENESS = 0.4  # a power of 1 / loss, below a slight one: the last dig
 MAX_PASSES = 500  # times the root of the effort; more only fit the rows themselves, and overshoot where targets jump
 FIELD_ROWS_PER_PARAMETER, MAX_FIELD_CROWDING = 20, 2  # the same where units are so local that each has few neighbours
 NOISE_PLACES, NEIGHBOURS_PER_TERM = 1000, 2  # where a field's noise is measured, each from twice the rows it must fit
+MIN_FIELD_ROWS = 500  # on fewer, neighbours are too far apart to show the noise
 MAX_FIELD_DIMS = 2  # beyond, a trial must show that so many narrow units win
 MAX_FIELD_NOISE = 0.6  # of the trial's loss; with more, it was about large enough
 FIELD_BOLDNESS = 1.7  # on the size that the noise allows, since the error falls more slowly than assumed
@@ -174,7 +213,9 @@ FEWEST_MEMBERS, MAX_MEMBERS = 1.8, 4  # two beat one of twice the size; eight ga
 
 # The search's moves
 MOVE_GAIN, WHITENING_GAIN = 0.005, 0.05  # shares of the loss that are worth a change
-PENALTY_STEP = 8  # coarse, so that a few trials span the range
+BASIS_PRIOR = 0.02  # by which the likelier basis may lose, and still be taken
+SHARP_METRIC_ALPHA = 0.2  # times the usual, for units that the lasso keeps to a few features
+PENALTY_STEP, MAX_STIFFENINGS = 8, 5  # coarse, so that so many trials reach a constant
 MIN_SPARSE_DIMS = 16  # fewer features are sorted out by the metrics alone
 SWAPPING_DIMS = range(3, 21)  # below, a full metric costs no more than a diagonal; above, too much
 MAX_ROTATED_DIMS, MAX_WHITENED_DIMS = 128, 1024  # for the cost of a dense transform, and of finding it
@@ -183,9 +224,6 @@ STRETCHING_POWER = 0.375  # of the gradients' energy; under 0.5, so that weak di
 WHITENING_RATIO = 100  # of variances; features less correlated are left alone
 SHARPENING = (6, 40)  # stretches for a feature with detail finer than the units
 CLIPPED_TAIL, ROUGH_EVIDENCE = 0.01, 4  # of residuals, and standard errors of their correlation along a feature
-FEW_ROWS = (5000, 50)  # once and per dimension: below this the climb may flatter its winner
-MUCH_NOISE, ALL_NOISE = 0.15, 0.98  # shares of a constant's score that call for simpler plans, on few rows and on any
-RIDGE_PER_DIM = 10  # the stiffest ridge is the number of rows, or this for wide data
 
 # Plain RBF
 PLAIN_UNITS_PER_ROOT_ROW, PLAIN_UNITS = 4, (256, 1024)  # fewer save no time to speak of; the cost grows as their square
@@ -242,6 +280,7 @@ FIRST_LIKELIHOOD_NODES, LIKELIHOOD_NODES = 300, 1000  # for a rough answer, and 
 LIKELIHOOD_ITERATIONS, REFINING_ITERATIONS = 60, 12  # of L-BFGS, on each
 LIKELIHOOD_TOLERANCE = 0.01  # times its noise, the root of the number of nodes
 FIRST_LOG_SCALES, FIRST_NUGGETS = (-1.5, 0.0, 1.5, 3.0), (1e-6, 1e-2)  # the likelihood can have several peaks
+MANY_PEAKS_NODES, MANY_STARTS = 80, 3  # on so few it often has, and further starts cost little
 LOG_SCALES, MAX_NUGGET = (-9.0, 6.0), 1e3  # from ignoring a feature to a spike on each row
 LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows are too few to tell them apart
 

@@ -1,6 +1,6 @@
 """The training rows in the user's units: in memory, on disk or spread over ranks, read a bounded piece at a time."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hbfast import tuning
+from hbfast.kernels.layout import ColumnMap
 from hbfast.network.inputs import as_table, row_chunks
 from hbfast.runtime.ranks import Ranks
 
 INDEX_STEP = 1 << 12  # rows between entries of the index that counts rows of positive weight
 
+Job = TypeVar("Job")
 T = TypeVar("T")
 
 
@@ -21,10 +23,16 @@ class Derived:
     """An array computed from others piece by piece, such as class numbers from labels."""
 
     function: Callable[..., np.ndarray]
-    sources: tuple[np.ndarray, ...]
+    sources: tuple[Any, ...]
+    width: int = 0  # of a row of the sources, where that is so much more than the result's that it needs smaller pieces
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        return self.function(*(source[rows] for source in self.sources))
+        pieces: list[Any] = [rows]
+        if self.width:
+            numbers = np.arange(*rows.indices(len(self.sources[0]))) if isinstance(rows, slice) else rows
+            pieces = [numbers[some] for some in row_chunks(len(numbers), self.width)] or pieces
+        found = [self.function(*(source[piece] for source in self.sources)) for piece in pieces]
+        return found[0] if len(found) == 1 else np.concatenate(found)
 
 
 class Batch(NamedTuple):
@@ -41,12 +49,18 @@ class Batch(NamedTuple):
         """One value for each row, times its weight."""
         return values if self.weights is None else values * self.weights
 
+    def heavy_weight(self) -> float:
+        """The largest but for a few."""
+        weights = np.sort(self.weighted(np.ones(len(self.X))))
+        return float(weights[-1 - min(tuning.HEAVIEST_ROWS, len(weights) // 4)])
+
+    def is_weighty(self) -> np.ndarray:
+        """Which rows' weights are not as good as nothing. A few huge ones do not make the others so."""
+        weights = self.weighted(np.ones(len(self.X)))
+        return weights >= tuning.NEGLIGIBLE_WEIGHT * weights.clip(max=self.heavy_weight()).mean()
+
     def without_negligible(self) -> "Batch":
-        """The rows whose weights are not as good as nothing. A few huge ones do not make the others so."""
-        if self.weights is None:
-            return self
-        cap = np.sort(self.weights)[-1 - min(tuning.HEAVIEST_ROWS, len(self.X) // 4)]
-        return self.take(self.weights >= tuning.NEGLIGIBLE_WEIGHT * self.weights.clip(max=cap).mean())
+        return self if self.weights is None else self.take(self.is_weighty())
 
     @classmethod
     def join(cls, batches: list["Batch"]) -> "Batch":
@@ -62,7 +76,11 @@ class Dataset:
 
     Each rank holds its own part. `take` and `chunks` read that part; all else speaks for the whole, and every
     rank must call it. For classes Y is one column of class numbers, and `n_outputs` counts the classes.
+    `groups` numbers the rows that are to be held out together, and `validation` is rows to judge by in place of any.
     """
+
+    observations_per_row = 1.0  # against whose number the penalties are set
+    target_map: ColumnMap | None = None  # to the scale of training, where that is not to be measured
 
     def __init__(
         self,
@@ -74,8 +92,11 @@ class Dataset:
         n_outputs: int | None = None,
         feature_names: tuple[str, ...] | None = None,
         left_out: np.ndarray | None = None,
+        groups: np.ndarray | Derived | None = None,
+        validation: Batch | None = None,
     ) -> None:
         self._X, self._Y, self._weights, self._left_out = X, Y, weights, left_out
+        self._groups, self.validation = groups, validation
         self.ranks = ranks or Ranks()
         self.n_features, self.n_targets = X.shape[1], Y[:0].shape[1]
         self.n_outputs: int = n_outputs or self.n_targets
@@ -95,7 +116,41 @@ class Dataset:
 
     def of(self, batch: Batch) -> "Dataset":
         """Other rows for the same outputs, for this rank alone."""
-        return Dataset(*batch, n_outputs=self.n_outputs)
+        return self._inheriting(Dataset(*batch, n_outputs=self.n_outputs))
+
+    def with_targets(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], scale: ColumnMap) -> "Dataset":
+        """The same rows, with amounts that are computed from X and Y in place of Y."""
+        derived = Derived(
+            lambda X, Y: function(as_table(X), as_table(Y)), (self._X, self._Y), self.n_features + self.n_targets
+        )
+        given = self.validation
+        changed = self._changed(Y=derived, n_outputs=None, validation=given and given._replace(Y=function(*given[:2])))
+        changed.target_map = scale
+        return changed
+
+    def with_weights_up_to(self, limit: float) -> "Dataset":
+        if limit == np.inf:
+            return self
+        given = np.broadcast_to(1.0, len(self._X)) if self._weights is None else self._weights
+        return self._changed(weights=Derived(lambda weights: np.minimum(weights, limit), (given,)))
+
+    @property
+    def n_observations(self) -> float:
+        return self.n_rows * self.observations_per_row
+
+    @property
+    def search_size(self) -> int:
+        """How many of the rows a search may hold in memory."""
+        fitting = tuning.SAMPLE_VALUES // (self.n_features + self.n_targets - 1)
+        return min(tuning.SEARCH_ROWS, max(tuning.MIN_SEARCH_ROWS, fitting))
+
+    @property
+    def has_classes(self) -> bool:
+        return self.n_outputs != self.n_targets
+
+    @property
+    def has_groups(self) -> bool:
+        return self._groups is not None
 
     @property
     def is_spread(self) -> bool:
@@ -119,6 +174,10 @@ class Dataset:
         """Have one part make a choice for all, from samples already drawn."""
         return self.ranks.decide(choose)
 
+    def share(self, run: Callable[[Job, int], T], jobs: Sequence[Job], n_threads: int) -> list[T]:
+        """Have all parts share out jobs on samples already drawn. `run` is told how many threads it may use."""
+        return self.ranks.share(run, jobs, n_threads)
+
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
         """For what both choosing a plan and following it need."""
         if key not in self._remembered:
@@ -127,14 +186,21 @@ class Dataset:
 
     def take(self, rows: slice | np.ndarray) -> Batch:
         """A slice of the rows, or those with these ascending numbers."""
-        if self.n_local < len(self._X):
-            rows = self._locate(np.arange(*rows.indices(self.n_local)) if isinstance(rows, slice) else rows)
-        weights = None
+        rows, weights = self._positions(rows), None
         if self._weights is not None or self.mean_weight != 1:
             given = np.ones(len(self._X[rows])) if self._weights is None else self._weights[rows].astype(np.float64)
             # Rounding to float32 hides the last bits, in which the weights' overall scale would show.
             weights = (given / self.mean_weight).astype(np.float32)
         return Batch(as_table(self._X[rows]), as_table(self._Y[rows]), weights)
+
+    def groups_at(self, rows: slice | np.ndarray) -> np.ndarray:
+        assert self._groups is not None
+        return self._groups[self._positions(rows)]
+
+    def given_weights(self) -> Iterator[np.ndarray]:
+        """This rank's, unscaled and in pieces."""
+        for rows in row_chunks(len(self._X), 4):
+            yield np.ones(rows.stop - rows.start) if self._weights is None else self._weights[rows].astype(np.float64)
 
     def chunks(self, width: int = 0, least: int = 64) -> Iterator[Batch]:
         """All of this rank's rows in order, `least` or more at a time, leaving room for `width` numbers per row."""
@@ -144,20 +210,33 @@ class Dataset:
         """The same random rows of all ranks on every rank; all rows if there are no more than `size`."""
         return Batch.join(self.ranks.gather(self.take(self._draw(size, rng))))
 
+    def sample_with_groups(self, size: int, rng: np.random.Generator) -> tuple[Batch, np.ndarray | None]:
+        drawn = self._draw(size, rng)
+        groups = np.concatenate(self.ranks.gather(self.groups_at(drawn))) if self.has_groups else None
+        return Batch.join(self.ranks.gather(self.take(drawn))), groups
+
+    def weighty_sample(self, size: int, rng: np.random.Generator) -> Batch:
+        """About `size` rows whose weights are not negligible."""
+        if self._weights is None and not self.is_spread:
+            return self.sample(size, rng)
+        return self.sample(round(size / self.summary.is_weighty().mean()), rng).without_negligible()
+
     @cached_property
     def summary(self) -> Batch:
         """The sample from which scales and checks are read. It depends on the rows alone."""
         size = min(tuning.SUMMARY_ROWS, max(tuning.MIN_SUMMARY_ROWS, tuning.SAMPLE_VALUES // self.n_features))
         return self.sample(size, np.random.default_rng(0))
 
-    def split(self, size: int, rng: np.random.Generator) -> tuple["Dataset", Batch]:
-        """The rows that remain, and `size` held out."""
-        drawn = self._draw(size, rng)
-        held_out = Batch.join(self.ranks.gather(self.take(drawn)))
-        rest = Dataset(
-            self._X, self._Y, self._weights, self.ranks, n_outputs=self.n_outputs, left_out=self._locate(drawn)
-        )
-        return rest, held_out
+    def split(self, numbers: np.ndarray, size: int) -> tuple["Dataset", Batch]:
+        """Without this rank's rows of these ascending numbers; and about `size` of those, from all ranks."""
+        step = -(-sum(self.ranks.gather(len(numbers))) // size) or 1
+        held_out = Batch.join(self.ranks.gather(self.take(numbers[::step])))
+        return self._changed(left_out=self._locate(numbers)), held_out
+
+    def own(self, numbers: np.ndarray) -> np.ndarray:
+        """Those of these numbers among all ranks' rows that are this rank's, as it numbers them."""
+        numbers = numbers - sum(self._counts[: self.ranks.rank])
+        return numbers[(numbers >= 0) & (numbers < self.n_local)]
 
     def take_runs(self, starts: np.ndarray, stops: np.ndarray) -> Batch:
         """Ascending stretches of the rows, joined."""
@@ -169,8 +248,21 @@ class Dataset:
         """This rank's share of a sample of all ranks' rows: one from each of `size` equal stretches."""
         size = min(size, self.n_rows)
         edges = np.arange(size + 1) * self.n_rows // size
-        drawn = rng.integers(edges[:-1], edges[1:]) - sum(self._counts[: self.ranks.rank])
-        return drawn[(drawn >= 0) & (drawn < self.n_local)]
+        return self.own(rng.integers(edges[:-1], edges[1:]))
+
+    def _changed(self, **changes: Any) -> "Dataset":
+        given = {name: getattr(self, name) for name in ("ranks", "n_outputs", "feature_names", "validation")}
+        given |= {name: getattr(self, f"_{name}") for name in ("X", "Y", "weights", "left_out", "groups")}
+        return self._inheriting(Dataset(**given | changes))
+
+    def _inheriting(self, other: "Dataset") -> "Dataset":
+        other.observations_per_row, other.target_map = self.observations_per_row, self.target_map
+        return other
+
+    def _positions(self, rows: slice | np.ndarray) -> slice | np.ndarray:
+        if self.n_local == len(self._X):
+            return rows
+        return self._locate(np.arange(*rows.indices(self.n_local)) if isinstance(rows, slice) else rows)
 
     def _kept(self, span: slice) -> np.ndarray:
         positions = np.arange(span.start, span.stop)

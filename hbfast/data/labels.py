@@ -1,4 +1,4 @@
-"""Class labels: finding the classes, numbering rows by them, and weighting them."""
+"""Labels of classes and of groups: finding them, numbering rows by them, and weighting classes."""
 
 from typing import Any
 
@@ -52,6 +52,23 @@ def numbered(y: np.ndarray, classes: np.ndarray) -> Derived:
 def weighted(y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray, factors: np.ndarray) -> Derived:
     given = np.broadcast_to(1.0, len(y)) if weights is None else weights
     return Derived(lambda labels, weights: factors[_numbers(labels, classes)] * weights, (y, given))
+
+
+def as_groups(groups: Any, n_rows: int) -> np.ndarray:
+    labels = np.asarray(groups)
+    if labels.shape != (n_rows,):
+        raise ValueError(f"groups must have shape ({n_rows},), one label for each row, not {labels.shape}.")
+    missing = np.asarray(groups.isna()) if hasattr(groups, "isna") else (labels != labels) | (labels == np.array(None))
+    if missing.any():
+        raise ValueError(f"groups has a missing label at row {missing.argmax()}. Give that row a group.")
+    return labels.astype(str) if labels.dtype.hasobject else labels
+
+
+def numbered_groups(labels: np.ndarray, ranks: Ranks) -> Derived:
+    known = count_labels(labels, None, ranks)[0]
+    if len(known) < 2:
+        raise ValueError("All rows are in one group, so none can be held out. Give two groups or more, or none.")
+    return Derived(lambda some: _numbers(some, known), (labels,))
 
 
 def _numbers(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What all four estimators share: checking input, the fitted network, and saving."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -10,7 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hbfast.data.dataset import Dataset, Derived
+from hbfast import tuning
+from hbfast.data import labels as labelling
+from hbfast.data.dataset import Batch, Dataset, Derived
 from hbfast.estimators.fitting import Result
 from hbfast.estimators.parameters import (
     AUTO,
@@ -45,7 +48,7 @@ class NetworkEstimator(BaseEstimator):
 
     _constraints: ClassVar[Constraints] = {
         "n_units": [AUTO, COUNT],
-        "basis": [one_of(BASES), instance_of(Basis, "a hbfast.Basis")],
+        "basis": [AUTO, one_of(BASES), instance_of(Basis, "a hbfast.Basis")],
         "scale": [BOOLEAN],
         "backend": [one_of(BACKENDS)],
         "n_threads": [NONE, COUNT],
@@ -107,7 +110,15 @@ class NetworkEstimator(BaseEstimator):
             raise
 
     def _dataset(
-        self, X: Any, y: Any, sample_weight: Any, ranks: Ranks, *, reset: bool, streams: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        ranks: Ranks,
+        *,
+        reset: bool,
+        streams: bool = False,
+        groups: Any = None,
     ) -> Dataset:
         """Check parameters and input, on all ranks together. Arrays keep their type and their place."""
         with ranks.failing_together():
@@ -120,6 +131,7 @@ class NetworkEstimator(BaseEstimator):
             if len(targets) != len(table):
                 raise ValueError(f"X and y have inconsistent numbers of samples: {len(table)} and {len(targets)}.")
             weights = None if sample_weight is None else inputs.as_sample_weight(sample_weight, len(table))
+            groups = None if groups is None else labelling.as_groups(groups, len(table))
             self._check_options(len(table))
             described = self._described() if ranks.size > 1 else {}
             inputs.require_finite(table, "X", self._feature_names())
@@ -127,15 +139,43 @@ class NetworkEstimator(BaseEstimator):
         ranks.require_same("the estimator", type(self).__name__)
         ranks.require_same("the columns of X", self._feature_names() or table.shape[1])
         ranks.require_same("the shape of a row of y", targets.shape[1:])
+        ranks.require_same("whether there are groups", groups is not None)
         if not any(ranks.gather(len(table))):
             raise ValueError("No rank has any rows.")
         for name, value in described.items():
             ranks.require_same(name, value)
         Y, row_weights, n_outputs = self._encode(targets, weights, ranks, reset, streams)
-        dataset = Dataset(table, Y, row_weights, ranks, n_outputs=n_outputs, feature_names=self._feature_names())
+        dataset = Dataset(
+            table,
+            Y,
+            row_weights,
+            ranks,
+            n_outputs=n_outputs,
+            feature_names=self._feature_names(),
+            groups=None if groups is None else labelling.numbered_groups(groups, ranks),
+        )
         if reset or not streams:
             inputs.require_some_weight(dataset.n_rows)
         return dataset
+
+    def _validation(self, X: Any, y: Any, dataset: Dataset) -> Batch | None:
+        """A sample of the rows to judge by that any ranks were given."""
+        ranks, rows = dataset.ranks, dataset.take(slice(0))._replace(weights=None)
+        with ranks.failing_together():
+            if (X is None) != (y is None):
+                raise ValueError("X_val and y_val go together. Give both, or neither.")
+            if X is not None:
+                table, targets = self._table(X, reset=False, min_rows=int(ranks.size == 1)), self._check_targets(y)
+                if len(targets) != len(table):
+                    raise ValueError(f"X_val has {len(table)} rows, but y_val has {len(targets)}.")
+                inputs.require_finite(table, "X_val", self._feature_names())
+                inputs.require_finite(targets, "y_val")
+                size = tuning.VALIDATION_ROWS[1] // ranks.size + 1
+                some = np.sort(np.random.default_rng(0).choice(len(table), min(size, len(table)), replace=False))
+                Y, weights = self._encode_validation(targets[some], dataset.n_targets)
+                rows = Batch(inputs.as_table(table[some]), inputs.as_table(Y), weights)
+        rows = Batch.join(ranks.gather(rows))
+        return rows if len(rows.X) else None
 
     def _resources(self, ranks: Ranks) -> Resources:
         """With random_state=None the seed is from the system, so that NumPy's global state is left alone."""
@@ -148,7 +188,16 @@ class NetworkEstimator(BaseEstimator):
 
     def _adopt(self, result: Result) -> None:
         self.network_, self.plan_, self.feature_importances_ = result.network, result.plan, result.importances
-        self.n_units_ = result.network.n_units
+        self.n_units_, self.validation_error_ = result.network.n_units, result.validation_error
+
+    def _warn_if_useless(self, result: Result, dataset: Dataset) -> None:
+        varies = np.ptp(dataset.summary.Y, axis=0).any()
+        if varies and not result.beats_constant and dataset.ranks.rank == 0:
+            warnings.warn(
+                "The model does no better than a constant, as far as these rows can show. Either X says little "
+                "about y, or there are too few rows to learn how. Look for wild values in y, too.",
+                stacklevel=3,
+            )
 
     def _table(self, X: Any, reset: bool, min_rows: int = 1) -> np.ndarray:
         inputs.require_numbers(X, "X")
@@ -211,6 +260,9 @@ class NetworkEstimator(BaseEstimator):
         raise NotImplementedError
 
     def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, streams: bool) -> Targets:
+        raise NotImplementedError
+
+    def _encode_validation(self, y: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray | None]:
         raise NotImplementedError
 
     def _loss(self) -> Loss:

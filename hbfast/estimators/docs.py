@@ -1,8 +1,8 @@
 """The estimators' docstrings, put together from the parts that they share."""
 
 _BASIS = """\
-basis : {"gaussian", "inverse_multiquadric", "matern52", "wendland"} or Basis, default="gaussian"
-    A unit's value, as a function of its squared distance."""
+basis : {"auto", "gaussian", "inverse_multiquadric", "matern52", "wendland"} or Basis, default="auto"
+    A unit's value, as a function of its squared distance. Where nothing is searched, "auto" is the Gaussian."""
 
 _RUNNING = """\
 backend : {"auto", "cython", "numba"}, default="auto"
@@ -19,7 +19,8 @@ plan : plan, default=None
 
 _HYPERBF_PARAMETERS = f"""\
 n_units : int or "auto", default="auto"
-    "auto" chooses on held-out rows, may average several fits into one network, and leaves out idle units.
+    "auto" chooses on held-out rows, blends fits of free units, kriging and a linear model into one network, and
+    leaves out idle units.
 effort : float, default=1.0
     Scales the work of a fit, and so about its time. More gives less error, until noise is the limit.
 metric : {{"auto", "global", "spherical", "diag", "full", "tied", "lowrank"}}, default="auto"
@@ -48,7 +49,7 @@ learning_rate : float or "auto", default="auto"
 batch_size : int or "auto", default="auto"
     The most rows in a step of Adam, over all ranks.
 early_stopping : bool, default=False
-    Hold out a tenth of the rows, stop when they gain no more, and keep the best parameters.
+    Hold out a tenth of the rows unless `X_val` is given, stop when they gain no more, and keep the best parameters.
 warm_start : bool, default=False
     Train the fitted network further instead of starting afresh.
 {_PLAN}
@@ -62,7 +63,7 @@ checkpoint : str or path-like, default=None
 checkpoint_interval : float, default=60.0
     Seconds between checkpoints.
 verbose : bool, default=False
-    Show a progress bar with the loss."""
+    Report each candidate, what was chosen, and the progress of training."""
 
 _RBF_PARAMETERS = f"""\
 n_units : int or "auto", default="auto"
@@ -125,6 +126,12 @@ metric_, solver_, backend_ : str
     What was used.
 loss_curve_ : list of float
     On scaled targets: per iteration, or for Adam the mean over each of up to 50 stretches.
+validation_error_ : float or None
+    The RMSE in the units of y, or the log loss: of the network on `X_val`, or else of the blended trials on the rows
+    held out from them. Those trials are smaller than the network, so with little noise it does better. None if
+    nothing was held out.
+search_results_ : list of dict
+    For each "candidate" tried, its "validation_loss" on scaled targets and its "share" of the network.
 n_iter_ : int
     The passes or iterations of the latest call.
 n_samples_seen_ : int

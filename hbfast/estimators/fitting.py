@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hbfast.data.dataset import Dataset
+from hbfast.data.weights import weighed
 from hbfast.kernels import isa
 from hbfast.kernels.backends import resolve_backend
 from hbfast.network.model import Network
@@ -16,8 +17,11 @@ from hbfast.selection.budget import require_room, with_finish_if_exact
 from hbfast.selection.hyperbf import select
 from hbfast.selection.onward import one_pass, onward_plan, stream_plan
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.selection.outputs import outputs_for
 from hbfast.selection.plain.choice import select_plain
 from hbfast.selection.plain.options import RBFOptions, require_plain_room, unsearched_plain_plan
+from hbfast.selection.verdict import beats_constant, error_on
+from hbfast.training.blend import train_blend
 from hbfast.training.checkpoint import Checkpoint, digest
 from hbfast.training.hyperbf import backend_for, train, train_onward
 from hbfast.training.importances import feature_importances
@@ -25,8 +29,9 @@ from hbfast.training.monitor import Monitor
 from hbfast.training.plain.fit import train_plain
 from hbfast.training.plan import HyperBFPlan, Plan
 from hbfast.training.resources import Resources
+from hbfast.training.solved import beside_solved_units
 from hbfast.training.state import State
-from hbfast.training.stream import train_one_pass
+from hbfast.training.stream import running_mean_weight, train_one_pass
 from hbfast.version import __version__
 
 
@@ -35,10 +40,6 @@ class Earlier(NamedTuple):
 
     plan: HyperBFPlan
     state: State
-
-    @property
-    def n_units(self) -> int:
-        return len(self.state.parameters.centers)
 
 
 class Watching(NamedTuple):
@@ -57,44 +58,78 @@ class Result(NamedTuple):
     importances: np.ndarray
     backend: str
     validation_error: float | None = None
+    search_results: tuple[dict[str, Any], ...] = ()
+    beats_constant: bool = True
+    penalty_unit: float = 1.0  # the plan's penalties, times this, stand beside the loss summed with the given weights
 
 
 def fit(
     dataset: Dataset, options: HyperBFOptions, resources: Resources, watching: Watching, earlier: Earlier | None
 ) -> Result:
-    require_room(unsearched_plan(options, dataset.n_rows, dataset.n_features), dataset.n_rows, dataset.n_outputs)
     with _watched(dataset, resources, watching, earlier) as resources:
-        if earlier:
-            plan = onward_plan(earlier.plan, earlier.n_units, options, dataset.n_rows)
-            plan = with_finish_if_exact(plan, options, dataset.n_rows, dataset.n_outputs)
-            require_room(plan, dataset.n_rows, dataset.n_outputs)
-        else:
-            plan = select(dataset, options, resources)
-        resources = replace(resources, backend=backend_for(dataset, plan, resources.backend))
-        state = train_onward(dataset, plan, earlier.state, resources) if earlier else train(dataset, plan, resources)
-    return _result(dataset, plan, state, resources)
+        dataset = weighed(dataset)
+        unit = dataset.mean_weight / dataset.observations_per_row
+        options = options.with_penalties_times(1 / unit)
+        result = _onward(dataset, options, resources, earlier) if earlier else _afresh(dataset, options, resources)
+    if dataset.validation is not None:
+        result = result._replace(validation_error=error_on(dataset.validation, result.plan, result.state, 1))
+    return result._replace(penalty_unit=unit)
 
 
 def partial_fit(dataset: Dataset, options: HyperBFOptions, resources: Resources, earlier: Earlier | None) -> Result:
-    options = replace(options, solver="adam")
+    unit = running_mean_weight(dataset, earlier.state if earlier else None)
+    options = replace(options, solver="adam").with_penalties_times(1 / unit)
     if earlier:
-        plan = onward_plan(earlier.plan, earlier.n_units, options, earlier.state.n_rows_seen + dataset.n_rows)
+        plan = onward_plan(earlier.plan, earlier.state, options, earlier.state.n_rows_seen + dataset.n_rows)
     else:
         plan = stream_plan(options, dataset.n_rows, dataset.n_features)
     require_room(plan, dataset.n_rows, dataset.n_outputs)
-    state = train_one_pass(
-        dataset, one_pass(plan, options, dataset.n_rows), earlier.state if earlier else None, resources
-    )
-    return _result(dataset, plan, state, resources)
+
+    def run(rows: Dataset, start: State | None) -> State:
+        return train_one_pass(rows, one_pass(plan, options, dataset.n_rows), start, resources)
+
+    state = beside_solved_units(dataset, plan, earlier.state, run) if earlier else run(dataset, None)
+    return _result(dataset, plan, state, resources)._replace(penalty_unit=unit)
 
 
 def fit_plain(dataset: Dataset, options: RBFOptions, resources: Resources, verbose: bool) -> Result:
     require_plain_room(unsearched_plain_plan(options, dataset.n_rows, dataset.n_features), dataset.n_rows)
+    options = replace(options, alpha=options.alpha and options.alpha / dataset.mean_weight)
     with Monitor(verbose and dataset.ranks.rank == 0) as monitor:
         resources = replace(resources, monitor=monitor)
-        plan, validation_error = select_plain(dataset, options, resources)
+        plan, error = select_plain(dataset, options, resources)
         state = train_plain(dataset, plan, resources)
-    return _result(dataset, plan, state, resources)._replace(validation_error=validation_error)
+    return _result(dataset, plan, state, resources)._replace(
+        validation_error=error,
+        beats_constant=beats_constant(dataset, plan, state, error, resources.n_threads),
+        penalty_unit=dataset.mean_weight,
+    )
+
+
+def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> Result:
+    unsearched = unsearched_plan(options, dataset.n_rows, dataset.n_features)
+    outputs = outputs_for(dataset, unsearched, resources)
+    rows = outputs.dataset
+    require_room(unsearched, rows.n_rows, rows.n_outputs)
+    plan, results, error, has_skill = select(outputs, options, resources)
+    resources = replace(resources, backend=backend_for(rows, plan, resources.backend))
+    state = (train_blend if plan.parts else train)(rows, plan, resources)
+    if has_skill is None:
+        has_skill = beats_constant(rows, plan, state, None, resources.n_threads)
+    importances, state = feature_importances(rows, plan, state, resources.n_threads), outputs.restored(state)
+    network, backend = state.to_network(plan, dataset.feature_names), resolve_backend(resources.backend, plan.basis)
+    return Result(network, plan, state, importances, backend, error, results, has_skill)
+
+
+def _onward(dataset: Dataset, options: HyperBFOptions, resources: Resources, earlier: Earlier) -> Result:
+    plan = onward_plan(earlier.plan, earlier.state, options, dataset.n_rows)
+    plan = with_finish_if_exact(plan, options, dataset.n_rows, dataset.n_outputs)
+    require_room(plan, dataset.n_rows, dataset.n_outputs)
+    resources = replace(resources, backend=backend_for(dataset, plan, resources.backend))
+    state = beside_solved_units(
+        dataset, plan, earlier.state, lambda rows, start: train_onward(rows, plan, start, resources)
+    )
+    return _result(dataset, plan, state, resources)
 
 
 def _result(dataset: Dataset, plan: Plan, state: State, resources: Resources) -> Result:

@@ -29,6 +29,7 @@ def complete(estimator: Any) -> None:
     if isinstance(estimator, HyperBF):
         estimator.n_samples_seen_ = getattr(estimator, "n_samples_seen_", 0)
         estimator.plan_ = _hyperbf_plan(estimator)
+        estimator.validation_error_, estimator.search_results_ = None, []
         estimator._state = _state(estimator, estimator.plan_)
     else:
         estimator.plan_, estimator.validation_error_ = _plain_plan(estimator), None

@@ -62,7 +62,17 @@ class HyperBF(NetworkEstimator):
     checkpoint_interval: float
     loss_curve_: list[float]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        comm: Any = None,
+    ) -> Self:
         """Choose a plan, unless one is given, and train by it. With `warm_start`, train the fitted network further.
 
         Parameters
@@ -72,7 +82,15 @@ class HyperBF(NetworkEstimator):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Targets, or for a classifier one label for each row.
         sample_weight : array-like of shape (n_samples,), default=None
-            Zero or more for each row. None weights all rows alike.
+            Zero or more for each row; a whole number counts as so many copies. None weights all rows alike.
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row, such as its patient or site, if new rows will come from other groups. The search
+            and early stopping then hold out whole groups. None finds copies, clusters and lines in X.
+        X_val : array-like of shape (n_validation, n_features), default=None
+            Rows like those to be predicted, such as later dates. They are not trained on: the search and early
+            stopping judge by them, in place of held-out rows.
+        y_val : array-like, default=None
+            Their targets.
         comm : mpi4py communicator, default=None
             Each rank passes its own rows, and all end with the same model.
 
@@ -88,11 +106,11 @@ class HyperBF(NetworkEstimator):
         """
         ranks, earlier = Ranks(comm), self._earlier() if self.warm_start else None
         with self._fitting():
-            dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None)
-            resources = self._resources(ranks)
-            self._record(
-                fitting.fit(dataset, self._options(), resources, self._watching(resources.seed), earlier), earlier
-            )
+            dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None, groups=groups)
+            dataset.validation, resources = self._validation(X_val, y_val, dataset), self._resources(ranks)
+            result = fitting.fit(dataset, self._options(), resources, self._watching(resources.seed), earlier)
+            self._record(result, earlier)
+            self._warn_if_useless(result, dataset)
         return self
 
     def _has_partial_fit(self) -> bool:
@@ -111,7 +129,7 @@ class HyperBF(NetworkEstimator):
         fixed = (self.fixed,) if isinstance(self.fixed, str) else tuple(self.fixed)
         if not set(fixed) <= set(PARTS):
             raise ValueError(f"fixed may hold 'centers' and 'metrics', not {self.fixed!r}.")
-        if traits_of(self.basis).power:
+        if self.basis != "auto" and traits_of(self.basis).power:
             raise ValueError(
                 f"basis={self.basis!r} grows with distance, so it has no width or shape for a HyperBF unit to learn. "
                 "Use it with RBFRegressor or RBFClassifier, or take 'matern52', which is the nearest to it."
@@ -119,7 +137,7 @@ class HyperBF(NetworkEstimator):
         centers = None if self.centers is None else self._given_centers()
         return HyperBFOptions(
             loss=self._loss(),
-            basis=self.basis,
+            basis=unless_auto(self.basis),
             n_units=unless_auto(self.n_units) if centers is None else len(centers),
             alpha=unless_auto(self.alpha),
             scale=self.scale,
@@ -156,10 +174,12 @@ class HyperBF(NetworkEstimator):
         plan, state = result.plan, result.state
         self._adopt(result)
         self._state = state.without_network()
+        self.search_results_ = list(result.search_results)
         self.metric_, self.backend_ = plan.metric, result.backend
         self.solver_ = plan.solver + "+lm" * state.finished
         self.alpha_, self.metric_alpha_, self.feature_alpha_ = (
-            float(state.penalty_factor * strength) for strength in (plan.alpha, plan.metric_alpha, plan.feature_alpha)
+            float(result.penalty_unit * state.penalty_factor * strength)
+            for strength in (plan.alpha, plan.metric_alpha, plan.feature_alpha)
         )
         self.loss_curve_ = (self.loss_curve_ if earlier else []) + state.loss_curve
         self.n_iter_, self.n_samples_seen_ = state.n_iterations, state.n_rows_seen
@@ -182,7 +202,7 @@ class HyperBFRegressor(Regressor, HyperBF):
         effort: float = 1.0,
         metric: str = "auto",
         rank: int = tuning.RANK,
-        basis: str | Basis = "gaussian",
+        basis: str | Basis = "auto",
         linear: bool | str = "auto",
         centers: Any = None,
         fixed: tuple[str, ...] | str = (),
@@ -257,7 +277,7 @@ class HyperBFClassifier(Classifier, HyperBF):
         effort: float = 1.0,
         metric: str = "auto",
         rank: int = tuning.RANK,
-        basis: str | Basis = "gaussian",
+        basis: str | Basis = "auto",
         linear: bool | str = "auto",
         centers: Any = None,
         fixed: tuple[str, ...] | str = (),

@@ -69,6 +69,8 @@ def describe(value: Any) -> Any:
         return [[float(function(q)) for q in (0.0, 0.3, 2.0)] for function in (value.value, value.derivative)]
     if isinstance(value, Plan):
         return {field.name: describe(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, tuple):
+        return [describe(item) for item in value]
     if isinstance(value, dict):
         return sorted([str(label), float(weight)] for label, weight in value.items())
     arrays: dict[str, np.ndarray] = {}

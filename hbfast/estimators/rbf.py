@@ -34,7 +34,6 @@ class PlainRBF(NetworkEstimator):
         "metric": [one_of(["global", "spherical", "diag"])],
         "width": [AUTO, POSITIVE, ARRAY],
         "alpha": [AUTO, NOT_NEGATIVE],
-        "basis": [AUTO, *NetworkEstimator._constraints["basis"]],
         "linear": [AUTO, BOOLEAN],
         "plan": [NONE, instance_of(RBFPlan, "the plan_ of a plain RBF estimator")],
     }
@@ -70,7 +69,8 @@ class PlainRBF(NetworkEstimator):
             self._adopt(result)
             factors = self.network_.factors
             self.width_ = 1 / (np.sqrt(2) * (factors[0] if factors.ndim == 2 else factors))
-            self.alpha_, self.validation_error_ = self.plan_.alpha, result.validation_error
+            self.alpha_ = self.plan_.alpha * result.penalty_unit
+            self._warn_if_useless(result, dataset)
         if self.verbose and ranks.rank == 0:
             basis = self.plan_.basis if isinstance(self.plan_.basis, str) else "own"
             chosen = f"{self.n_units_} {basis} units, width {np.median(self.width_):.3g}, alpha {self.alpha_:.3g}"

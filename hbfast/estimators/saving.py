@@ -7,11 +7,11 @@ from typing import Any
 from hbfast.losses import LOSSES
 from hbfast.network import file
 from hbfast.network.records import Records
-from hbfast.training.plan import HyperBFPlan, RBFPlan
+from hbfast.training.plan import HyperBFPlan, Part, RBFPlan
 from hbfast.training.state import STATE_RECORDS
 
 # All the classes that a file may name.
-RECORDS = (HyperBFPlan, RBFPlan, *LOSSES.values(), *STATE_RECORDS)
+RECORDS = (HyperBFPlan, RBFPlan, Part, *LOSSES.values(), *STATE_RECORDS)
 
 
 def save(estimator: Any, kind: str, parameter_names: Iterable[str], path: str | os.PathLike[str]) -> None:

@@ -101,6 +101,12 @@ class Regressor(RegressorMixin, NetworkEstimator):
             raise ValueError(f"y has {table.shape[1]} outputs, but the network has {self.network_.n_outputs}.")
         return table, weights, table.shape[1]
 
+    def _encode_validation(self, y: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray | None]:
+        table = y[:, None] if y.ndim == 1 else y
+        if table.shape[1] != n_targets:
+            raise ValueError(f"y_val has {table.shape[1]} columns, but y has {n_targets}.")
+        return table, None
+
     def _loss(self) -> Loss:
         return SquaredError()
 
@@ -273,6 +279,15 @@ class Classifier(ClassifierMixin, NetworkEstimator):
             factors = labelling.class_factors(self.class_weight, self.classes_, self.class_count_)
             row_weights = labelling.weighted(y, weights, self.classes_, factors)
         return labelling.numbered(y, self.classes_), row_weights, len(self.classes_)
+
+    def _encode_validation(self, y: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray | None]:
+        if strangers := set(y.tolist()) - set(self.classes_[self.class_count_ > 0].tolist()):
+            raise ValueError(f"y_val has the labels {sorted(strangers, key=str)}, which y lacks. Drop those rows.")
+        numbers = labelling.numbered(y, self.classes_)[:]
+        if self.class_weight is None:
+            return numbers, None
+        factors = labelling.class_factors(self.class_weight, self.classes_, self.class_count_)
+        return numbers, labelling.weighted(y, None, self.classes_, factors)[:]
 
     def _loss(self) -> Loss:
         return CrossEntropy()

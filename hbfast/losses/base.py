@@ -1,5 +1,6 @@
 """What training and selection ask of a loss."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass
 from typing import ClassVar
@@ -42,6 +43,10 @@ class Loss(ABC):
         """The most noise, as a variance per output, that the targets can hold if a sound fit has this loss."""
         return mean_loss / n_outputs
 
+    def worsened(self, mean_loss: float, nats: float) -> float:
+        """The mean loss of a fit whose log likelihood is lower by so much for each row."""
+        return mean_loss * math.exp(min(2 * nats, 100))
+
     def link(self, outputs: np.ndarray) -> np.ndarray:
         """What the outputs predict."""
         return outputs
@@ -55,5 +60,5 @@ class Loss(ABC):
         return changes
 
     def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """By which choices are judged on held-out rows. For classes it is Brier's, which forgives a confident miss."""
-        return ((self.link(outputs) - self.ideal(targets, outputs.shape[1])) ** 2).sum(axis=1)
+        """By which choices are judged on held-out rows."""
+        return self.value(outputs, targets)

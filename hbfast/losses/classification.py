@@ -33,6 +33,9 @@ class CrossEntropy(Loss):
         """Labels are never met ever more closely, only more confidently."""
         return math.inf
 
+    def worsened(self, mean_loss: float, nats: float) -> float:
+        return mean_loss + nats
+
     def link(self, outputs: np.ndarray) -> np.ndarray:
         return softmax(outputs, axis=1)
 

@@ -53,4 +53,4 @@ class Huber(Loss):
         return level
 
     def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return (np.abs(outputs - targets).clip(max=tuning.WILD_RESIDUAL) ** 2).sum(axis=1)
+        return self.value(np.abs(outputs - targets).clip(max=tuning.WILD_RESIDUAL), np.zeros(1))

@@ -66,6 +66,13 @@ class Metric:
         dims = np.arange(n_dims)
         return dims * (dims + 3) // 2 if self.triangular else dims
 
+    def stacked(self, factors: np.ndarray, n_units: int, n_dims: int) -> np.ndarray:
+        """The W_j, (n_units, rows, n_dims)."""
+        if self.triangular:
+            return np.broadcast_to(factors, (n_units, n_dims, n_dims))
+        rows = self.expand(factors, n_units, n_dims).reshape(n_units, -1, n_dims)
+        return np.concatenate([rows[:, :1] * np.eye(n_dims), rows[:, 1:]], axis=1)
+
     def matrices(self, factors: np.ndarray, n_units: int, n_dims: int) -> np.ndarray:
         """The R_j, (n_units, n_dims, n_dims)."""
         if self.triangular:
@@ -106,7 +113,11 @@ def lower_factors(matrices: np.ndarray) -> np.ndarray:
     ):
         if faulty.any():
             raise ValueError(f"The metric matrix of unit {faulty.argmax()} is not {fault}.")
-    roots = np.sqrt(values.clip(min=0))[:, :, None] * vectors.mT
-    lower = np.linalg.qr(roots[:, :, ::-1]).R[:, ::-1, ::-1]
-    signs = np.where(lower.diagonal(axis1=1, axis2=2) < 0, -1.0, 1.0)
-    return signs[:, :, None] * lower * scales[:, None, :]
+    return triangular(np.sqrt(values.clip(min=0))[:, :, None] * vectors.mT) * scales[:, None, :]
+
+
+def triangular(stacked: np.ndarray) -> np.ndarray:
+    """Square, lower triangular W with the same W^T W as each of these, which may have any number of rows."""
+    stacked = np.pad(stacked, [(0, 0), (0, max(stacked.shape[2] - stacked.shape[1], 0)), (0, 0)])
+    lower = np.linalg.qr(stacked[:, :, ::-1]).R[:, ::-1, ::-1]
+    return np.where(lower.diagonal(axis1=1, axis2=2) < 0, -1.0, 1.0)[:, :, None] * lower

@@ -1,10 +1,12 @@
 """The processes that train one network together. Without a communicator there is just this one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numpy as np
+
+from hbfast.runtime.parallel import Job, in_threads
 
 T = TypeVar("T")
 
@@ -38,6 +40,15 @@ class Ranks:
         with self.failing_together():
             choice = choose() if self.rank == 0 else None
         return cast(T, self.first(choice))
+
+    def share(self, run: Callable[[Job, int], T], jobs: Sequence[Job], n_threads: int) -> list[T]:
+        """All results on every rank. `run` takes a job and its number of threads, and must not communicate."""
+        own = jobs[self.rank :: self.size]
+        n_teams = max(1, min(n_threads, len(own)))
+        with self.failing_together():
+            results = list(in_threads(lambda job: run(job, n_threads // n_teams), own, n_teams))
+        by_rank = self.gather(results)
+        return [by_rank[number % self.size][number // self.size] for number in range(len(jobs))]
 
     def require_same(self, what: str, value: object) -> None:
         values = self.gather(value)

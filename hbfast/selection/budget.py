@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from hbfast import tuning
+from hbfast.data.scaled import ScaledDataset
 from hbfast.runtime.memory import require_memory
 from hbfast.selection.options import HyperBFOptions
 from hbfast.training.plan import HyperBFPlan
@@ -13,6 +14,11 @@ def budget_for(n_rows: int, n_dims: int, n_outputs: int) -> float:
     """It grows as the square root of the rows, and more slowly with the width of the problem."""
     width = min(n_dims, tuning.MAX_BUDGET_DIMS) * math.sqrt(n_outputs) / tuning.SMALL_DIMS
     return tuning.SMALL_BUDGET * math.sqrt(n_rows / tuning.SMALL_ROWS) * width**tuning.BUDGET_WIDTH_POWER
+
+
+def search_budget(options: HyperBFOptions, sample: ScaledDataset) -> float:
+    """More than the usual effort goes wholly to the fit, so that it builds on the same choices and is no gamble."""
+    return min(options.effort, 1) * budget_for(sample.rows.n_rows, sample.n_dims, sample.rows.n_outputs)
 
 
 def finish_iterations(plan: HyperBFPlan, n_rows: int, n_outputs: int, effort: float) -> int:

@@ -1,23 +1,84 @@
-"""Choosing the plan for a HyperBF network."""
+"""Choosing the plan for a HyperBF network: try the candidates on held-out rows, and blend them."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
+from hbfast.data.scaling import reciprocal
+from hbfast.selection.blend import Blend, Blender, plan_for
 from hbfast.selection.budget import with_finish_if_exact
+from hbfast.selection.folds import Folds, folds_of
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.selection.outputs import Outputs
+from hbfast.selection.plain.survey import relative_ranges
 from hbfast.selection.search import Search
+from hbfast.selection.solved import Solved
+from hbfast.selection.trials import Trials
 from hbfast.training.coordinates import transformed
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 
 
-def select(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> HyperBFPlan:
+class Choice(NamedTuple):
+    """Without a search there is only the plan."""
+
+    plan: HyperBFPlan
+    results: tuple[dict[str, Any], ...] = ()
+    validation_error: float | None = None  # RMSE in the units of y, or log loss
+    beats_constant: bool | None = None
+
+
+def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> Choice:
     """A given plan is followed, and with `n_units` and `metric` given nothing is searched either."""
-    plan = unsearched_plan(options, dataset.n_rows, dataset.n_features)
+    dataset = outputs.dataset
+    default = unsearched_plan(options, dataset.n_rows, dataset.n_features)
     if options.plan is not None:
-        return plan
-    if (options.n_units and options.metric) or dataset.n_rows < tuning.MIN_ROWS_TO_JUDGE:
-        return with_finish_if_exact(plan, options, dataset.n_rows, dataset.n_outputs)
-    size = min(tuning.SEARCH_ROWS, max(tuning.MIN_SEARCH_ROWS, tuning.SAMPLE_VALUES // dataset.n_features))
-    sample = transformed(dataset, plan).of(dataset.sample(size, resources.random("search")))
-    summary = dataset.summary
-    return dataset.decide(lambda: Search(sample, options, plan, resources).choose(summary))
+        return Choice(default)
+    unsearched = Choice(with_finish_if_exact(default, options, dataset.n_rows, dataset.n_outputs))
+    if (options.n_units and options.metric) or not (trials := _trials(dataset, default, resources)):
+        return unsearched
+    if options.linear is None and relative_ranges(dataset).max() > tuning.MAX_SPLINE_RANGE:
+        options = replace(options, linear=False)  # a fill value, which the sample may lack, would overflow it
+    search, solved = Search(trials, options, default), Solved(trials, options, default)
+    if search.is_hopeless:
+        return Choice(default)
+
+    resources.monitor.begin("choosing", None)
+    line = solved.linear()
+    if not (start := search.start(line)):
+        return unsearched
+    (plan, lead, is_field), others = search.run(start, [*filter(None, [line]), *solved.krigings(start)])
+    blend = Blender([lead, *others], folds := trials.folds, plan.n_members, options.metric).best()
+
+    shares = {trial.name: share for share, trial in blend.parts}
+    resources.monitor.say("chose " + " + ".join(f"{share:.2g} x ({name})" for name, share in shares.items()))
+    results = tuple(
+        {"candidate": name, "validation_loss": trial.loss if trial else math.inf, "share": shares.get(name, 0.0)}
+        for name, trial in trials.tried.items()
+    )
+    is_sure = None if is_field else folds.honest(blend.loss, 1) < folds.loss(folds.constant)
+    return dataset.agreed(Choice(plan_for(blend, lead, plan, trials), results, _error(blend, trials, outputs), is_sure))
+
+
+def _trials(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> Trials | None:
+    rows, groups = dataset.sample_with_groups(dataset.search_size, resources.random("search"))
+    weighty = rows.is_weighty()
+    sample = transformed(dataset, plan).of(rows if weighty.all() else rows.take(weighty))
+    if dataset.validation is not None and len(dataset.validation.X) >= tuning.VALIDATION_ROWS[0]:
+        folds: Folds | None = Folds(sample, plan.loss, [(sample.rows.take(slice(None)), dataset.validation)])
+    else:
+        groups = None if groups is None else groups[weighty]
+        folds = dataset.decide(lambda: folds_of(sample, plan.loss, groups, resources.random("folds")))
+    return None if folds is None else Trials(dataset, sample, folds, resources)
+
+
+def _error(blend: Blend, trials: Trials, outputs: Outputs) -> float:
+    folds = trials.folds
+    if folds.kind.classifies:
+        return float(np.mean(folds.weights * blend.scores))
+    sizes = reciprocal(trials.sample.scaling.targets.transform)
+    return outputs.rmse((blend.outputs - folds.targets) * np.sqrt(folds.weights)[:, None] * sizes)

@@ -35,57 +35,52 @@ class Moves:
         self._plan, self._found, self._loss, self._options, self._rows = plan, found, loss, options, rows
         self._data = seen_by(plan, sample)
 
-    def stiffen(self) -> HyperBFPlan | None:
+    def stiffer(self) -> HyperBFPlan | None:
         applies = self._loss > tuning.SLIGHT_LOSS
         return scaled_penalties(self._plan, self._options, tuning.PENALTY_STEP) if applies else None
 
-    def loosen(self) -> HyperBFPlan | None:
-        applies = self._loss < tuning.NOISY_LOSS
-        return scaled_penalties(self._plan, self._options, 1 / tuning.PENALTY_STEP) if applies else None
-
-    def sparsify(self) -> HyperBFPlan | None:
+    def sparse(self) -> HyperBFPlan | None:
         untouched = self._options.feature_alpha is None and not self._plan.feature_alpha
-        applies = untouched and self._plan.n_dims >= tuning.MIN_SPARSE_DIMS
+        applies = untouched and (self._plan.n_dims >= tuning.MIN_SPARSE_DIMS or self._loss > tuning.NOISY_LOSS)
         return replace(self._plan, feature_alpha=tuning.FEATURE_ALPHA) if applies else None
 
-    def add_linear(self) -> HyperBFPlan | None:
-        return replace(self._plan, linear=True) if self._options.linear is None and not self._plan.linear else None
+    def linear(self) -> HyperBFPlan | None:
+        """Only where there is no linear model to blend with."""
+        applies = self._options.linear is None and not (self._plan.linear or self._options.leaves_all_open)
+        return replace(self._plan, linear=True) if applies else None
 
-    def swap_metric(self) -> HyperBFPlan | None:
+    def other_metric(self) -> HyperBFPlan | None:
         if self._options.metric is not None or self._plan.n_dims not in tuning.SWAPPING_DIMS:
             return None
         return replace(self._plan, metric="full" if self._plan.metric == "lowrank" else "diag")
 
-    def precondition(self) -> HyperBFPlan | None:
+    def preconditioned(self) -> HyperBFPlan | None:
         """Dear for large units, and repaid only where a closer fit is a better one."""
         turning = replace(self._plan, preconditions=True)
         possible = turning.turns_axes(turning.shape(turning.n_dims, self._data.rows.n_outputs))
         return turning if possible and not self._plan.preconditions and self._loss < tuning.SLIGHT_LOSS else None
 
-    def whiten(self) -> HyperBFPlan | None:
-        return whitened(self._plan, self._options, self._data, self._rows, 0.5)
-
-    def focus(self) -> HyperBFPlan | None:
+    def focused(self) -> HyperBFPlan | None:
         """Stretch each dimension by how much the output changes along it."""
         if not self._options.may_stretch:
             return None
         sizes = sum((some**2).sum(axis=0) for some in self._gradients()) ** tuning.STRETCHING_POWER
         return _followed_by(self._plan, sizes / np.sqrt(np.mean(sizes**2))) if sizes.any() else None
 
-    def rotate(self) -> HyperBFPlan | None:
+    def rotated(self) -> HyperBFPlan | None:
         """Likewise in all directions, by the gradients' mean outer product (Radhakrishnan et al. 2024)."""
         if not self._options.may_rotate or not 1 < self._plan.n_dims <= tuning.MAX_ROTATED_DIMS:
             return None
         energies, directions = np.linalg.eigh(sum(some.T @ some for some in self._gradients()))
-        sizes = energies.clip(min=0) ** tuning.STRETCHING_POWER
+        sizes = energies.clip(min=tuning.RANK_TOLERANCE * abs(energies[-1])) ** tuning.STRETCHING_POWER
         if not sizes.any():
             return None
         return _followed_by(self._plan, directions * (sizes / np.sqrt(np.mean(sizes**2))) @ directions.T)
 
-    def sharpen(self) -> HyperBFPlan | None:
+    def sharper(self) -> HyperBFPlan | None:
         return self._stretch_rough_features(tuning.SHARPENING[0])
 
-    def sharpen_much(self) -> HyperBFPlan | None:
+    def much_sharper(self) -> HyperBFPlan | None:
         return self._stretch_rough_features(tuning.SHARPENING[1])
 
     def _stretch_rough_features(self, factor: float) -> HyperBFPlan | None:
@@ -128,20 +123,17 @@ def scaled_penalties(plan: HyperBFPlan, options: HyperBFOptions, factor: float) 
     )
 
 
-def whitened(
-    plan: HyperBFPlan, options: HyperBFOptions, sample: ScaledDataset, rows: Batch, power: float
-) -> HyperBFPlan | None:
-    """With correlations removed in part (`power` 0.5) or wholly (1), if the features have any to speak of."""
+def whitened(plan: HyperBFPlan, options: HyperBFOptions, sample: ScaledDataset, rows: Batch) -> HyperBFPlan | None:
+    """With correlations removed, if the features have any to speak of."""
     u = seen_by(plan, sample).inputs(rows.take(slice(tuning.WHITENING_ROWS)))
     if not options.may_rotate or min(u.shape) > tuning.MAX_WHITENED_DIMS:
         return None
     variances, directions = principal_axes(u)
     if len(variances) == 0:
         return None
-    if variances[0] < tuning.WHITENING_RATIO**power * variances[-1] and len(variances) > u.shape[1] / 2:
+    if variances[0] < tuning.WHITENING_RATIO * variances[-1] and len(variances) > u.shape[1] / 2:
         return None
-    sizes = variances ** (-power / 2)
-    matrix = directions * sizes / np.sqrt(np.mean(sizes**2 * variances))
+    matrix = directions / np.sqrt(variances)
     if len(variances) == u.shape[1]:
         matrix = matrix @ directions.T  # back to the features' own axes
     return _followed_by(plan, matrix)

@@ -1,29 +1,40 @@
 """The plan for training a fitted network further."""
 
 from dataclasses import replace
+from typing import Any
 
 from hbfast import tuning
-from hbfast.selection.options import HyperBFOptions, default_plan, unsearched_plan
+from hbfast.selection.options import PENALTIES, HyperBFOptions, default_plan, unsearched_plan
 from hbfast.selection.pace import paced, with_cheap_preconditioner
-from hbfast.training.plan import HyperBFPlan
+from hbfast.training.plan import HyperBFPlan, RBFPlan
+from hbfast.training.state import State
 
-STRUCTURE = ("n_units", "n_members", "prunes", "metric", "linear", "scale", "input_transform", "input_spreads")
+STRUCTURE = ("n_units", "n_members", "prunes", "metric", "basis", "linear", "scale", "input_transform", "input_spreads")
 
 
-def onward_plan(earlier: HyperBFPlan, n_units: int, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
-    """For a network that `earlier` left with `n_units`. Its structure stays.
+def onward_plan(earlier: HyperBFPlan, state: State, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
+    """For a network that `earlier` left in this `state`. Its structure stays.
 
     The run's length and solver are those of a fresh fit of `n_rows` rows.
     """
     fresh = (default_plan if options.plan is None else unsearched_plan)(options, n_rows, earlier.n_features)
-    _require_same_structure(earlier, n_units, options, fresh)
-    plan = replace(fresh, **{name: getattr(earlier, name) for name in STRUCTURE})
+    _require_same_structure(earlier, len(state.parameters.centers), options, fresh)
+    plan = replace(fresh, **{name: getattr(earlier, name) for name in STRUCTURE}, parts=())
     if options.plan is None:
         plan = with_cheap_preconditioner(paced(plan, n_rows), n_rows)
+    if any(isinstance(own, RBFPlan) for _, own in earlier.parts):
+        # Its other parts kept the free units from fitting any noise. Now stiffer penalties must, that follow it.
+        factor = tuning.PENALTY_STEP if (state.loss or 0) > tuning.NOISY_LOSS else 1
+        stiffer: dict[str, Any] = {name: factor * getattr(fresh, name) for name in PENALTIES}
+        earlier = replace(earlier, **stiffer, stiffens=fresh.stiffens)
     # Penalties that were chosen for some rows are no guide to many more, where the automatic ones take over again.
     holds = options.plan is None and earlier.loss == plan.loss and n_rows <= tuning.PENALTY_GROWTH * earlier.n_rows
     kept = {name: getattr(earlier, name) for name in earlier.searched if holds and getattr(options, name) is None}
-    return replace(plan, **kept, searched=tuple(kept), n_rows=earlier.n_rows, stiffens=False) if kept else plan
+    if not kept:
+        return plan
+    return replace(
+        plan, **kept, searched=tuple(kept), n_rows=earlier.n_rows, stiffens=earlier.stiffens and plan.stiffens
+    )
 
 
 def stream_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
@@ -31,7 +42,7 @@ def stream_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperB
     sized = options if options.plan else replace(options, n_units=options.n_units or tuning.STREAM_UNITS)
     plan = (default_plan if options.plan is None else unsearched_plan)(sized, n_rows, n_features)
     return replace(
-        plan, n_units=plan.n_units * plan.n_members, n_members=1, prunes=False, lm_iterations=0, lm_below=None
+        plan, n_units=plan.n_units * plan.n_members, n_members=1, prunes=False, lm_iterations=0, lm_below=None, parts=()
     )
 
 
@@ -48,7 +59,7 @@ def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBF
         ("n_units", planned, fresh.n_units * fresh.n_members if options.plan else None),
         ("metric", earlier.metric, wanted.metric),
         ("linear", earlier.linear, wanted.linear),
-        ("basis", earlier.basis, fresh.basis),
+        ("basis", earlier.basis, wanted.basis),
         ("rank", earlier.shape(n_dims, 1).rank or fresh.rank, fresh.rank),
     ):
         if asked not in (None, present):

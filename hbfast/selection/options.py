@@ -11,9 +11,10 @@ from hbfast.kernels.bases import Basis
 from hbfast.losses import Loss, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.selection.pace import paced, with_cheap_preconditioner
-from hbfast.training.plan import HyperBFPlan, Plan
+from hbfast.training.plan import HyperBFPlan, Part, Plan
 
 PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
+FREE_BASES = ("gaussian", "inverse_multiquadric")  # what "auto" tries for smooth rows, and for rough ones
 
 SomePlan = TypeVar("SomePlan", bound=Plan)
 
@@ -23,7 +24,7 @@ class Options:
     """None leaves a choice to hbfast. The defaults are the estimators' own."""
 
     loss: Loss = SquaredError()  # noqa: RUF009 - it is frozen
-    basis: str | Basis = "gaussian"
+    basis: str | Basis | None = None
     n_units: int | None = None
     alpha: float | None = None
     scale: bool = True
@@ -63,6 +64,18 @@ class HyperBFOptions(Options):
     plan: HyperBFPlan | None = None
 
     @property
+    def bases(self) -> tuple[str | Basis, ...]:
+        return (self.basis,) if self.basis else FREE_BASES
+
+    @property
+    def leaves_all_open(self) -> bool:
+        """Whether nothing is asked that only free units could obey."""
+        return self.given().keys() <= {"loss", "basis", "linear", "scale", "dtype", "effort"}
+
+    def with_penalties_times(self, factor: float) -> "HyperBFOptions":
+        return replace(self, **{name: factor * value for name in PENALTIES if (value := getattr(self, name))})
+
+    @property
     def may_stretch(self) -> bool:
         """Round units, and metrics held fixed, mean something only in the plain standardised features."""
         return self.scale and not (self.metric and METRICS[self.metric].isotropic) and "metrics" not in self.fixed
@@ -80,10 +93,27 @@ class HyperBFOptions(Options):
 def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """The plan given, or else one from the data's shape. Whatever else the options set is obeyed."""
     if options.plan is not None:
-        plan = options.checked(options.plan, n_features)
-        lengthening = options.given().get("effort", plan.effort) / plan.effort
-        return obeying(options, replace(plan, n_steps=math.ceil(lengthening * plan.n_steps)))
+        return _following(options.checked(options.plan, n_features), options, n_rows)
     return with_cheap_preconditioner(paced(default_plan(options, n_rows, n_features), n_rows), n_rows)
+
+
+def _following(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
+    """A blend becomes one fit of free units if an option overrides it, and loses kriging on far more rows."""
+    effort = options.given().get("effort", plan.effort)
+
+    def lengthened(own: Any) -> Any:
+        if not isinstance(own, HyperBFPlan):
+            return own
+        return replace(own, effort=effort, n_steps=math.ceil(effort / own.effort * own.n_steps))
+
+    plan, too_many = lengthened(plan), n_rows > max(tuning.MAX_BLENDED_NODES, plan.n_rows)
+    kept = [part for part in plan.parts if not (too_many and part.plan.n_units is None)]
+    if (obeyed := obeying(options, plan)) != plan or not any(
+        isinstance(own, HyperBFPlan) or len(kept) == len(plan.parts) for _, own in kept
+    ):
+        return replace(obeyed, parts=())
+    total = 1.0 if len(kept) == len(plan.parts) else sum(share for share, _ in kept)
+    return replace(plan, parts=tuple(Part(share / total, lengthened(own)) for share, own in kept))
 
 
 def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
@@ -94,7 +124,7 @@ def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hyper
         n_rows=n_rows,
         n_features=n_features,
         loss=options.loss,
-        basis=options.basis,
+        basis=options.bases[0],
         metric="full" if n_features <= tuning.MAX_FULL_DIMS else "lowrank",
         alpha=tuning.ALPHA * caution,
         scale=options.scale,

@@ -1,58 +1,72 @@
-"""Choosing a plan on held-out rows of a sample, within a budget of work that grows with the data.
+"""The search for free units, within a budget of work that grows with the data.
 
-Short Adam runs climb from the default plan: each wave tries every move still in play, keeps the best, and
-retires those that did not help. On noisy rows the winner must also beat much simpler plans. Then the network
-is grown for as long as that pays, and `sizing` spends what is left of the budget.
+Short Adam runs climb from the default plan: each wave tries every move still in play, keeps the best, and retires
+those that did not help. `growth` then sizes the winner.
 """
 
 import math
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from hbfast import tuning
-from hbfast.data.dataset import Batch
-from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import spreads
-from hbfast.selection.budget import budget_for, finish_iterations
-from hbfast.selection.folds import simplest_good, sure_gain
+from hbfast.selection.budget import search_budget
+from hbfast.selection.growth import Grower, Sized
 from hbfast.selection.moves import MOVES, Moves, scaled_penalties, whitened
-from hbfast.selection.noise import local_noise
 from hbfast.selection.options import PENALTIES, HyperBFOptions
 from hbfast.selection.pace import with_cheap_preconditioner
-from hbfast.selection.sizing import Growth, Sizing, wider
-from hbfast.selection.trials import Key, Trial, Trials, seen_by
+from hbfast.selection.trials import Trial, Trials, best_of
 from hbfast.training.plan import HyperBFPlan
-from hbfast.training.resources import Resources
 
 
 class Search:
-    """`default` is the plan for all the rows, of which `sample` has some."""
+    """`default` is the plan for all the rows."""
 
-    def __init__(
-        self, sample: ScaledDataset, options: HyperBFOptions, default: HyperBFPlan, resources: Resources
-    ) -> None:
-        self._sample, self._options, self._default, self._monitor = sample, options, default, resources.monitor
-        self._trials = Trials(sample, resources)
-        self._n_outputs = sample.rows.n_outputs
-        # More than the usual effort goes wholly to the fit, so that it builds on the same choices and is no gamble.
-        self._effort = min(options.effort, 1)
-        self._budget = self._effort * budget_for(sample.rows.n_rows, sample.n_dims, self._n_outputs)
+    def __init__(self, trials: Trials, options: HyperBFOptions, default: HyperBFPlan) -> None:
+        self._trials, self._options, self._default, self._sample = trials, options, default, trials.sample
+        self._budget, self._grower = search_budget(options, self._sample), Grower(trials, options, default)
 
-    def choose(self, summary: Batch) -> HyperBFPlan:
-        """`summary` is that of all the rows, on which the plan's transform is measured."""
-        base = self._first_trial()
-        if base is None:
-            return self._default
-        self._monitor.begin("choosing", None)
-        plan = self._best_plan(base)
-        if plan.input_transform is None or plan.input_transform is base.input_transform:
-            return replace(plan, input_transform=None)
-        return replace(plan, input_spreads=spreads(seen_by(plan, self._sample).inputs(summary)))
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the given network is so large that it is trained just once."""
+        too_brief = self._affordable_steps < tuning.HOPELESS_TRIAL_STEPS
+        return bool(self._options.n_units) and (too_brief or self._default.skips)
 
-    def _first_trial(self) -> HyperBFPlan | None:
-        """None for a network so large that it is trained just once."""
-        one_step = replace(
+    def start(self, line: Trial | None) -> Trial | None:
+        """The best of a few first trials, if free units can be trained at all. `line` is the linear model's."""
+        base = replace(self._one_step, n_steps=round(float(np.clip(self._affordable_steps, *tuning.TRIAL_STEPS))))
+        folds = self._trials.folds
+        if line and line.loss < tuning.TREND_LOSS * folds.loss(folds.constant) and base.n_dims <= tuning.MAX_TREND_DIMS:
+            base = replace(base, linear=True)  # units alone would follow the trend only as far as the rows go
+        white = whitened(base, self._options, self._sample, self._trials.train)
+        if not (first := self._trials.run_free({"free units": base, "free units, white": white})):
+            return None
+        # Whitening discards the features' own axes and magnifies noise, so it must win clearly.
+        best = best_of([first[0], *self._trials.winners(first[0], first[1:], tuning.WHITENING_GAIN)])
+        # In a field, only Gaussians can be skipped.
+        if best.near_loss > tuning.SLIGHT_LOSS and (base.n_dims > tuning.MAX_FIELD_DIMS or folds.has_lines):
+            best = self._for_rough_rows(best, base)
+        if best.plan.loss.noise(best.near_loss, self._sample.rows.n_outputs) > tuning.TURNING_LOSS:
+            # Axes would hardly get to turn on these rows, so the budget need not allow for it.
+            best = best._replace(plans=[replace(plan, preconditions=False) for plan in best.plans])
+        return best
+
+    def run(self, start: Trial, rivals: list[Trial]) -> tuple[Sized, list[Trial]]:
+        """The plan for free units, and the trials that may be blended with its lead."""
+        outclassed = any(tuning.OUTCLASSING * rival.loss < start.loss for rival in rivals)
+        if outclassed and self._default.n_rows <= tuning.SMALL_ROWS:
+            return Sized(self._grower.sizing(start).averaged(start.plan, [], 0), start), rivals
+        plan, lead, is_field = sized = self._grower.sized(self._in_best_basis(self._climb(start), rivals))
+        if is_field:
+            return sized, [rival for rival in rivals if rival.loss < tuning.MAX_FIELD_NOISE * lead.loss]
+        others = [trial for trial in self._trials.tried.values() if trial and trial.is_free and plan.n_members > 1]
+        return sized, rivals + [trial for trial in others if trial.name != lead.name and not trial.plan.lm_iterations]
+
+    @cached_property
+    def _one_step(self) -> HyperBFPlan:
+        plan = replace(
             self._default,
             input_transform=self._sample.scaling.inputs.transform,
             searched=tuple(name for name in PENALTIES if getattr(self._options, name) is None),
@@ -65,119 +79,60 @@ class Search:
             learning_rate=None,
             early_stopping=False,
         )
-        one_step = with_cheap_preconditioner(one_step, len(self._trials.train.X))
-        n_steps = tuning.TRIAL_SHARE * self._budget / self._trials.work(one_step) / math.sqrt(len(self._trials.folds))
-        if self._options.n_units and (n_steps < tuning.HOPELESS_TRIAL_STEPS or self._default.skips):
-            return None
-        return replace(one_step, n_steps=round(float(np.clip(n_steps, *tuning.TRIAL_STEPS))))
+        return with_cheap_preconditioner(plan, len(self._trials.train.X))
 
-    def _best_plan(self, base: HyperBFPlan) -> HyperBFPlan:
-        trials = self._trials
-        white = whitened(base, self._options, self._sample, trials.train, 1)
-        first = trials.run({"plain": trials.on_each_fold(base), "white": trials.on_each_fold(white)})
-        # Whitening discards the features' own axes and magnifies noise, so it must win clearly.
-        best = first["white" if "white" in _winners(first["plain"], first, tuning.WHITENING_GAIN) else "plain"]
-        if best.plan.loss.noise(best.loss, self._n_outputs) > tuning.TURNING_LOSS:
-            # Axes would hardly get to turn on these rows, so the budget need not allow for it.
-            best = best._replace(plans=[replace(plan, preconditions=False) for plan in best.plans])
-        best = self._climb(best)
-        if (simple := self._simpler(best, base)) is not best.plan:
-            return self._sizing(best).averaged(replace(simple, preconditions=False), [], 0)
-        grown, still_helping, (earlier_gain, gain) = self._grow(best)
-        if exact := self._exact(best, grown):
-            return exact
-        is_field = self._may_be_field(grown, wider in still_helping and gain > tuning.STEEP_GAIN)
-        if is_field and (noise_share := self._noise_share(grown)) < tuning.MAX_FIELD_NOISE:
-            return self._sizing(grown).field(grown.plan, noise_share)
-        # So close a fit has errors with heavy tails, and one wave without a sure gain does not make them noise.
-        steepest = gain if grown.loss > tuning.SLIGHT_LOSS else max(gain, earlier_gain)
-        if steepest > tuning.STEEP_GAIN and not base.loss.classifies:
-            return self._sizing(grown).large(grown.plan, wider in still_helping)
-        return self._sizing(grown).averaged(grown.plan, still_helping, gain)
+    @property
+    def _affordable_steps(self) -> float:
+        n_folds = len(self._trials.folds.pairs)
+        return tuning.TRIAL_SHARE * self._budget / self._trials.work(self._one_step) / math.sqrt(n_folds)
+
+    def _for_rough_rows(self, best: Trial, base: HyperBFPlan) -> Trial:
+        """Tables tend to suit long tails, and sharp units that each heed few features."""
+        options, basis = self._options, self._options.bases[-1]
+        sharp = {"metric": "diag", "feature_alpha": tuning.FEATURE_ALPHA}
+        sharp["metric_alpha"] = tuning.SHARP_METRIC_ALPHA * base.metric_alpha
+        changes: dict[str, Any] = {name: value for name, value in sharp.items() if getattr(options, name) is None}
+        plans = {f"{best.name}, {basis}": replace(best.plan, basis=basis)} if basis != base.basis else {}
+        plans[f"free units on axes, {basis}"] = replace(base, basis=basis, **changes)
+        return self._unless_worse(best, self._trials.run_free(plans))
 
     def _climb(self, best: Trial) -> Trial:
-        in_play = MOVES
+        in_play, folds, run = MOVES, self._trials.folds, self._trials.run_free
         while in_play:
             by_fold = [
-                Moves(plan, found, best.loss, self._sample, self._options, train.take(slice(tuning.SUMMARY_ROWS)))
-                for plan, found, (train, _) in zip(best.plans, best.found, self._trials.folds, strict=True)
+                Moves(plan, found, best.near_loss, self._sample, self._options, train.take(slice(tuning.SUMMARY_ROWS)))
+                for plan, found, (train, _) in zip(best.plans, best.found, folds.pairs, strict=True)
             ]
-            trials = self._trials.run({move: list(map(move, by_fold)) for move in in_play})
-            in_play = _winners(best, trials)
-            best = min((trials[move] for move in in_play), key=lambda trial: trial.loss, default=best)
+            moves = {f"{best.name}, {move.__name__.replace('_', ' ')}": move for move in in_play}
+            winners = self._trials.winners(best, run({name: list(map(move, by_fold)) for name, move in moves.items()}))
+            in_play, best = [moves[trial.name] for trial in winners], best_of([best, *winners])
             if self._trials.spent > tuning.CLIMBING_SHARE * self._budget:
                 break
+        return self._stiffened(best)
+
+    def _in_best_basis(self, best: Trial, rivals: list[Trial]) -> Trial:
+        """That of a kriging which is ahead, so as to blend with it; or the Gaussian, if the rows have proved smooth."""
+        leader = best_of([best, *(rival for rival in rivals if rival.plan.interpolates)])
+        is_smooth = leader is best and best.near_loss < tuning.NOISY_LOSS
+        if (basis := self._options.bases[0] if is_smooth else leader.plan.basis) == best.plan.basis:
+            return best
+        others = self._trials.run_free({f"{best.name}, {basis}": [replace(plan, basis=basis) for plan in best.plans]})
+        return self._unless_worse(best, others) if is_smooth else next(iter(others), best)
+
+    def _stiffened(self, best: Trial) -> Trial:
+        """However short the climb, the penalties rise while that helps at all, or the units fit only noise."""
+        trials, folds = self._trials, self._trials.folds
+        while best.near_loss > tuning.NOISY_LOSS and best.name.count("stiffer") < tuning.MAX_STIFFENINGS:
+            if (name := f"{best.name}, stiffer") not in trials.tried:
+                plans = [scaled_penalties(own, self._options, tuning.PENALTY_STEP) for own in best.plans]
+                trials.run_free({name: plans})
+            useless = folds.honest(best.loss, tuning.FREE_FLATTERY) > folds.loss(folds.constant)
+            stiffer = trials.tried.get(name)
+            if not stiffer or (stiffer.loss >= best.loss and (self._options.leaves_all_open or not useless)):
+                break
+            best = stiffer
         return best
 
-    def _simpler(self, best: Trial, base: HyperBFPlan) -> HyperBFPlan:
-        """On few and noisy rows the climb flatters its winner, so a far stiffer plan wins unless surely worse."""
-        n_rows, options, constant = len(self._trials.train.X), self._options, self._trials.constant_score(base.loss)
-        few = n_rows < np.dot(tuning.FEW_ROWS, [1, base.n_dims])
-        noisy = best.loss > (tuning.MUCH_NOISE if few else tuning.ALL_NOISE) * constant
-        if options.alpha is not None or not noisy:
-            return best.plan
-        # The first is a ridge regression that could not fit noise if it tried.
-        stiffest = max(n_rows, tuning.RIDGE_PER_DIM * base.n_dims) / base.alpha
-        line = replace(base, linear=options.linear is not False)
-        factors = [stiffest / tuning.PENALTY_STEP**rung for rung in range(3)]
-        ladder = [self._trials.on_each_fold(scaled_penalties(line, options, factor)) for factor in factors]
-        ladder.append([scaled_penalties(plan, options, tuning.PENALTY_STEP) for plan in best.plans])
-        candidates = [*self._trials.run(dict(enumerate(ladder))).values(), best]
-        scores = {rung: trial.scores for rung, trial in enumerate(candidates)}
-        # To leave the first rung at all takes stronger evidence than to go on from there.
-        has_signal = (
-            simplest_good(scores, tuning.STRONG_EVIDENCE) > 0 and min(each.loss for each in candidates) < constant
-        )
-        return candidates[simplest_good(scores, tuning.EVIDENCE) if has_signal else 0].plan
-
-    def _grow(self, best: Trial) -> tuple[Trial, list[Growth], list[float]]:
-        """The best trial after growing, the ways that still helped when the budget ran out, and the last two gains."""
-        in_play, gains = self._sizing(best).growths, [0.0, 0.0]
-        while in_play:
-            trials = self._trials.run({grow: list(map(grow, best.plans)) for grow in in_play})
-            in_play, before = _winners(best, trials), best
-            best = min((trials[grow] for grow in in_play), key=lambda trial: trial.loss, default=best)
-            # A gain on a row or two, as beside a jump, says nothing of what a larger network would do.
-            sure = sure_gain(before.scores, best.scores, tuning.STRONG_EVIDENCE) > 0
-            gains.append(1 - best.loss / before.loss if sure else 0.0)
-            next_wave = sum(self._trials.work(grow(best.plan)) for grow in in_play)
-            if best.plan.skips or self._trials.spent + next_wave > tuning.GROWING_SHARE * self._budget:
-                break
-        return best, in_play, gains[-2:]
-
-    def _may_be_field(self, best: Trial, still_widening: bool) -> bool:
-        """Narrow units in their thousands have won, or the budget ran out while much was left that they could fit."""
-        unfinished = still_widening and best.plan.n_dims <= tuning.MAX_FIELD_DIMS and best.loss > tuning.NOISY_LOSS
-        return (best.plan.skips or unfinished) and wider in self._sizing(best).growths and not best.plan.loss.classifies
-
-    def _noise_share(self, trial: Trial) -> float:
-        data, rows = seen_by(trial.plan, self._sample), self._trials.train
-        return float(np.clip(local_noise(data.inputs(rows), data.targets(rows)) / trial.loss, 1e-12, 1))
-
-    def _sizing(self, best: Trial) -> Sizing:
-        """With what is left of the budget for all the rows."""
-        n_rows = self._default.n_rows
-        whole = self._options.effort * budget_for(n_rows, self._sample.n_dims, self._n_outputs)
-        left = whole - min(self._trials.spent, tuning.GROWING_SHARE * self._budget)
-        return Sizing(self._options, n_rows, self._n_outputs, left, best.loss)
-
-    def _exact(self, small: Trial, rival: Trial) -> HyperBFPlan | None:
-        """A plan that ends with Levenberg-Marquardt, if the data has so little noise that it wins."""
-        options = self._options
-        if rival.loss > tuning.NOISE_FREE_LOSS or not options.may_finish:
-            return None
-        metrics = [options.metric] if options.metric else [small.plan.metric, "diag"]
-        sizes = [options.n_units] if options.n_units else tuning.FINISH_UNITS
-        for plan in (replace(small.plan, metric=metric, n_units=size) for metric in metrics for size in sizes):
-            if count := finish_iterations(plan, self._default.n_rows, self._n_outputs, self._effort):
-                trial = self._trials.on_first_fold(replace(plan, lm_iterations=count // tuning.TRIAL_FINISH_DIVISOR))
-                # A rival free to grow and be averaged has gains still to come.
-                wins = trial.loss < rival.loss / (1 if options.n_units else tuning.FINISH_GAIN)
-                count = math.ceil(count * options.effort / self._effort)
-                return self._sizing(trial).for_all_rows(replace(plan, lm_iterations=count)) if wins else None
-        return None
-
-
-def _winners(best: Trial, trials: dict[Key, Trial], margin: float = tuning.MOVE_GAIN) -> list[Key]:
-    gains = {key: sure_gain(best.scores, trial.scores, tuning.SLIGHT_EVIDENCE) for key, trial in trials.items()}
-    return [key for key, gain in gains.items() if gain > margin * best.loss]
+    def _unless_worse(self, best: Trial, others: list[Trial]) -> Trial:
+        """For a change that is likelier to help than not."""
+        return best_of([trial for trial in others if trial.loss < (1 + tuning.BASIS_PRIOR) * best.loss] or [best])

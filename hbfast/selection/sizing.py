@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from hbfast import tuning
 from hbfast.network.metrics import METRICS
-from hbfast.selection.options import HyperBFOptions, default_plan, obeying
+from hbfast.selection.options import PENALTIES, HyperBFOptions, default_plan, obeying
 from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import HyperBFPlan
 
 Growth = Callable[[HyperBFPlan], HyperBFPlan]
+CHOICES = (*PENALTIES, "basis", "metric", "linear", "input_transform")
 
 
 def wider(plan: HyperBFPlan) -> HyperBFPlan:
@@ -27,6 +28,13 @@ def wider(plan: HyperBFPlan) -> HyperBFPlan:
 
 def longer(plan: HyperBFPlan) -> HyperBFPlan:
     return replace(plan, n_steps=2 * plan.n_steps)
+
+
+def sized_like(sized: HyperBFPlan, tried: HyperBFPlan, n_outputs: int) -> HyperBFPlan:
+    """Another trial's choices, with as many units as `sized` has and for no more work."""
+    plan = replace(sized, **{name: getattr(tried, name) for name in CHOICES})
+    saving = sized.work(sized.n_rows, n_outputs) / plan.work(sized.n_rows, n_outputs)
+    return replace(plan, n_steps=math.ceil(min(saving, 1) * plan.n_steps))
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Sizing:
         """
         # The trials were far too small to overfit, so their penalties say nothing.
         usual = default_plan(self.options, self.n_rows, plan.n_features)
-        plan = replace(plan, alpha=usual.alpha, metric_alpha=usual.metric_alpha)
+        plan = replace(plan, **{name: getattr(usual, name) for name in PENALTIES})
         crowding = tuning.FIELD_BOLDNESS * math.sqrt(self._crowding(plan) * (1 / noise_share - 1))
         return self._widened(plan, math.inf, min(crowding, tuning.MAX_FIELD_CROWDING), tuning.FIELD_ROWS_PER_PARAMETER)
 

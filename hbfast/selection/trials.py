@@ -1,84 +1,138 @@
-"""Trying plans on the folds of a sample, and counting the work."""
+"""Trying candidates on the folds of a sample, on all threads and ranks, and counting the work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, TypeVar
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from hbfast import tuning
+from hbfast.data.dataset import Dataset
 from hbfast.data.scaled import ScaledDataset
+from hbfast.data.scaling import spreads
+from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
-from hbfast.losses import Loss
 from hbfast.network.parameters import Parameters
-from hbfast.runtime.parallel import in_threads
-from hbfast.selection.folds import folds, held_out_scores
+from hbfast.selection.folds import Folds
 from hbfast.training.finish import run_lm
-from hbfast.training.plan import HyperBFPlan
+from hbfast.training.plan import HyperBFPlan, Plan
 from hbfast.training.resources import Resources
 from hbfast.training.runs import run_afresh
+from hbfast.training.state import State
 
-Key = TypeVar("Key")
+T = TypeVar("T")
 
 
 class Trial(NamedTuple):
-    """One choice, tried on each fold. A transform learned on one fold has seen the others' held-out rows,
+    """One candidate, tried on each fold. A transform learned on one fold has seen the others' held-out rows,
     so each fold has a plan of its own."""
 
-    plans: list[HyperBFPlan]
+    plans: list[Any]
     found: list[Parameters]
-    scores: np.ndarray  # of each held-out row, weighted
+    outputs: np.ndarray  # on the held-out rows
+    scores: np.ndarray
+    loss: float
+    near_loss: float
+    name: str = ""
+    deviance: float = 0.0  # kriging's
 
     @property
-    def plan(self) -> HyperBFPlan:
+    def plan(self) -> Any:
         return self.plans[0]
 
     @property
-    def loss(self) -> float:
-        return float(self.scores.mean())
+    def is_free(self) -> bool:
+        return isinstance(self.plan, HyperBFPlan)
+
+
+class Fitted(NamedTuple):
+    """On one fold."""
+
+    parameters: Parameters
+    outputs: np.ndarray
 
 
 class Trials:
-    def __init__(self, sample: ScaledDataset, resources: Resources) -> None:
-        self._sample, self._resources = sample, replace(resources, backend="auto")
-        self.folds = folds(sample.rows.take(slice(None)), resources.random("folds"))
-        self.train = self.folds[0][0]
+    """`sample` has some of `dataset`'s rows. A candidate that fails is left out of the results."""
+
+    def __init__(self, dataset: Dataset, sample: ScaledDataset, folds: Folds, resources: Resources) -> None:
+        self.dataset, self._resources = dataset, replace(resources, backend="auto")
+        self.sample, self.folds, self.train = sample, folds, folds.pairs[0][0]
+        self.tried: dict[str, Trial | None] = {}
         self.spent = 0.0
 
-    def on_each_fold(self, plan: HyperBFPlan | None) -> list[HyperBFPlan | None]:
-        return [plan] * len(self.folds)
+    def run(self, candidates: Mapping[str, Callable[[Resources], Trial]]) -> list[Trial]:
+        return self._recorded(dict(zip(candidates, self._shared(list(candidates.values())), strict=True)))
 
-    def run(self, candidates: Mapping[Key, Sequence[HyperBFPlan | None]]) -> dict[Key, Trial]:
-        """Try those that apply on every fold."""
-        chosen = {key: list(filter(None, plans)) for key, plans in candidates.items() if all(plans)}
-        self.spent += sum(self.work(plans[0]) for plans in chosen.values())
-        n_teams, each = self._resources.shared_by(len(chosen))
-        return dict(
-            zip(chosen, in_threads(partial(self._trial, resources=each), chosen.values(), n_teams), strict=True)
-        )
+    def run_free(self, plans: Mapping[str, list[HyperBFPlan | None] | HyperBFPlan | None]) -> list[Trial]:
+        """Those that apply on every fold, from one plan for each fold or one for all."""
+        n_folds = len(self.folds.pairs)
+        by_fold = {name: own if isinstance(own, list) else [own] * n_folds for name, own in plans.items()}
+        chosen = self.dataset.agreed({name: list(filter(None, own)) for name, own in by_fold.items() if all(own)})
+        self.spent += sum(self.work(own[0]) for own in chosen.values())
+        jobs = [partial(self._train, plan, fold) for own in chosen.values() for fold, plan in enumerate(own)]
+        results, found = iter(self._shared(jobs)), {}
+        for name, own in chosen.items():
+            fits = list(filter(None, islice(results, n_folds)))
+            found[name] = self.scored(own, fits) if len(fits) == n_folds else None
+        return self._recorded(found)
 
-    def on_first_fold(self, plan: HyperBFPlan) -> Trial:
-        """For a plan that is dear."""
-        return self._trial([plan], self._resources)
+    def winners(self, best: Trial, others: list[Trial], margin: float = tuning.MOVE_GAIN) -> list[Trial]:
+        """Those that beat `best` by this share, and by more than luck would."""
+        gain = self.folds.sure_gain
+        return [trial for trial in others if gain(best.scores, trial.scores, tuning.SLIGHT_EVIDENCE) > margin]
+
+    def carried_over(self, plan: HyperBFPlan) -> HyperBFPlan:
+        """With its transform in the form that suits all the rows, and others."""
+        if plan.input_transform is None or np.array_equal(plan.input_transform, self.sample.scaling.inputs.transform):
+            return replace(plan, input_transform=None)
+        u = seen_by(plan, self.sample).inputs(self.dataset.summary.without_negligible())
+        return replace(plan, input_spreads=spreads(u))
 
     def work(self, plan: HyperBFPlan) -> float:
-        return plan.work(len(self.train.X), self._sample.rows.n_outputs)
+        return plan.work(len(self.train.X), self.sample.rows.n_outputs)
 
-    def constant_score(self, loss: Loss) -> float:
-        """The score of ignoring the features."""
-        targets = self._sample.targets(self.train)
-        outputs = np.tile(loss.baseline(targets, self.train.weights, self._sample.rows.n_outputs), (len(targets), 1))
-        return float(self.train.weighted(loss.validation_score(outputs, targets)).mean())
+    def fitted(self, plan: Plan, state: State, fold: int, n_threads: int) -> Fitted:
+        evaluator, held_out = plan.evaluator(state.parameters, state.scaling.inputs), self.folds.pairs[fold][1]
+        return Fitted(state.parameters, evaluator.evaluate(Quantity.OUTPUTS, held_out.X, n_threads=n_threads))
 
-    def _trial(self, plans: list[HyperBFPlan], resources: Resources) -> Trial:
-        found, scores = [], []
-        for plan, (train, held_out) in zip(plans, self.folds, strict=False):
-            data = seen_by(plan, self._sample).of(train)
-            # All trials draw as member 0 does, so that they differ by their plans and less by luck.
-            state = run_afresh(data, plan, resources)
-            found.append((run_lm(data, plan, state, resources) if plan.lm_iterations else state).parameters)
-            scores.append(held_out_scores(data, plan, found[-1], held_out, resources.n_threads))
-        return Trial(plans, found, np.concatenate(scores))
+    def scored(self, plans: Sequence[Plan], fits: list[Fitted]) -> Trial:
+        found, outputs = zip(*fits, strict=True)
+        with np.errstate(all="ignore"):
+            scores = self.folds.scores(joined := np.concatenate(outputs))
+            return Trial(
+                list(plans), list(found), joined, scores, self.folds.loss(scores), self.folds.near_loss(scores)
+            )
+
+    def _train(self, plan: HyperBFPlan, fold: int, resources: Resources) -> Fitted:
+        data = seen_by(plan, self.sample).of(self.folds.pairs[fold][0])
+        # All trials draw as member 0 does, so that they differ by their plans and less by luck.
+        state = run_afresh(data, plan, resources)
+        state = run_lm(data, plan, state, resources) if plan.lm_iterations else state
+        return self.fitted(plan, replace(state, scaling=data.scaling), fold, resources.n_threads)
+
+    def _shared(self, jobs: Sequence[Callable[[Resources], T]]) -> list[T | None]:
+        return self.dataset.share(partial(_attempt, self._resources), jobs, self._resources.n_threads)
+
+    def _recorded(self, found: Mapping[str, Trial | None]) -> list[Trial]:
+        for name, trial in found.items():
+            self.tried[name] = trial = trial._replace(name=name) if trial and np.isfinite(trial.loss) else None
+            self._resources.monitor.say(f"{name}: {f'held-out loss {trial.loss:.4g}' if trial else 'failed'}")
+        return list(filter(None, map(self.tried.get, found)))
+
+
+def _attempt(resources: Resources, job: Callable[[Resources], T], n_threads: int) -> T | None:
+    try:
+        with np.errstate(all="ignore"):
+            return job(replace(resources, n_threads=n_threads))
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def best_of(trials: Iterable[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.loss)
 
 
 def seen_by(plan: HyperBFPlan, sample: ScaledDataset) -> ScaledDataset:

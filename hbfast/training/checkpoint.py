@@ -26,6 +26,12 @@ def digest(*arrays: np.ndarray | None) -> str:
     return hasher.hexdigest()
 
 
+def _fingerprint(dataset: Dataset) -> str:
+    pieces = np.array([digest(*batch) for batch in dataset.chunks()], "S")
+    groups = dataset.groups_at(slice(None)) if dataset.has_groups else None
+    return digest(pieces, groups, *dataset.validation or ())
+
+
 class Checkpoint:
     """Holds the progress of each named run, and the fit's seed. `settings` must be JSON."""
 
@@ -35,7 +41,7 @@ class Checkpoint:
         self._path, self._interval, self._ranks = path, interval, dataset.ranks
         self._identity: dict[str, Any] = {
             "settings": json.loads(json.dumps(settings | {"number of ranks": self._ranks.size})),
-            "data": self._ranks.gather(digest(np.array([digest(*batch) for batch in dataset.chunks()], "S"))),
+            "data": self._ranks.gather(_fingerprint(dataset)),
         }
         self.seed, self.runs = self._ranks.decide(lambda: self._read() if os.path.exists(path) else (seed, {}))
         self._write(due=not self.runs)  # now, so that a bad path is found before the work

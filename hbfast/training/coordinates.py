@@ -11,9 +11,13 @@ from hbfast.training.plan import HyperBFPlan, Plan
 
 
 def target_map(dataset: Dataset, loss: Loss) -> ColumnMap:
-    if loss.classifies:
-        return ColumnMap.identity(1)
-    offset, size = scaling.robust_targets(dataset.summary) if loss.robust else scaling.standardise_targets(dataset)
+    if loss.classifies or dataset.target_map:
+        return dataset.target_map or ColumnMap.identity(1)
+    offset, size = (
+        scaling.robust_targets(dataset.summary.without_negligible())
+        if loss.robust
+        else scaling.standardise_targets(dataset)
+    )
     return dataset.agreed(ColumnMap.of(offset, scaling.reciprocal(size)))
 
 
@@ -21,7 +25,9 @@ def standardised(dataset: Dataset, plan: Plan) -> ScaledDataset:
     """With the targets scaled, and the features too unless the plan says not to."""
 
     def measure() -> Scaling:
-        inputs = scaling.standardise(dataset) if plan.scale else scaling.centre_only(dataset.summary)
+        inputs = (
+            scaling.standardise(dataset) if plan.scale else scaling.centre_only(dataset.summary.without_negligible())
+        )
         return Scaling(dataset.agreed(inputs), target_map(dataset, plan.loss))
 
     return ScaledDataset(dataset, dataset.remember(("scaling", plan.scale, plan.loss), measure))
@@ -29,7 +35,7 @@ def standardised(dataset: Dataset, plan: Plan) -> ScaledDataset:
 
 def transformed(dataset: Dataset, plan: HyperBFPlan) -> ScaledDataset:
     """With the plan's own transform. Unscaled features are zoomed to about unit size."""
-    found, sample = standardised(dataset, plan).scaling, dataset.summary
+    found, sample = standardised(dataset, plan).scaling, dataset.summary.without_negligible()
     if not plan.scale:
         widest = scaling.spreads(found.inputs.apply(sample.X)).max() or 1.0
         found = found.zoomed(float(2.0 ** -np.round(np.log2(widest))))

@@ -12,12 +12,12 @@ from hbfast.training.solvers.lm import LevenbergMarquardt
 from hbfast.training.state import State
 
 
-def finish(data: ScaledDataset, plan: HyperBFPlan, smooth: State, resources: Resources) -> State:
+def finish(data: ScaledDataset, plan: HyperBFPlan, smooth: State, resources: Resources, member: int = 0) -> State:
     """`smooth` as it is, unless the plan has a finish and that puts no spikes between the rows."""
     if not plan.lm_iterations or (plan.lm_below is not None and (smooth.loss or 0) >= plan.lm_below):
         return smooth
     resources.monitor.begin("finishing", 1)
-    exact = run_lm(data, plan, smooth, resources, "finish")
+    exact = run_lm(data, plan, smooth, resources, f"finish {member}")
     return smooth if overshoot(data, plan, exact, smooth) > tuning.MAX_OVERSHOOT else exact
 
 

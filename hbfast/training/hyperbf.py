@@ -2,19 +2,18 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
+from hbfast.data.holdout import rows_to_hold_out
 from hbfast.data.passes import count_windows
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.backends import resolve_backend
 from hbfast.network.metrics import METRICS
-from hbfast.network.parameters import Parameters
 from hbfast.runtime.parallel import in_threads
 from hbfast.training.coordinates import transformed
 from hbfast.training.finish import finish
 from hbfast.training.mean_loss import row_losses
+from hbfast.training.merging import averaged
 from hbfast.training.onward import recentred, refilled, rescaled
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.pruning import pruned
@@ -26,15 +25,21 @@ from hbfast.training.state import State
 
 
 def train(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
+    resources.monitor.begin("training", plan.n_members)
+    return concluded(train_members(dataset, plan, resources, 0), dataset)
+
+
+def train_members(dataset: Dataset, plan: HyperBFPlan, resources: Resources, first: int) -> State:
+    """They are numbered from `first`, and each number has its own start."""
     data, judge = _hold_out(transformed(dataset, plan), plan, resources)
-    state = _run_members(data, plan, resources, judge, "member")
+    state = _run_members(data, plan, resources, judge, "member", first)
     if relaxed_into_spikes(data, plan, state):
         plan = replace(plan, relaxes=False, lm_iterations=0)
-        state = _run_without_spikes(data, plan, resources, judge)
+        state = _run_without_spikes(data, plan, resources, judge, first)
     require_sound_rate(data, plan, state, resources)
     if plan.prunes:
         state = pruned(data, plan, state, resources)
-    return _concluded(finish(data, plan, state, resources), dataset)
+    return finish(data, plan, state, resources, first)
 
 
 def train_onward(dataset: Dataset, plan: HyperBFPlan, earlier: State, resources: Resources) -> State:
@@ -53,7 +58,7 @@ def train_onward(dataset: Dataset, plan: HyperBFPlan, earlier: State, resources:
         state = replace(state, parameters=start.parameters, loss=start.loss)
     if len(state.parameters.centers) > len(earlier.parameters.centers):
         state = pruned(data, plan, state, resources)
-    return _concluded(finish(data, plan, state, resources), dataset)
+    return concluded(finish(data, plan, state, resources), dataset)
 
 
 def backend_for(dataset: Dataset, plan: HyperBFPlan, backend: str) -> str:
@@ -63,23 +68,30 @@ def backend_for(dataset: Dataset, plan: HyperBFPlan, backend: str) -> str:
     return resolve_backend("numba" if backend == "auto" and repays else backend, plan.basis)
 
 
-def _run_members(data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None, name: str) -> State:
-    # Whole members share cores better than pieces of steps, but not a disk, a checkpoint or a communicator.
-    apart = not data.rows.is_spread and count_windows(data.rows) == 1 and resources.monitor.checkpoint is None
-    n_teams, each = resources.shared_by(plan.n_members if apart else 1)
+def teams(dataset: Dataset, n_members: int, resources: Resources) -> tuple[int, Resources]:
+    """Whole members share cores better than pieces of steps, but not a disk, a checkpoint or a communicator."""
+    apart = not dataset.is_spread and count_windows(dataset) == 1 and resources.monitor.checkpoint is None
+    return resources.shared_by(n_members if apart else 1)
+
+
+def _run_members(
+    data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None, name: str, first: int
+) -> State:
+    n_teams, each = teams(data.rows, plan.n_members, resources)
 
     def member(number: int) -> State:
         return replace(run_afresh(data, plan, each, number, f"{name} {number}", judge), memory={})
 
-    resources.monitor.begin("training", plan.n_members)
-    return _average(list(in_threads(member, range(plan.n_members), n_teams)))
+    return averaged(list(in_threads(member, range(first, first + plan.n_members), n_teams)))
 
 
-def _run_without_spikes(data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None) -> State:
+def _run_without_spikes(
+    data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None, first: int
+) -> State:
     """Under the plan's own penalties, and then under stronger ones for as long as spikes remain."""
     for factor in tuning.SPIKE_PENALTIES:
         stiffer = replace(plan, alpha=factor * plan.alpha, metric_alpha=factor * plan.metric_alpha)
-        state = _run_members(data, stiffer, resources, judge, f"member stiffened {factor} times")
+        state = _run_members(data, stiffer, resources, judge, f"member stiffened {factor} times", first)
         if overshoot(data, plan, state) <= tuning.MAX_ADAM_OVERSHOOT:
             break
     return replace(state, penalty_factor=factor * state.penalty_factor)
@@ -89,35 +101,18 @@ def _hold_out(data: ScaledDataset, plan: HyperBFPlan, resources: Resources) -> t
     """The rows to train on, and for early stopping the loss on the others."""
     if not plan.early_stopping or data.rows.n_rows < tuning.MIN_ROWS_TO_JUDGE:
         return data, None
-    size = min(round(tuning.EARLY_STOPPING_SHARE * data.rows.n_rows), tuning.MAX_HELD_OUT)
-    rest, held_out = data.rows.split(size, resources.random("early stopping"))
+    rest, held_out = data.rows, data.rows.validation
+    if held_out is None:
+        share = min(tuning.EARLY_STOPPING_SHARE, tuning.MAX_HELD_OUT / rest.n_rows)
+        rest, held_out = rest.split(
+            rows_to_hold_out(rest, share, resources.random("early stopping")), tuning.MAX_HELD_OUT
+        )
+    if not len(held_out.X):
+        return data, None
     return replace(data, rows=rest), lambda state: rest.agreed(float(row_losses(plan, state, held_out, 1).mean()))
 
 
-def _average(members: list[State]) -> State:
-    if len(members) == 1:
-        return members[0]
-    centers, factors, weights, biases, linears = zip(*(member.parameters for member in members), strict=True)
-    parameters = Parameters(
-        np.concatenate(centers),
-        np.concatenate(factors),
-        np.concatenate(weights) / len(members),
-        np.mean(biases, axis=0),
-        None if linears[0] is None else np.mean(linears, axis=0),
-    )
-    curve = np.mean(list(zip(*(member.loss_curve for member in members), strict=False)), axis=1).tolist()
-    return replace(
-        members[0],
-        parameters=parameters,
-        n_averaged=len(members),
-        factor_scale=float(np.mean([member.factor_scale for member in members])),
-        loss=curve[-1],
-        loss_curve=curve,
-        n_iterations=max(member.n_iterations for member in members),
-    )
-
-
-def _concluded(state: State, dataset: Dataset) -> State:
+def concluded(state: State, dataset: Dataset) -> State:
     """The solver's memory is of no use to a later run, whose rate starts afresh."""
     state = replace(state, memory={}, early_rows=None, n_rows_seen=dataset.n_rows, mean_weight=dataset.mean_weight)
     return dataset.agreed(state)

@@ -1,5 +1,6 @@
 """Running a solver to its end, under a progress bar, a checkpoint and early stopping."""
 
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -85,6 +86,10 @@ class Monitor:
             shown += self.show(1 / solver.n_rounds, solver.loss_curve[-1])
         self.show(1 - shown, solver.loss_curve[-1])
         return solver.state() if best is None else replace(solver.state(), parameters=best)
+
+    def say(self, text: str) -> None:
+        if self._bar is not None:
+            self._bar.write(text, file=sys.stderr)
 
     def show(self, progress: float, loss: float | None = None) -> float:
         if self._bar is not None:

@@ -24,7 +24,7 @@ class Objective:
         self.mean_loss = MeanLoss(self.data, plan, start.parameters, resources, dtype)
         self.layout = self.mean_loss.layout
         self.penalty = planned_penalty(plan, start.factor_scale, start.n_averaged).times(
-            1 / (start.n_rows_seen or data.rows.n_rows)
+            1 / (start.n_rows_seen or data.rows.n_observations)
         )
 
     @cached_property
@@ -38,7 +38,7 @@ class Objective:
     @cached_property
     def crowding(self) -> float:
         """Free parameters per target value."""
-        return float(self.free.sum() / (self.data.rows.n_rows * self.data.rows.n_outputs))
+        return float(self.free.sum() / (self.data.rows.n_observations * self.data.rows.n_outputs))
 
     def to_vector(self, parameters: Parameters) -> np.ndarray:
         return _flatten(parameters)[self.free]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,8 +35,9 @@ class Plan:
         return Evaluator(parameters, METRICS[self.metric], self.basis, "float64", inputs)
 
     def __eq__(self, other: object) -> bool:
+        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
         return type(other) is type(self) and all(
-            np.array_equal(getattr(self, field.name), getattr(other, field.name)) for field in fields(self)
+            own == theirs if isinstance(own, tuple) else np.array_equal(own, theirs) for own, theirs in pairs
         )
 
     def __repr__(self) -> str:
@@ -75,6 +76,13 @@ class RBFPlan(Plan):
         return np.full(n_outputs, self.alpha)
 
 
+class Part(NamedTuple):
+    """Of a blend: free units, kriging, or a linear model."""
+
+    share: float
+    plan: Any
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class HyperBFPlan(Plan):
     """How a HyperBF network is trained: an estimator's `plan_`. docs/api.md lists the fields.
@@ -110,6 +118,7 @@ class HyperBFPlan(Plan):
     early_stopping: bool
     lm_iterations: int = 0  # a Levenberg-Marquardt finish after Adam
     lm_below: float | None = None  # if only where Adam's loss ends under this
+    parts: tuple[Part, ...] = ()  # if any, the network is their sum, and the fields above describe that
 
     @property
     def n_dims(self) -> int:
@@ -163,6 +172,9 @@ class HyperBFPlan(Plan):
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, tuple) and value and isinstance(value[0], Part):
+        lines = "".join(f"\nPart(share={share:.4g}, plan={plan!r})," for share, plan in value)
+        return "(" + lines.replace("\n", "\n        ") + "\n    )"
     if isinstance(value, np.ndarray):
         short = value.ndim <= 1 and value.size <= 10
         return f"[{', '.join(map(_shown, np.ravel(value).tolist()))}]" if short else f"<array of shape {value.shape}>"

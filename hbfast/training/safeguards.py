@@ -75,7 +75,8 @@ def require_sound_rate(data: ScaledDataset, plan: HyperBFPlan, state: State, res
         learning_rate=None,
     )
     sample = data.rows.of(data.rows.summary)
-    rest, held_out = sample.split(sample.n_rows // tuning.PROBE_JUDGES, resources.random("probe"))
+    judges = np.flatnonzero(resources.random("probe").permutation(sample.n_rows) % tuning.PROBE_JUDGES == 0)
+    rest, held_out = sample.split(judges, len(judges))
     probe = run_afresh(replace(data, rows=rest), brief, replace(resources, monitor=Monitor()))
     targets = data.targets(held_out)
     level = plan.loss.baseline(targets, held_out.weights, rest.n_outputs)

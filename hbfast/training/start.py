@@ -5,6 +5,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.centers import k_means, random_centers, spacing
 from hbfast.data.scaled import ScaledDataset
+from hbfast.data.scaling import tame_rows
 from hbfast.kernels.bases import half_height
 from hbfast.kernels.layout import Shape
 from hbfast.network.metrics import METRICS, Metric
@@ -23,6 +24,8 @@ def first_state(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator
         np.zeros(n_outputs),
         np.zeros((n_dims, n_outputs)) if plan.linear else None,
     )
+    if plan.linear and plan.loss.quadratic and n_dims <= tuning.MAX_TREND_DIMS:
+        parameters = _with_trend(parameters, data)
     parameters = data.rows.agreed(parameters)
     factor_scale = float(np.median(parameters.factor_sizes(metric)))
     return State(scaling=data.scaling, parameters=parameters, factor_scale=factor_scale)
@@ -43,12 +46,22 @@ def starting_factors(centers: np.ndarray, plan: HyperBFPlan) -> np.ndarray:
     return np.sqrt(overlap * half_height(plan.basis)) / gaps
 
 
+def _with_trend(parameters: Parameters, data: ScaledDataset) -> Parameters:
+    """Or the units would take over the trend, and drop it where the rows end."""
+    rows = data.rows.summary.without_negligible()
+    rows = rows.take(tame_rows(data.inputs(rows)))
+    roots = np.sqrt(rows.weighted(np.ones(len(rows.X))))[:, None]
+    terms = roots * np.c_[np.ones(len(rows.X)), data.inputs(rows)]
+    found = np.linalg.solve(terms.T @ terms + np.eye(terms.shape[1]), terms.T @ (roots * data.targets(rows)))
+    return parameters._replace(bias=found[0], linear=found[1:])
+
+
 def _centers(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator) -> np.ndarray:
     if plan.centers is not None:
         return data.scaling.inputs.apply(plan.centers)
     if data.n_dims <= tuning.K_MEANS_START_DIMS and plan.n_units < tuning.K_MEANS_START_UNITS:
-        sample = data.rows.sample(tuning.K_MEANS_ROWS_PER_UNIT * plan.n_units, rng)
+        sample = data.rows.weighty_sample(tuning.K_MEANS_ROWS_PER_UNIT * plan.n_units, rng)
         return k_means(data.inputs(sample), sample.weights, plan.n_units, rng, 1)
     return random_centers(
-        data.inputs(data.rows.sample(tuning.DRAWN_ROWS_PER_UNIT * plan.n_units, rng)), plan.n_units, rng
+        data.inputs(data.rows.weighty_sample(tuning.DRAWN_ROWS_PER_UNIT * plan.n_units, rng)), plan.n_units, rng
     )

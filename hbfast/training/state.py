@@ -21,6 +21,7 @@ class State:
     # The size of the factors at the very start. Penalties are measured against it, so that they never compound.
     factor_scale: float = 1.0
     n_averaged: int = 1  # the members in it, among which its weights are divided
+    n_solved: int = 0  # the first units, which are kriging's and take no steps
     penalty_factor: float = 1.0  # by which the plan's penalties have stiffened or relaxed
     loss: float | None = None  # the recent mean, once there is one
     n_rows_seen: int = 0

@@ -31,7 +31,7 @@ def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, r
         dataset, earlier = dataset.of(Batch.join([earlier.early_rows, _as_given(dataset)])), None
     start = _first(dataset, plan, resources) if earlier is None else earlier
     share = dataset.n_rows / (start.n_rows_seen + dataset.n_rows)
-    mean_weight = (1 - share) * (start.mean_weight or dataset.mean_weight) + share * dataset.mean_weight
+    mean_weight = running_mean_weight(dataset, start)
     batch_weight = max(dataset.mean_weight / mean_weight, tuning.MIN_BATCH_WEIGHT)
     if earlier is not None:
         start = start.with_targets(_running_targets(start, dataset, plan, share * batch_weight))
@@ -51,6 +51,14 @@ def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, r
     state = resources.monitor.run(Adam(objective, seed, batch_weight))
     loss = float(np.mean(state.loss_curve))
     return replace(state, loss=loss if start.loss is None else start.loss, loss_curve=[loss], finished=False)
+
+
+def running_mean_weight(dataset: Dataset, earlier: State | None) -> float:
+    """Of these rows and all before them."""
+    if earlier is None:
+        return dataset.mean_weight
+    share = dataset.n_rows / (earlier.n_rows_seen + dataset.n_rows)
+    return (1 - share) * (earlier.mean_weight or dataset.mean_weight) + share * dataset.mean_weight
 
 
 def _first(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:

@@ -8,6 +8,7 @@ from hbfast.data.dataset import Dataset
 from hbfast.selection.hyperbf import select
 from hbfast.selection.noise import local_noise
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.selection.outputs import Outputs
 from hbfast.training.resources import Resources
 
 
@@ -23,7 +24,10 @@ def test_error_falls_as_effort_rises(options):
 def test_more_than_the_usual_effort_builds_on_the_same_choices():
     X = np.random.default_rng(0).uniform(-1, 1, (3000, 3))
     dataset = Dataset(X, np.abs(np.sin(4 * X[:, :1] + X[:, 1:2]) - X[:, 2:]))
-    plans = [select(dataset, HyperBFOptions(effort=effort, dtype="float32"), Resources()) for effort in (1, 4, 30)]
+    plans = [
+        select(Outputs(dataset), HyperBFOptions(effort=effort, dtype="float32", metric="full"), Resources()).plan
+        for effort in (1, 4, 30)
+    ]
     assert len({(plan.metric, plan.alpha, plan.linear) for plan in plans}) == 1
     sizes, rows = np.array([(plan.n_units, plan.n_steps * plan.batch_rows(3000)) for plan in plans]).T
     assert (np.diff(sizes) >= 0).all()

@@ -12,6 +12,7 @@ from hbfast.data.dataset import Dataset
 from hbfast.data.scaled import ScaledDataset, Scaling
 from hbfast.kernels.layout import ColumnMap
 from hbfast.runtime.ranks import Ranks
+from hbfast.selection import trials
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.training.objective import Objective
 from hbfast.training.resources import Resources
@@ -46,7 +47,6 @@ def gradient():
 
 
 def solvers():
-    fits(HyperBFRegressor(), y, 0.99)
     for solver, max_iter in (("adam", 60), ("lbfgs", 60), ("lm", 10), ("gd", 600)):
         fits(HyperBFRegressor(12, metric="full", solver=solver, max_iter=max_iter), y, 0.95)
     fits(HyperBFRegressor(12, metric="tied", early_stopping=True), y, 0.95)
@@ -84,6 +84,23 @@ def classes_and_empty_parts():
         for model in (HyperBFClassifier(12, metric="full", max_iter=30, class_weight="balanced"), RBFClassifier(20)):
             assert fits(model, labels, 0.9, part).classes_.tolist() == ["highest", "low", "middle"]
         fits(HyperBFRegressor(12, max_iter=40), y, 0.9, part)
+
+
+def shared_search():
+    calls, attempt = [], trials._attempt
+    trials._attempt = lambda *arguments: calls.append(1) or attempt(*arguments)
+    model = fits(HyperBFRegressor(), y, 0.99)
+    counts = comm.allgather(len(calls))
+    assert min(counts) > sum(counts) / 3 > len(model.search_results_) / 3
+    groups = (np.arange(1200) % 30).astype(str)[mine]
+    model = HyperBFRegressor(12, early_stopping=True).fit(X[mine], y[mine], groups=groups, comm=comm)
+    assert model.score(X, y) > 0.98
+    given = {"X_val": X[::7], "y_val": y[::7]} if comm.rank else {}
+    model = HyperBFRegressor(12).fit(X[mine], y[mine], 1e9 * (np.arange(1200) == 5)[mine] + 1, comm=comm, **given)
+    assert model.validation_error_ == pytest.approx(np.sqrt(np.mean((model.predict(X[::7]) - y[::7]) ** 2)))
+    fits(HyperBFRegressor(12, metric="full"), np.c_[y, X] @ np.cos(np.arange(90.0) ** 2).reshape(3, 30), 0.98)
+    with pytest.raises(ValueError, match="whether there are groups"):
+        model.fit(X[mine], y[mine], groups=groups if comm.rank else None, comm=comm)
 
 
 def bad_input():

@@ -117,7 +117,7 @@ def test_pruning_hands_the_work_of_many_quiet_units_to_their_like():
 def test_idle_units_are_left_out_only_where_the_size_is_automatic(wave):
     X, y, queries, truth = wave
     noisy = y + 0.5 * np.random.default_rng(1).normal(size=500)
-    model = HyperBFRegressor(random_state=0).fit(X, noisy)
+    model = HyperBFRegressor(metric="full", random_state=0).fit(X, noisy)
     whole = HyperBFRegressor(plan=replace(model.plan_, prunes=False), random_state=0).fit(X, noisy)
     assert model.n_units_ < whole.n_units_ == model.plan_.n_units * model.plan_.n_members
     assert model.score(queries, truth) == pytest.approx(whole.score(queries, truth), abs=0.01)

@@ -53,13 +53,13 @@ def test_penalties_keep_their_meaning_however_often_they_are_applied(wave):
 def test_a_stiff_fit_of_few_rows_does_not_cripple_one_of_many(seed):
     (X, y), (queries, truth) = curve(2000, 0.7, seed=seed), curve(1000, 0, seed=9)
     model = HyperBFRegressor(warm_start=True, random_state=0).fit(X[:40], y[:40])
-    assert model.alpha_ > 3
+    assert model.score(queries, truth) < 0.85
     assert model.fit(X, y).score(queries, truth) > 0.95
 
 
 def test_chosen_penalties_hold_while_the_rows_are_about_as_many():
     X, y = curve(90, 0.7, seed=1)
-    model = HyperBFRegressor(warm_start=True, random_state=0).fit(X[:60], y[:60])
+    model = HyperBFRegressor(metric="full", warm_start=True, random_state=0).fit(X[:60], y[:60])
     chosen = model.alpha_
     assert model.fit(X, y).alpha_ == chosen
     assert model.set_params(alpha=0.123).fit(X, y).alpha_ == 0.123
@@ -99,3 +99,11 @@ def test_one_fit_with_a_wild_target_does_not_cripple_the_later_ones(wave):
     X, y, queries, truth = wave
     model = warm().fit(X, y).fit(X, y + 1e3 * (np.arange(500) == 0))
     assert model.fit(X, y).fit(X, y).score(queries, truth) > 0.97
+
+
+def test_a_blend_with_kriging_follows_a_changed_target():
+    X = np.random.default_rng(0).uniform(-1, 1, (800, 2))
+    before, after = (np.sin(3 * X[:, 0] + shift) * np.cos(2 * X[:, 1]) for shift in (0, 1))
+    model = HyperBFRegressor(warm_start=True, random_state=0).fit(X[:300], before[:300])
+    assert model.n_units_ >= 300
+    assert model.fit(X[:300], after[:300]).score(X[300:], after[300:]) > 0.995

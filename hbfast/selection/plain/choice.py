@@ -66,7 +66,7 @@ def _on_every_row(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, resou
     def choose() -> Trial:
         whole = NodeJudge(data, survey, survey.nodes, resources)
         if options.learns_lengths:
-            trials = list(map(whole.trial, kriging_plans(data, plan, options, survey, resources)))
+            trials = [whole.trial(own) for _, own in kriging_plans(data, plan, options, survey, resources)]
             return whole.criterion.safest_good(trials, trials[-1] if trials[-1].plan.basis == SPLINE else None)
         many = len(survey.nodes.X) > tuning.TRIAL_NODES
         judge = NodeJudge(data, survey, survey.nodes.take(slice(tuning.TRIAL_NODES)), resources) if many else whole

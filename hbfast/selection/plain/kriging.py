@@ -19,8 +19,8 @@ from hbfast.training.resources import Resources
 
 def kriging_plans(
     data: ScaledDataset, plan: RBFPlan, options: RBFOptions, survey: Survey, resources: Resources
-) -> list[RBFPlan]:
-    """One for each basis, the likeliest first. Where the basis is open, a thin plate on X as given comes last."""
+) -> list[tuple[float, RBFPlan]]:
+    """One for each basis, by its deviance. Where the basis is open, a thin plate on X as given comes last."""
     found = []
     for basis in options.bases:
         own, is_baseline = replace(plan, basis=basis), basis == SPLINE and len(options.bases) > 1
@@ -43,7 +43,7 @@ def kriging_plans(
         elif options.width is None and not is_baseline:  # the lengths are those for at least this ridge
             own = replace(own, alpha=max(options.alpha, likelihood.least_ridge))
         found.append((math.inf if is_baseline else deviance, own))
-    return [own for _, own in sorted(found, key=lambda pair: pair[0])]
+    return sorted(found, key=lambda pair: pair[0])
 
 
 def learned_stretch(data: ScaledDataset, plan: RBFPlan, survey: Survey, resources: Resources) -> np.ndarray:

@@ -81,9 +81,10 @@ class Likelihood:
         logs = list(np.minimum(logs, self._highest)) if scales is None else [np.log(scales)]
         ridges = [max(each, self.least_ridge) for each in (tuning.FIRST_NUGGETS if ridge is None else [ridge])]
         grid = [np.r_[own, math.log(each)] for own, each in itertools.product(logs, ridges)]
-        best = min(grid, key=lambda point: float(self.deviances(point) @ self._shares))
-        is_short = scales is None and np.mean(best[:-1] - self._usual) > 1
-        return [best, np.r_[self._usual, math.log(ridges[-1])]] if is_short else [best]
+        ranked = sorted(grid, key=lambda point: float(self.deviances(point) @ self._shares))
+        best = ranked[: tuning.MANY_STARTS if self._freedom <= tuning.MANY_PEAKS_NODES else 1]
+        is_short = scales is None and np.mean(best[0][:-1] - self._usual) > 1
+        return [*best, np.r_[self._usual, math.log(ridges[-1])]] if is_short else best
 
     def maximised(self, start: np.ndarray, free: tuple[bool, bool], n_iterations: int) -> tuple[np.ndarray, float]:
         """`free` says whether the factors and the ridge may change. Returns the deviance too."""

@@ -18,7 +18,6 @@ SPLINES, BELLS = (SPLINE, "cubic"), ("matern52", GAUSSIAN)  # what "auto" choose
 
 @dataclass(frozen=True, kw_only=True)
 class RBFOptions(Options):
-    basis: str | Basis | None = None  # type: ignore[assignment]
     centers: str | np.ndarray = "kmeans"
     metric: str = "global"
     width: float | np.ndarray | None = None

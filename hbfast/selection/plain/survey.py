@@ -10,7 +10,7 @@ from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import column_ranges, reciprocal, spreads, tame_rows
 from hbfast.data.twins import merged
-from hbfast.selection.plain.options import BELLS
+from hbfast.selection.plain.options import BELLS, RBFOptions, unsearched_plain_plan
 from hbfast.training.plain.linear import rows_if_wide
 from hbfast.training.plain.nodes import NodeSystem
 from hbfast.training.plan import RBFPlan
@@ -45,7 +45,10 @@ def surveyed(data: ScaledDataset, plan: RBFPlan, sample: Batch, resources: Resou
         nodes = some = merged(some, data.inputs(some))
     sizes, predictable = np.ones(rows.n_outputs), np.zeros(rows.n_outputs)
     if rows.n_targets > 1:
-        sizes, predictable = data.scaling.relative_sizes(), _predictability(data, plan, some, resources.n_threads)
+        sizes, predictable = (
+            data.scaling.relative_sizes(),
+            predictability(data, some, data.targets(some), resources.n_threads),
+        )
     extent, n_terms = relative_ranges(rows).max(), min(data.n_dims, rows.n_rows)
     usable = n_terms <= tuning.MAX_LINEAR_TERMS and extent <= tuning.MAX_SPLINE_RANGE
     if plan.interpolates:  # the linear term has no ridge, and must be determined with any row left out
@@ -56,11 +59,11 @@ def surveyed(data: ScaledDataset, plan: RBFPlan, sample: Batch, resources: Resou
     return Survey(sample, nodes, rows_if_wide(data), may_have_trend, may_grow, sizes, predictable)
 
 
-def _predictability(data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> np.ndarray:
-    """From 0 for an output that neighbouring rows say nothing of, to 1."""
-    smooth = replace(plan, basis=BELLS[0], metric="global", width=None, linear=False, dtype=None)
+def predictability(data: ScaledDataset, nodes: Batch, targets: np.ndarray, n_threads: int) -> np.ndarray:
+    """From 0 for a column of `targets` that neighbouring nodes say nothing of, to 1."""
+    smooth = unsearched_plain_plan(RBFOptions(basis=BELLS[0], centers="all"), len(targets), data.n_dims)
     smooth = replace(smooth, relative_width=tuning.MIDDLING_WIDTH)
-    system, targets = NodeSystem(data, smooth, nodes, tuning.FIRST_NUGGETS[1], n_threads), data.targets(nodes)
+    system = NodeSystem(data, smooth, nodes, tuning.FIRST_NUGGETS[1], n_threads)
     residuals = system.held_out(system.fit(targets), np.arange(len(targets))[:, None])
     explained = 1 - (residuals**2).mean(axis=0) / (targets.var(axis=0) + 1e-200)
     return explained.clip(0, 1) ** 2 * (np.ptp(targets, axis=0) > 0)

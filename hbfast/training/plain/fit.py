@@ -18,7 +18,12 @@ from hbfast.training.state import State
 
 
 def train_plain(dataset: Dataset, plan: RBFPlan, resources: Resources) -> State:
-    standard, round_plan = standardised(dataset, plan), rounded(plan)
+    return solve(standardised(dataset, plan), plan, resources)
+
+
+def solve(standard: ScaledDataset, plan: RBFPlan, resources: Resources, rough: bool = False) -> State:
+    """A `rough` fit stops early, where the loss needs iterations."""
+    dataset, round_plan = standard.rows, rounded(plan)
     data = stretched(standard, round_plan.stretch)
     if plan.interpolates:
         nodes = nodes_of(standard)
@@ -27,7 +32,7 @@ def train_plain(dataset: Dataset, plan: RBFPlan, resources: Resources) -> State:
     else:
         design, sums = summed_design(standard, round_plan, resources)
         resources.monitor.begin("solving", 1)
-        found = _with_weights(design, sums, round_plan, resources)
+        found = _with_weights(design, sums, round_plan, resources, rough)
     resources.monitor.show(1)
     if METRICS[plan.metric].isotropic:
         return State(scaling=data.scaling, parameters=dataset.agreed(found))
@@ -49,11 +54,11 @@ def summed_design(standard: ScaledDataset, plan: RBFPlan, resources: Resources) 
     return standard.rows.remember("summed design", compute)
 
 
-def _with_weights(design: Design, sums: np.ndarray, plan: RBFPlan, resources: Resources) -> Parameters:
+def _with_weights(design: Design, sums: np.ndarray, plan: RBFPlan, resources: Resources, rough: bool) -> Parameters:
     rows = design.data.rows
     rows_per_summed = rows.n_rows / rows_to_sum(rows, plan, resources).n_rows
     if not plan.loss.quadratic:
-        return minimise_loss(design.data, plan, design, rows_per_summed * sums, resources)
+        return minimise_loss(design.data, plan, design, rows_per_summed * sums, resources, rough)
     equations = NormalEquations(design, rows_per_summed * sums, plan.linear_alpha, resources.n_threads)
     if rows_per_summed > 1:
         return design.parameters(solve_on_all_rows(equations, plan, resources))

@@ -1,0 +1,104 @@
+"""Several outputs, as they are best trained: tiny, rough ones count for less, and a field is cut to its modes."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch, Dataset
+from hbfast.data.scaled import ScaledDataset
+from hbfast.data.scaling import reciprocal, tame_rows
+from hbfast.data.twins import merged
+from hbfast.kernels.layout import ColumnMap
+from hbfast.selection.plain.survey import predictability
+from hbfast.training.coordinates import standardised
+from hbfast.training.plan import Plan
+from hbfast.training.resources import Resources
+from hbfast.training.state import State
+
+
+class Outputs(NamedTuple):
+    """`dataset` has the targets to train on. Times `back`, they are the user's on the `standard` scale."""
+
+    dataset: Dataset
+    standard: ColumnMap | None = None  # None: they are the user's own
+    back: np.ndarray = np.ones(())  # a matrix or a diagonal
+    lost: float = 0.0  # the mean square that the modes leave, in the user's units
+
+    def restored(self, state: State) -> State:
+        if self.standard is None:
+            return state
+        scaling = state.scaling._replace(targets=self.standard)
+        return replace(state, scaling=scaling, parameters=state.parameters.with_outputs(self._standard))
+
+    def rmse(self, errors: np.ndarray) -> float:
+        """In the user's units, of errors in those of `dataset`'s targets."""
+        if self.standard is not None:
+            errors = self._standard(errors) * reciprocal(self.standard.transform)
+        size = float(np.abs(errors).max()) or 1.0
+        return math.hypot(size * math.sqrt(np.mean((errors / size) ** 2)), math.sqrt(self.lost))
+
+    def _standard(self, values: np.ndarray) -> np.ndarray:
+        return values @ self.back if self.back.ndim == 2 else values * self.back
+
+
+def outputs_for(dataset: Dataset, plan: Plan, resources: Resources) -> Outputs:
+    if dataset.n_targets == 1 or not plan.loss.quadratic or dataset.n_rows < tuning.MIN_ROWS_TO_JUDGE:
+        return Outputs(dataset)
+    data = standardised(dataset, plan)
+    standard, sizes = data.scaling.targets, data.scaling.relative_sizes()
+    emphasis, may_have_modes = (sizes / tuning.TINY_OUTPUT).clip(max=1), dataset.n_targets >= tuning.MIN_FIELD_OUTPUTS
+    if not sizes.any() or (emphasis[sizes > 0].min() == 1 and not may_have_modes):
+        return Outputs(dataset)
+    sample = dataset.sample(tuning.MODE_ROWS, resources.random("outputs")).without_negligible()
+    sample = sample.take(tame_rows(data.inputs(sample)))
+    nodes = merged(sample, data.inputs(sample))
+    if len(nodes.X) < tuning.MIN_ROWS_TO_JUDGE:
+        return Outputs(dataset)
+    emphasis = np.maximum(emphasis, predictability(data, nodes, data.targets(nodes), resources.n_threads))
+    emphasis = dataset.agreed(emphasis.clip(min=tuning.LEAST_EMPHASIS))
+    stressed = ColumnMap.of(standard.offset, standard.transform * emphasis)
+
+    if may_have_modes and (
+        found := _modes(replace(data, scaling=data.scaling._replace(targets=stressed)), nodes, resources)
+    ):
+        axes, variance, lost = found
+        size = math.sqrt(variance / axes.shape[1])
+        forward, back = stressed.transform[:, None] * axes / size, size * axes.T / emphasis
+    else:
+        size, lost = math.sqrt(np.mean(emphasis[sizes > 0] ** 2)), 0.0
+        forward, back = stressed.transform / size, size / emphasis
+    to_training = ColumnMap.of(standard.offset, forward)
+    return Outputs(
+        dataset.with_targets(lambda _, Y: to_training.apply(Y), ColumnMap.identity(len(back))), standard, back, lost
+    )
+
+
+def _modes(data: ScaledDataset, nodes: Batch, resources: Resources) -> tuple[np.ndarray, float, float] | None:
+    """Orthonormal axes that hold all of the targets but noise, the variance along them, and the mean square left in
+    the user's units. None unless they are far fewer than the outputs."""
+    rows, table = data.rows, data.targets(nodes)
+    left, values, right = np.linalg.svd(table, full_matrices=False)
+    stands_out = values > tuning.NOISE_EDGE * np.median(values)
+    is_smooth = predictability(data, nodes, left, resources.n_threads) > tuning.SMOOTH_MODE
+    wanted = np.flatnonzero((stands_out | is_smooth) & (values > tuning.LEAST_MODE * values[0]))
+    count = rows.agreed(int(wanted.max(initial=-1)) + 1)
+    if not 0 < 2 * count <= min(table.shape):
+        return None
+    # One step of the power method over all rows, which takes out the sample's noise.
+    axes, product = rows.agreed(right[:count].T), np.zeros((rows.n_targets, count))
+    for batch in rows.chunks():
+        product += batch.weighted(data.targets(batch).T) @ (data.targets(batch) @ axes)
+    axes, kept, lost = rows.agreed(np.linalg.qr(rows.total(product)).Q), np.zeros(1), np.zeros(rows.n_targets)
+    for batch in rows.chunks():
+        scores = (targets := data.targets(batch)) @ axes
+        kept += batch.weighted((scores**2).sum(axis=1)).sum() / rows.n_rows
+        lost += batch.weighted(((targets - scores @ axes.T) ** 2).T).sum(axis=1) / rows.n_rows
+    variance, lost = float(rows.total(kept)[0]), rows.total(lost)
+    # Far more than the sample left is no noise, but something that happens in few rows.
+    expected = np.sum(values[count:] ** 2) / len(table) + tuning.LEAST_MODE**2 * variance
+    if rows.agreed(lost.sum() > min(variance, tuning.MAX_MODE_SURPRISE * expected)):
+        return None
+    return axes, variance, float(np.mean(lost * reciprocal(data.scaling.targets.transform) ** 2))

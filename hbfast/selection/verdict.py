@@ -1,0 +1,47 @@
+"""How well a trained network does, beside a constant."""
+
+import math
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch, Dataset
+from hbfast.data.scaling import reciprocal
+from hbfast.kernels.driver import Quantity
+from hbfast.training.plan import Plan
+from hbfast.training.state import State
+
+
+def error_on(rows: Batch, plan: Plan, state: State, n_threads: int) -> float:
+    """The RMSE in the units of y, or the log loss."""
+    return _error(_outputs(rows, plan, state, n_threads), rows, plan, state)
+
+
+def beats_constant(dataset: Dataset, plan: Plan, state: State, validation_error: float | None, n_threads: int) -> bool:
+    """By the error on held-out rows if there is one, and else at least on the rows that it was trained on.
+    Of several outputs, that error speaks only for the largest."""
+    rows = dataset.summary
+    rows = rows.take(slice(None, None, len(rows.X) // tuning.VERDICT_ROWS + 1))
+    targets = state.scaling.targets.apply(rows.Y)
+    constant = np.tile(plan.loss.baseline(targets, rows.weights, dataset.n_outputs), (len(targets), 1))
+    before, after = (
+        float(rows.weighted(plan.loss.validation_score(outputs, targets)).mean())
+        for outputs in (constant, _outputs(rows, plan, state, n_threads))
+    )
+    if validation_error is not None and dataset.n_targets == 1 and dataset.n_rows == len(rows.X):
+        before, after = _error(constant, rows, plan, state), validation_error
+    return dataset.agreed(after < (1 - tuning.LEAST_SKILL) * before)
+
+
+def _outputs(rows: Batch, plan: Plan, state: State, n_threads: int) -> np.ndarray:
+    evaluator = plan.evaluator(state.parameters, state.scaling.inputs)
+    return evaluator.evaluate(Quantity.OUTPUTS, rows.X, n_threads=n_threads)
+
+
+def _error(outputs: np.ndarray, rows: Batch, plan: Plan, state: State) -> float:
+    targets = state.scaling.targets
+    if plan.loss.classifies:
+        return float(np.average(plan.loss.value(outputs, rows.Y), weights=rows.weights))
+    errors = outputs * reciprocal(targets.transform) - (rows.Y - targets.offset)
+    size = float(np.abs(errors).max()) or 1.0
+    return size * math.sqrt(np.average(((errors / size) ** 2).mean(axis=1), weights=rows.weights))
