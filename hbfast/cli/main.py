@@ -59,14 +59,17 @@ def build_parser() -> ArgumentParser:
 
     fit = command("fit", "train a model on a table and save it", _data, _columns, _seed, _threads)
     fit.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL", help="the .npz file to write")
-    fit.add_argument(
+    judging = fit.add_mutually_exclusive_group()
+    judging.add_argument(
         "--holdout", type=_share, default=0.1, metavar="SHARE", help="rows kept back to report the error (default 0.1)"
     )
+    judging.add_argument("--validation", type=Path, metavar="FILE", help="rows to choose by and to report the error on")
+    fit.add_argument("--groups", metavar="COLUMN", help="rows with one value of it are held out together")
     fit.add_argument("--plain", action="store_true", help="fit a plain RBF network")
     fit.add_argument("--effort", type=float, metavar="FACTOR", help="scales the time that a fit takes (default 1)")
     fit.add_argument("--n-units", "--units", type=_at_least(1), metavar="K", help="default: chosen from the data")
     fit.add_argument("--metric", choices=METRICS, help="default: chosen from the data")
-    fit.add_argument("--basis", choices=["auto", *BASES], help="default: gaussian, or with --plain auto")
+    fit.add_argument("--basis", choices=["auto", *BASES], help="default: chosen from the data")
     fit.add_argument("--solver", choices=("adam", "lbfgs", "lm", "gd"), help="default: chosen from the data")
     fit.add_argument("--max-iter", type=_at_least(1), metavar="N", help="Adam's passes, or another solver's iterations")
     fit.add_argument(

@@ -67,7 +67,7 @@ def infer_schema(
     )
     named = target_columns + categorical_columns + dropped
     if len(set(named)) < len(named):
-        raise ValueError("A column may be named only once among --target, --categorical and --drop.")
+        raise ValueError("A column may be named only once among --target, --categorical, --drop and --groups.")
     features = [column for column in range(len(source.names)) if column not in target_columns + dropped]
     features = [column for column in features if source.names[column] or _is_used_without_name(source, column)]
     if not features:

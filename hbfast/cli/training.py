@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 import time
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ import hbfast
 from hbfast.cli import output
 from hbfast.cli.schema import Schema, infer_schema
 from hbfast.cli.sources import open_source
-from hbfast.cli.spool import Part, spool
+from hbfast.cli.spool import Rows, split, spool
 from hbfast.network.file import replacing
 from hbfast.network.inputs import row_chunks
 from hbfast.runtime.ranks import Ranks
@@ -30,23 +31,34 @@ def fit(arguments: Namespace) -> None:
     ranks = Ranks(comm)
     with ranks.failing_together():
         if ranks.rank == 0:
-            output.check_output(arguments.output, arguments.data, arguments.checkpoint)
-    with _table(arguments, arguments.holdout, ranks) as (schema, train, held_out):
+            output.check_output(arguments.output, arguments.data, arguments.validation, arguments.checkpoint)
+    with _table(arguments, ranks, arguments.groups) as (schema, rows, folder):
         model = _estimator(arguments, schema)
+        if arguments.validation:
+            with ranks.failing_together():
+                source = open_source(Namespace(**vars(arguments) | {"data": arguments.validation}), arguments.target[0])
+                train, held_out = rows, spool(source, schema, None, folder / "held out", ranks)
+            guides = {"X_val": held_out.X, "y_val": held_out.y, "groups": train.groups}
+        else:
+            train, held_out = split(rows, schema, arguments.holdout, arguments.seed, folder / "held out", ranks)
+            guides = {"groups": train.groups if _has_several_groups(train, ranks) else None}
         start = time.perf_counter()
-        model.fit(*train, comm=comm)
+        with warnings.catch_warnings(record=True) as caught:
+            model.fit(train.X, train.y, comm=comm, **({} if arguments.plain else guides))
         seconds = time.perf_counter() - start
-        n_rows = sum(ranks.gather(len(train[0])))
+        n_rows, n_held_out = (sum(ranks.gather(len(part.X))) for part in (train, held_out))
+        errors = _errors(model, held_out, ranks) if n_held_out else {}
         if ranks.rank > 0:
             return
-        errors = _errors(model, *held_out, bool(schema.classes)) if len(held_out[0]) else {}
+        for warning in caught:
+            output.note(str(warning.message))
         _name(model, schema)
         model.save(arguments.output)
         facts = {
             "saved": str(arguments.output),
             "task": "classification" if schema.classes else "regression",
             "training_rows": n_rows,
-            "held_out_rows": len(held_out[0]),
+            "held_out_rows": n_held_out,
             **errors,
             "units": model.n_units_,
             "metric": model.network_.metric,
@@ -60,9 +72,10 @@ def compare(arguments: Namespace) -> None:
     if arguments.plot:
         output.check_output(arguments.plot, arguments.data)
         from hbfast.inspection import pictures
-    with _table(arguments, 0, Ranks()) as (schema, train, _):
+    with _table(arguments, Ranks()) as (schema, rows, _):
         result = hbfast.compare(
-            *train,
+            rows.X,
+            rows.y,
             task="classification" if schema.classes else "regression",
             n_units=arguments.n_units,
             metrics=arguments.metric,
@@ -90,22 +103,24 @@ def save_figure(figure: Any, path: Path) -> None:
 
 
 @contextmanager
-def _table(arguments: Namespace, holdout: float, ranks: Ranks) -> Iterator[tuple[Schema, Part, Part]]:
+def _table(arguments: Namespace, ranks: Ranks, groups: str | None = None) -> Iterator[tuple[Schema, Rows, Path]]:
+    """The column of `groups` is no feature."""
     with tempfile.TemporaryDirectory(prefix="hbfast-") as folder:
         with ranks.failing_together():
             source = open_source(arguments, arguments.target[0])
-            schema = infer_schema(source, arguments.target, arguments.categorical, arguments.drop, arguments.task)
-            train, held_out = spool(source, schema, Path(folder), holdout, arguments.seed, ranks)
+            drop = arguments.drop if groups is None or groups in arguments.drop else [*arguments.drop, groups]
+            schema = infer_schema(source, arguments.target, arguments.categorical, drop, arguments.task)
+            rows = spool(source, schema, groups, Path(folder, "rows"), ranks)
         if ranks.rank == 0:
             output.note_rows_passed_over(source)
-            some = train[1][:10_000]
+            some = rows.y[:10_000]
             if not (arguments.task or schema.classes or (some % 1).any()) and len(np.unique(some)) <= min(
                 30, len(some) / 4
             ):
                 output.note(
                     "the target is a few whole numbers, taken as amounts. For classes, pass --task classification."
                 )
-        yield schema, train, held_out
+        yield schema, rows, Path(folder)
 
 
 def _estimator(arguments: Namespace, schema: Schema) -> Any:
@@ -118,11 +133,25 @@ def _estimator(arguments: Namespace, schema: Schema) -> Any:
     return kind(random_state=arguments.seed, n_threads=arguments.threads, verbose=sys.stderr.isatty(), **options)
 
 
-def _errors(model: Any, X: np.ndarray, y: np.ndarray, classifies: bool) -> dict[str, float]:
-    if classifies:
-        return {"held_out_error_rate": 1 - model.score(X, y)}
-    squares = sum(np.sum((model.predict(X[rows]) - y[rows]) ** 2) for rows in row_chunks(*X.shape))
-    return {"held_out_rmse": float(np.sqrt(squares / y.size)), "held_out_r2": model.score(X, y)}
+def _has_several_groups(rows: Rows, ranks: Ranks) -> bool:
+    """Of two, only one is left to train on."""
+    ends = [] if rows.groups is None or not len(rows.groups) else [rows.groups.min(), rows.groups.max()]
+    return len(set().union(*ranks.gather(ends))) > 1
+
+
+def _errors(model: Any, rows: Rows, ranks: Ranks) -> dict[str, float]:
+    """Over all ranks' rows."""
+    anchor = np.concatenate(ranks.gather(np.array(rows.Y[:1])))[0]
+    sums = np.zeros((5, rows.Y.shape[1]))
+    for span in row_chunks(*rows.X.shape):
+        errors, centred = model.predict(rows.X[span]).reshape(-1, len(anchor)) - rows.Y[span], rows.Y[span] - anchor
+        sums += np.sum([np.ones_like(errors), errors != 0, errors**2, centred, centred**2], axis=1)
+    count, n_wrong, squares, first, second = ranks.sum(sums)
+    if hasattr(model, "classes_"):
+        return {"held_out_error_rate": float(n_wrong[0] / count[0])}
+    variation = second - first**2 / count
+    scores = np.where(variation > 0, 1 - squares / np.where(variation > 0, variation, 1), squares == 0)
+    return {"held_out_rmse": float(np.sqrt(np.mean(squares / count))), "held_out_r2": float(scores.mean())}
 
 
 def _name(model: Any, schema: Schema) -> None:

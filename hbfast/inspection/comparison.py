@@ -12,6 +12,8 @@ from sklearn.base import clone
 from sklearn.utils import check_consistent_length
 from tqdm.auto import tqdm
 
+from hbfast.data.dataset import Dataset
+from hbfast.data.holdout import rows_to_hold_out
 from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
 from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
 from hbfast.network import inputs
@@ -173,6 +175,8 @@ def compare(
 ) -> Comparison:
     """Fit plain RBF and HyperBF networks of several sizes on one random split, and tabulate them.
 
+    The split keeps copies and clusters of rows on one side.
+
     Plain RBF here is the classic network: round Gaussians at fixed centres and no linear term, with the width and
     ridge tuned on training rows. `RBFRegressor`'s own defaults may do better. It is also fitted with as many parameters
     as each HyperBF model, and with up to 2,048 units (1,024 for classes), to see how many it needs to match.
@@ -228,8 +232,9 @@ def compare(
     # Checked before the split, so that a message numbers rows as the caller does.
     inputs.require_finite(inputs.as_numbers(X, "X"), "X", inputs.column_names(X))
     inputs.require_finite(np.asarray(y), "y")
-    rows = np.random.default_rng(random_state).choice(len(X), min(len(X), max_rows), replace=False)
-    test, train = map(np.sort, np.split(rows, [min(max(round(test_size * len(rows)), 1), len(rows) - 1)]))
+    rng = np.random.default_rng(random_state)
+    rows = np.sort(rng.choice(len(X), min(len(X), max_rows), replace=False))
+    train, test = _split(inputs.as_numbers(X, "X"), np.asarray(y), rows, test_size, classifies, rng)
     split = [(data.iloc if hasattr(data, "iloc") else data)[part] for part in (train, test) for data in (X, y)]
 
     ladder = [size for size in (16, 64, 256) if 8 * size <= len(train)] or [4]
@@ -270,6 +275,16 @@ def compare(
     return Comparison(
         (*fixed.values(), *learned, *extra), "error rate" if classifies else "RMSE", len(train), len(test)
     )
+
+
+def _split(
+    X: np.ndarray, y: np.ndarray, rows: np.ndarray, share: float, classifies: bool, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of these `rows`, with copies and clusters on one side."""
+    targets = y[rows].reshape(len(rows), -1)[:, 0]
+    values, ranks = np.unique(targets.astype(str) if targets.dtype.hasobject else targets, return_inverse=True)
+    held_out = rows_to_hold_out(Dataset(X[rows], ranks[:, None], n_outputs=len(values) * classifies), share, rng)
+    return np.delete(rows, held_out), rows[held_out]
 
 
 def _measure(name: str, model: Any, classifies: bool, X_train: Any, y_train: Any, X_test: Any, y_test: Any) -> Entry:

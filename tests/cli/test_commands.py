@@ -192,6 +192,51 @@ def test_a_model_from_python_is_matched_by_name_or_by_position(hbfast_command, f
     assert "exactly its 2 columns" in hbfast_command("predict", "bare.npz", "clean.csv", status=1)
 
 
+def reported(hbfast_command, frame, *options):
+    frame.to_csv("data.csv", index=False)
+    return json.loads(hbfast_command("fit", "data.csv", "--target", "y", "-o", "m.npz", "--json", *options))
+
+
+def test_the_reported_error_is_not_flattered_by_copies(hbfast_command, frame):
+    noisy = frame.assign(y=frame["y"] + np.random.default_rng(1).normal(size=200))
+    report = reported(hbfast_command, pd.concat([noisy] * 4), "--n-units", "64", "--metric", "full", "--solver", "lm")
+    assert (report["training_rows"], report["held_out_rows"]) == (720, 80)
+    assert report["held_out_rmse"] > 0.7
+
+
+def test_groups_are_held_out_whole_and_are_no_feature(hbfast_command, frame):
+    sites = frame.assign(site=np.resize(["Zürich", "Oslo", "Lima", "Pune"], 200))
+    assert reported(hbfast_command, sites, "--groups", "Site", *QUICK)["held_out_rows"] == 50
+    assert hbfast.load("m.npz").feature_names_in_.tolist() == ["Größe", "flow rate"]
+    assert reported(hbfast_command, sites[::2], "--groups", "site", *QUICK)["held_out_rows"] == 50
+    sites.loc[6, "site"] = ""
+    sites.to_csv("data.csv", index=False)
+    arguments = ["fit", "data.csv", "--target", "y", "-o", "m.npz", "--groups"]
+    assert "empty cell in data row 7" in hbfast_command(*arguments, "site", status=1)
+    assert "only once" in hbfast_command(*arguments, "y", status=1)
+
+
+@pytest.mark.parametrize("options", [QUICK, ["--plain"]])
+def test_a_validation_file_gives_the_error_and_all_rows_train(hbfast_command, frame, options):
+    later = frame[150:].assign(y=frame["y"] + 0.3)
+    later[["y", "flow rate", "Größe"]].to_csv("later.csv", index=False)
+    report = reported(hbfast_command, frame[:150], "--validation", "later.csv", *options)
+    errors = hbfast.load("m.npz").predict(later.drop(columns="y")) - later["y"]
+    assert (report["training_rows"], report["held_out_rows"]) == (150, 50)
+    assert report["held_out_rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert report["held_out_r2"] == pytest.approx(1 - np.mean(errors**2) / later["y"].var(ddof=0))
+    arguments = ["fit", "data.csv", "--target", "y", "--validation", "later.csv", "-o"]
+    assert "not allowed with" in hbfast_command(*arguments, "m.npz", "--holdout", "0.2", status=2)
+    hbfast_command(*arguments, "later.csv", status=1)
+    assert len(pd.read_csv("later.csv")) == 50
+
+
+def test_a_model_no_better_than_a_constant_gets_a_note(frame, capsys):
+    frame.assign(y=frame["y"].sample(frac=1, random_state=0).to_numpy()).to_csv("data.csv", index=False)
+    assert main(["fit", "data.csv", "--target", "y", "-o", "m.npz"]) == 0
+    assert "no better than a constant" in capsys.readouterr().err
+
+
 def test_fit_reaches_checkpoints_and_mpi(hbfast_command, frame, mpiexec):
     arguments = ["fit", "clean.csv", "--target", "y", "-o", "m.npz", "--json", *QUICK]
     hbfast_command(*arguments, "--checkpoint", "c")
