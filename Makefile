@@ -27,7 +27,7 @@ bench: .venv/has-bench
 	$(BENCH) -m benches.splines
 
 bench-accuracy: .venv/has-bench
-	$(BENCH) -m benches.accuracy $(DATA)
+	$(BENCH) -m benches.accuracy $(DATA) $(FRESH)
 
 bench-large: .venv/has-test
 	$(BENCH) -m benches.large

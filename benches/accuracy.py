@@ -1,6 +1,5 @@
-"""hbfast's defaults against its rivals: `python -m benches.accuracy [FOLDER]`. Writes docs/accuracy.md."""
+"""hbfast's defaults against its rivals: `python -m benches.accuracy [FOLDER [FRESH]]`. Writes docs/accuracy.md."""
 
-import pickle
 import sys
 import time
 import timeit
@@ -14,7 +13,7 @@ from scipy.interpolate import RBFInterpolator
 import hbfast
 from benches import datasets
 from benches.functions import NOISE_FREE
-from benches.rivals import HYPERBF, RIVALS, Fit
+from benches.rivals import RIVALS, Fit, ours
 from benches.tables import geometric_mean, machine, publish, rmse, table
 
 SEEDS = (0, 1, 2)
@@ -25,7 +24,6 @@ class Result(NamedTuple):
     error: float
     fit_seconds: float
     predict_microseconds: float
-    kilobytes: float
 
 
 def measure(fit: Fit, data: datasets.Dataset, seed: int) -> Result | None:
@@ -39,70 +37,39 @@ def measure(fit: Fit, data: datasets.Dataset, seed: int) -> Result | None:
     batch = np.resize(data.X_test, (10_000, data.X_test.shape[1]))
     once = timeit.timeit(lambda: model.predict(batch), number=1)
     fastest = min([once, *timeit.repeat(lambda: model.predict(batch), number=1, repeat=min(9, int(0.5 / once)))])
-    return Result(error, seconds, 1e6 * fastest / len(batch), len(pickle.dumps(model)) / 1e3)
+    return Result(error, seconds, 1e6 * fastest / len(batch))
 
 
-def run(data: datasets.Dataset) -> dict[str, Result]:
-    results = {
-        name: Result(*np.mean([measure(fit, data, seed) for seed in SEEDS], axis=0)) for name, fit in HYPERBF.items()
-    }
-    results |= {name: result for name, fit in RIVALS.items() if (result := measure(fit, data, SEEDS[0]))}
-    print(data.name, {name: f"{result.error:.4g}" for name, result in results.items()}, file=sys.stderr, flush=True)
+def run(data: datasets.Dataset, rivals: list[str]) -> dict[str, Result]:
+    results = {"hbfast": Result(*np.mean([measure(ours("HyperBF"), data, seed) for seed in SEEDS], axis=0))}
+    results |= {name: result for name in rivals if (result := measure(RIVALS[name], data, SEEDS[0]))}
+    print(data.name, *(f"{name} {result.error:.4g};" for name, result in results.items()), file=sys.stderr, flush=True)
     return results
 
 
-def summary(sets: list[datasets.Dataset], results: list[dict[str, Result]]) -> str:
-    rows, ratios = [], {False: [], True: []}
+def comparison(sets: list[datasets.Dataset], rivals: list[str]) -> str:
+    results, rows, ratios = [run(data, rivals) for data in sets], [], {False: [], True: []}
     for data, found in zip(sets, results, strict=True):
-        best = min(RIVALS.keys() & found.keys(), key=lambda name: found[name].error)
-        ratios[data.classifies].append(found["hbfast"].error / found[best].error)
+        ratio = found["hbfast"].error / min(found[name].error for name in rivals if name in found)
+        ratios[data.classifies].append(ratio)
+        errors = [found[name].error if name in found else "" for name in ("hbfast", *rivals)]
         size = "{:,} x {}".format(*data.X_train.shape)
-        measure_name = "error rate" if data.classifies else "RMSE"
-        rows.append(
-            [
-                data.name,
-                data.origin,
-                size,
-                measure_name,
-                found["hbfast"].error,
-                best,
-                found[best].error,
-                ratios[data.classifies][-1],
-            ]
-        )
+        rows.append([data.name + " (classes)" * data.classifies, data.origin, size, *errors, ratio])
+    whose = "the best rival's" if len(rivals) > 1 else f"{rivals[0]}'s"
     lines = [
-        f"- {task}: error over the best rival's has a geometric mean of {geometric_mean(values):.2f} "
+        f"- {task}: error over {whose} has a geometric mean of {geometric_mean(values):.2f} "
         f"and is at worst {max(values):.2f}."
         for task, values in zip(("Regression", "Classification"), ratios.values(), strict=True)
         if values
     ]
-    ours, trees = ([found[name] for found in results] for name in ("hbfast", "LightGBM strong"))
-    seconds = [sum(result.fit_seconds for result in each) for each in (ours, trees)]
-    speed = geometric_mean(b.predict_microseconds / a.predict_microseconds for a, b in zip(ours, trees, strict=True))
-    regressions = [found for data, found in zip(sets, results, strict=True) if not data.classifies]
-    wins = sum(found["hbfast, 64 units"].error < found["plain RBF, 1,024"].error for found in regressions)
-    lines += [
-        f"- Fitting all sets takes {seconds[0]:.1f} s, against {seconds[1]:.1f} s for LightGBM strong "
-        f"({seconds[0] / seconds[1]:.2f}x).",
-        f"- Batch prediction is {speed:.0f}x as fast as LightGBM strong (geometric mean).",
-        f"- 64 HyperBF units beat 1,024 plain ones on {wins} of {len(regressions)} regression sets.",
-    ]
-    header = ["set", "origin", "training rows", "measure", "hbfast", "best rival", "its error", "ratio"]
-    return "\n\n".join([f"Measured on {machine()}.", "\n".join(lines), table(header, rows)])
-
-
-def details(sets: list[datasets.Dataset], results: list[dict[str, Result]]) -> str:
-    titles = ("Test error", "Fit time, seconds", "Prediction, microseconds per row", "Pickled size, kB")
-    names = [*HYPERBF, *RIVALS]
-
-    def part(field: int) -> str:
-        rows = (
-            [data.name, *(found[name][field] if name in found else "" for name in names)]
-            for data, found in zip(sets, results, strict=True)
-        )
-        return f"### {titles[field]}\n\n{table(['set', *names], rows)}"
-
-    return "\n\n".join(map(part, range(len(titles))))
+    pairs = [(found["hbfast"], found["LightGBM"]) for found in results]
+    fitting = geometric_mean(own.fit_seconds / trees.fit_seconds for own, trees in pairs)
+    predicting = geometric_mean(trees.predict_microseconds / own.predict_microseconds for own, trees in pairs)
+    lines.append(
+        f"- A fit takes {fitting:.1f} times as long as LightGBM's, and a batch is predicted {predicting:.1f} times "
+        "as fast (geometric means)."
+    )
+    return "\n\n".join(["\n".join(lines), table(["set", "origin", "training rows", "hbfast", *rivals, "ratio"], rows)])
 
 
 def noise_free() -> str:
@@ -117,15 +84,12 @@ def noise_free() -> str:
         plain = min(map(interpolation_error, ("linear", "thin_plate_spline", "cubic", "quintic")))
         shaped = ("gaussian", "multiquadric", "inverse_multiquadric", "inverse_quadratic")
         tuned = min(interpolation_error(kernel, 2.0**power) for kernel in shaped for power in range(-3, 5))
-        row = [name]
-        for n_units in ("auto", 64):
-            start = time.perf_counter()
-            models = [hbfast.HyperBFRegressor(n_units, random_state=seed).fit(X, y) for seed in SEEDS]
-            seconds = (time.perf_counter() - start) / len(SEEDS)
-            error = np.mean([rmse(model.predict(queries), truth) for model in models]) / truth.std()
-            row.append(f"{error:.1e} (up to {max(model.n_units_ for model in models):,} units, {seconds:.0f} s)")
-        rows.append([*row, f"{plain:.1e}", f"{tuned:.1e}"])
-    return table(["function", "hbfast", "`n_units=64`", "SciPy, best kernel", "SciPy, best kernel and epsilon"], rows)
+        start = time.perf_counter()
+        models = [hbfast.HyperBFRegressor(random_state=seed).fit(X, y) for seed in SEEDS]
+        seconds = (time.perf_counter() - start) / len(SEEDS)
+        error = np.mean([rmse(model.predict(queries), truth) for model in models]) / truth.std()
+        rows.append([name, f"{error:.1e}", seconds, f"{plain:.1e}", f"{tuned:.1e}"])
+    return table(["function", "hbfast", "its seconds", "SciPy, best kernel", "SciPy, best kernel and epsilon"], rows)
 
 
 def small_fit() -> str:
@@ -139,17 +103,20 @@ def small_fit() -> str:
     return table(["600 rows x 4 columns", "seconds, one thread", "seconds, all cores"], rows)
 
 
+def sets_in(folder: str) -> list[datasets.Dataset]:
+    sets = [datasets.read(path) for path in sorted(Path(folder).glob("*.npz")) if path.stem not in FIELDS]
+    return sets or sys.exit(f"{folder} holds no .npz sets.")
+
+
 def main() -> None:
     warnings.simplefilter("ignore")  # the rivals' notes on convergence
-    paths = sorted(Path(sys.argv[1]).glob("*.npz")) if len(sys.argv) > 1 else None
-    sets = datasets.shipped() if paths is None else [datasets.read(path) for path in paths if path.stem not in FIELDS]
-    if not sets:
-        sys.exit(f"{sys.argv[1]} holds no .npz sets.")
+    known, *fresh = list(map(sets_in, sys.argv[1:3])) or [datasets.shipped()]
+    publish("accuracy.md", "machine", f"Measured on {machine()}.")
     publish("accuracy.md", "small fit", small_fit())
     publish("accuracy.md", "noise-free", noise_free())
-    results = [run(data) for data in sets]
-    publish("accuracy.md", "summary", summary(sets, results))
-    publish("accuracy.md", "details", details(sets, results))
+    for sets in fresh:
+        publish("accuracy.md", "fresh", comparison(sets, ["LightGBM"]))
+    publish("accuracy.md", "known", comparison(known, list(RIVALS)))
 
 
 if __name__ == "__main__":

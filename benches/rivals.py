@@ -36,23 +36,17 @@ def standardised(model: Any, data: Dataset) -> Any:
     return wrapped.fit(data.X_train, data.y_train)
 
 
-def boosted_trees(strong: bool) -> Fit:
-    def fit(data: Dataset, seed: int) -> Any:
-        kind = lightgbm.LGBMClassifier if data.classifies else lightgbm.LGBMRegressor
-        options = {"random_state": seed, "verbose": -1, "n_jobs": resolve_threads(None)}
+def boosted_trees(data: Dataset, seed: int) -> Any:
+    kind = lightgbm.LGBMClassifier if data.classifies else lightgbm.LGBMRegressor
+    options = {"random_state": seed, "verbose": -1, "n_jobs": resolve_threads(None)}
 
-        def fit_output(y: np.ndarray) -> Any:
-            if not strong:
-                return kind(**options).fit(data.X_train, y)
-            X_fit, X_stop, y_fit, y_stop = train_test_split(data.X_train, y, test_size=0.1, random_state=seed)
-            model = kind(n_estimators=2000, learning_rate=0.05, **options)
-            return model.fit(
-                X_fit, y_fit, eval_set=[(X_stop, y_stop)], callbacks=[lightgbm.early_stopping(50, verbose=False)]
-            )
+    def fit_output(y: np.ndarray) -> Any:
+        X_fit, X_stop, y_fit, y_stop = train_test_split(data.X_train, y, test_size=0.1, random_state=seed)
+        stopping = [lightgbm.early_stopping(50, verbose=False)]
+        model = kind(n_estimators=2000, learning_rate=0.05, **options)
+        return model.fit(X_fit, y_fit, eval_set=[(X_stop, y_stop)], callbacks=stopping)
 
-        return PerOutput(fit_output, data.y_train)
-
-    return fit
+    return PerOutput(fit_output, data.y_train)
 
 
 def mlp(data: Dataset, seed: int) -> Any:
@@ -77,6 +71,10 @@ def erbf(data: Dataset, seed: int) -> Any:
     return PerOutput(lambda y: ERBFRegressor(n_rbf=64, random_state=seed).fit(data.X_train, y), data.y_train)
 
 
+def kriging(data: Dataset, seed: int) -> Any:
+    return None if data.classifies else ours("RBF", centers="all", metric="diag")(data, seed)
+
+
 def ours(family: str, **options: Any) -> Fit:
     def fit(data: Dataset, seed: int) -> Any:
         kind = getattr(hbfast, family + ("Classifier" if data.classifies else "Regressor"))
@@ -85,13 +83,11 @@ def ours(family: str, **options: Any) -> Fit:
     return fit
 
 
-HYPERBF = {"hbfast": ours("HyperBF"), "hbfast, 64 units": ours("HyperBF", n_units=64)}
 RIVALS = {
-    "LightGBM": boosted_trees(strong=False),
-    "LightGBM strong": boosted_trees(strong=True),
+    "LightGBM": boosted_trees,
     "MLP": mlp,
     "SVM": svm,
-    "plain RBF, 64": ours("RBF", n_units=64, **CLASSIC),
-    "plain RBF, 1,024": ours("RBF", n_units=1024, **CLASSIC),
+    "kriging": kriging,
+    "plain RBF": ours("RBF", n_units=1024, **CLASSIC),
     "erbf": erbf,
 }
