@@ -280,7 +280,7 @@ FIRST_LIKELIHOOD_NODES, LIKELIHOOD_NODES = 300, 1000  # for a rough answer, and 
 LIKELIHOOD_ITERATIONS, REFINING_ITERATIONS = 60, 12  # of L-BFGS, on each
 LIKELIHOOD_TOLERANCE = 0.01  # times its noise, the root of the number of nodes
 FIRST_LOG_SCALES, FIRST_NUGGETS = (-1.5, 0.0, 1.5, 3.0), (1e-6, 1e-2)  # the likelihood can have several peaks
-MANY_PEAKS_NODES, MANY_STARTS = 80, 3  # on so few it often has, and further starts cost little
+MANY_PEAKS_NODES, MANY_STARTS = 80, 3  # on so few a Gaussian's often has, and further starts cost little
 LOG_SCALES, MAX_NUGGET = (-9.0, 6.0), 1e3  # from ignoring a feature to a spike on each row
 LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows are too few to tell them apart
 

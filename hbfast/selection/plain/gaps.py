@@ -88,7 +88,7 @@ def probes_among(X: np.ndarray, u: np.ndarray, rng: np.random.Generator) -> np.n
 
 
 def _nearest(points: np.ndarray, u: np.ndarray) -> np.ndarray:
-    return np.array([row.min() for row in _distances(points, u)])
+    return np.concatenate([cdist(some, u).min(axis=1) for some in np.array_split(points, 8)])
 
 
 def _distances(points: np.ndarray, u: np.ndarray) -> Iterator[np.ndarray]:

@@ -21,6 +21,7 @@ from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
 from hbfast.runtime.matrices import Cholesky
 from hbfast.selection.plain.gaps import gap_in
+from hbfast.selection.plain.options import GAUSSIAN
 from hbfast.training.plain.trend import Trend
 from hbfast.training.plain.units import as_given
 from hbfast.training.plan import RBFPlan
@@ -82,7 +83,8 @@ class Likelihood:
         ridges = [max(each, self.least_ridge) for each in (tuning.FIRST_NUGGETS if ridge is None else [ridge])]
         grid = [np.r_[own, math.log(each)] for own, each in itertools.product(logs, ridges)]
         ranked = sorted(grid, key=lambda point: float(self.deviances(point) @ self._shares))
-        best = ranked[: tuning.MANY_STARTS if self._freedom <= tuning.MANY_PEAKS_NODES else 1]
+        has_peaks = self._plan.basis == GAUSSIAN and self._freedom <= tuning.MANY_PEAKS_NODES
+        best = ranked[: tuning.MANY_STARTS if has_peaks else 1]
         is_short = scales is None and np.mean(best[0][:-1] - self._usual) > 1
         return [*best, np.r_[self._usual, math.log(ridges[-1])]] if is_short else best
 
