@@ -246,6 +246,7 @@ OUTER_SHARE = 0.05  # of the rows, from which half of those points lead inwards
 WILD_FEATURE = 1e3  # in spreads: such a row is not judged by, and a spline must be seen to cope with it
 MAX_SPLINE_RANGE = 1e8  # in spreads: such a row leaves no digits to a spline or a linear term, and gets no placed unit
 MAX_LINEAR_TERMS = 2048  # the cost of trying them grows as their square
+MIN_LINEAR_RIDGE = 1e-3  # times the noise: a prior that slopes are not far over 30
 LINEAR_JITTER = 1e-12  # on each one's own sum of squares, since columns may repeat each other
 MIN_STRETCH_RATIO, MAX_STRETCHED_DIMS = 1.2, 64  # features more alike are left so; more lengths than this overfit
 SOFTMAX_RIDGE, SOFTMAX_RIDGE_STEPS = 0.03, 3  # times the best on one-hot targets, and powers of ten to walk from there
@@ -260,7 +261,7 @@ COPY_RADIUS = 0.02  # of a gap; nearer rows are held out together
 ROWS_PER_PLACE = (3, 8)  # on average, in fewer places than MIN_BLOCKS and in more: these are no mere copies
 MIN_BLOCK_ROWS, MIN_BLOCKS = 4, 20  # evenly scattered rows have fewer within a gap's radius; and blocks to judge by
 MAX_LEVEL_ROWS = 1000  # held out by the levels of a table's axes; the cost grows as their cube
-GAP_REACH, SAG_ERROR = 2, 10  # a unit at half height reaches the far side; one that does not loses to any that does
+GAP_REACH, SAG_ERROR = 2, 1  # a unit at half height reaches the far side; sag costs at most the variance
 DISAGREEMENT = 30  # times its held-out error, by which a thin plate may be taken to be wrong in the gaps
 MIN_ERROR_SHARE = 1e-3  # of that in the gaps, or of a typical output's; to be better still elsewhere is worth nothing
 

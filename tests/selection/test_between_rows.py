@@ -206,3 +206,11 @@ def test_noisy_rows_in_unlike_units_are_still_passed_through(n_rows):
     X = rng.random((n_rows, 2)) * [1e9, 1]
     y = np.sin(X[:, 0] / 3e8) + 0.3 * rng.normal(size=n_rows)
     assert_close(RBFRegressor(centers="all", random_state=0).fit(X, y).predict(X), y, 1e-4)
+
+
+def test_a_column_that_repeats_another_but_for_rounding_gets_no_huge_slope():
+    rng = np.random.default_rng(0)
+    X, hidden = rng.normal(size=(2000, 2)), rng.normal(size=2000)
+    y = X[:, 0] + 0.2 * hidden + 0.5 * rng.normal(size=2000)
+    model = RBFRegressor(16, basis="gaussian", random_state=0).fit(np.c_[X, X[:, 1] + 1e-6 * hidden], y)
+    assert abs(model.predict([[0, 0, 0.1]])[0]) < 20

@@ -177,7 +177,9 @@ class PlacedJudge:
             return errors * np.tile(self._survey.importances**2, len(alphas)), np.zeros(errors.shape[1])
 
         size = float(np.median(total.diagonal()[1:n])) or 1.0
-        alpha = float(self._folds.best_ridges(scores, size, tuning.RIDGE_STRIDES, shared=True).alphas[0])
+        best = self._folds.best_ridges(scores, size, tuning.RIDGE_STRIDES, shared=True)
+        # Columns that repeat each other but for rounding would get huge slopes, and one row that differs a huge error.
+        alpha = max(float(best.alphas[0]), tuning.MIN_LINEAR_RIDGE * float(best.errors[0].mean()))
         useless = alpha >= size * 10.0 ** tuning.RIDGE_POWERS[0]
         return None if useless else alpha, terms(self._probes) @ solved(total, [alpha])
 
