@@ -35,9 +35,10 @@ ORDERING_COST = 250  # of putting one row in spatial order, in vector multiply-a
 # Losses
 HUBER_DELTA = 0.2  # in spreads of the target: above most noise, below any wild value
 WILD_RESIDUAL = 3.0  # in spreads; under Huber's loss, a held-out row counts for no more
+SCORE_POWER = 0.3  # of the score for classes, between log loss at 0 and Brier's at 1; no row costs more than 1 / this
 REWEIGHTINGS = 20  # rounds that find Huber's best constant, from the median
 NOISY_LOSS = 0.02  # above this, data is taken to hold noise
-SLIGHT_LOSS = 0.002  # below this, a stronger penalty cannot help
+SLIGHT_LOSS = 0.002  # below this, a fit is close
 NOISE_FREE_LOSS = 1e-3  # below this, an exact finish may
 
 # Penalties
@@ -216,7 +217,6 @@ MOVE_GAIN, WHITENING_GAIN = 0.005, 0.05  # shares of the loss that are worth a c
 BASIS_PRIOR = 0.02  # by which the likelier basis may lose, and still be taken
 SHARP_METRIC_ALPHA = 0.2  # times the usual, for units that the lasso keeps to a few features
 PENALTY_STEP, MAX_STIFFENINGS = 8, 5  # coarse, so that so many trials reach a constant
-MIN_SPARSE_DIMS = 16  # fewer features are sorted out by the metrics alone
 SWAPPING_DIMS = range(3, 21)  # below, a full metric costs no more than a diagonal; above, too much
 MAX_ROTATED_DIMS, MAX_WHITENED_DIMS = 128, 1024  # for the cost of a dense transform, and of finding it
 GRADIENT_ROWS, WHITENING_ROWS = 512, 4096  # enough for a mean outer product, and for a covariance

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from hbfast import tuning
 from hbfast.losses.base import Loss
 
 
@@ -45,3 +46,10 @@ class CrossEntropy(Loss):
     def contrasts(self, changes: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
         common = changes.mean(axis=-1) if shares is None else (changes * shares).sum(axis=-1)
         return changes - common[..., None]
+
+    def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """A bounded log loss that true probabilities still minimise (Basu et al. 1998). Else a trial's few confident
+        mistakes, which averaging would mend, decide everything."""
+        power, logs = tuning.SCORE_POWER, log_softmax(outputs, axis=1)
+        own = np.take_along_axis(logs, targets.astype(np.intp), axis=1)[:, 0]
+        return ((np.exp((1 + power) * logs).sum(axis=1) - 1) / (1 + power) - np.expm1(power * own) / power).clip(min=0)

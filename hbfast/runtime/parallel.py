@@ -26,3 +26,9 @@ def in_threads(function: Callable[[Job], Result], jobs: Iterable[Job], n_threads
     finally:
         # After Ctrl-C, do not keep the user waiting for jobs in progress.
         pool.shutdown(wait=not pending, cancel_futures=True)
+
+
+def teams(n_threads: int, n_jobs: int) -> tuple[int, int]:
+    """How many independent jobs to run at once, and the threads for each."""
+    n_teams = max(1, min(n_threads, n_jobs))
+    return n_teams, n_threads // n_teams

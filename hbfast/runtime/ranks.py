@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from hbfast.runtime.parallel import Job, in_threads
+from hbfast.runtime.parallel import Job, in_threads, teams
 
 T = TypeVar("T")
 
@@ -44,9 +44,9 @@ class Ranks:
     def share(self, run: Callable[[Job, int], T], jobs: Sequence[Job], n_threads: int) -> list[T]:
         """All results on every rank. `run` takes a job and its number of threads, and must not communicate."""
         own = jobs[self.rank :: self.size]
-        n_teams = max(1, min(n_threads, len(own)))
+        n_teams, team_size = teams(n_threads, len(own))
         with self.failing_together():
-            results = list(in_threads(lambda job: run(job, n_threads // n_teams), own, n_teams))
+            results = list(in_threads(lambda job: run(job, team_size), own, n_teams))
         by_rank = self.gather(results)
         return [by_rank[number % self.size][number // self.size] for number in range(len(jobs))]
 

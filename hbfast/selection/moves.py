@@ -35,15 +35,6 @@ class Moves:
         self._plan, self._found, self._loss, self._options, self._rows = plan, found, loss, options, rows
         self._data = seen_by(plan, sample)
 
-    def stiffer(self) -> HyperBFPlan | None:
-        applies = self._loss > tuning.SLIGHT_LOSS
-        return scaled_penalties(self._plan, self._options, tuning.PENALTY_STEP) if applies else None
-
-    def sparse(self) -> HyperBFPlan | None:
-        untouched = self._options.feature_alpha is None and not self._plan.feature_alpha
-        applies = untouched and (self._plan.n_dims >= tuning.MIN_SPARSE_DIMS or self._loss > tuning.NOISY_LOSS)
-        return replace(self._plan, feature_alpha=tuning.FEATURE_ALPHA) if applies else None
-
     def linear(self) -> HyperBFPlan | None:
         """Only where there is no linear model to blend with."""
         applies = self._options.linear is None and not (self._plan.linear or self._options.leaves_all_open)
@@ -111,16 +102,6 @@ class Moves:
 
 
 MOVES = [move for name, move in vars(Moves).items() if not name.startswith("_")]
-
-
-def scaled_penalties(plan: HyperBFPlan, options: HyperBFOptions, factor: float) -> HyperBFPlan | None:
-    if options.alpha is not None and options.metric_alpha is not None:
-        return None
-    return replace(
-        plan,
-        alpha=plan.alpha * (factor if options.alpha is None else 1),
-        metric_alpha=plan.metric_alpha * (factor if options.metric_alpha is None else 1),
-    )
 
 
 def whitened(plan: HyperBFPlan, options: HyperBFOptions, sample: ScaledDataset, rows: Batch) -> HyperBFPlan | None:

@@ -100,20 +100,20 @@ def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hy
 def _following(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
     """A blend becomes one fit of free units if an option overrides it, and loses kriging on far more rows."""
     effort = options.given().get("effort", plan.effort)
-
-    def lengthened(own: Any) -> Any:
-        if not isinstance(own, HyperBFPlan):
-            return own
-        return replace(own, effort=effort, n_steps=math.ceil(effort / own.effort * own.n_steps))
-
-    plan, too_many = lengthened(plan), n_rows > max(tuning.MAX_BLENDED_NODES, plan.n_rows)
-    kept = [part for part in plan.parts if not (too_many and part.plan.n_units is None)]
-    if (obeyed := obeying(options, plan)) != plan or not any(
-        isinstance(own, HyperBFPlan) or len(kept) == len(plan.parts) for _, own in kept
-    ):
+    plan, parts = _with_effort(plan, effort), [Part(share, _with_effort(own, effort)) for share, own in plan.parts]
+    if (obeyed := obeying(options, plan)) != plan:
         return replace(obeyed, parts=())
-    total = 1.0 if len(kept) == len(plan.parts) else sum(share for share, _ in kept)
-    return replace(plan, parts=tuple(Part(share / total, lengthened(own)) for share, own in kept))
+    if n_rows > max(tuning.MAX_BLENDED_NODES, plan.n_rows) and any(own.n_units is None for _, own in parts):
+        kept = [part for part in parts if part.plan.n_units is not None]
+        has_units, total = any(isinstance(own, HyperBFPlan) for _, own in kept), sum(share for share, _ in kept)
+        parts = [Part(share / total, own) for share, own in kept if has_units]
+    return replace(plan, parts=tuple(parts))
+
+
+def _with_effort(plan: Any, effort: float) -> Any:
+    if not isinstance(plan, HyperBFPlan):
+        return plan
+    return replace(plan, effort=effort, n_steps=math.ceil(effort / plan.effort * plan.n_steps))
 
 
 def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:

@@ -9,7 +9,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import reciprocal, tame_rows
+from hbfast.data.scaling import reciprocal, root_mean_square, tame_rows
 from hbfast.data.twins import merged
 from hbfast.kernels.layout import ColumnMap
 from hbfast.selection.plain.survey import predictability
@@ -37,8 +37,7 @@ class Outputs(NamedTuple):
         """In the user's units, of errors in those of `dataset`'s targets."""
         if self.standard is not None:
             errors = self._standard(errors) * reciprocal(self.standard.transform)
-        size = float(np.abs(errors).max()) or 1.0
-        return math.hypot(size * math.sqrt(np.mean((errors / size) ** 2)), math.sqrt(self.lost))
+        return math.hypot(root_mean_square(errors), math.sqrt(self.lost))
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
         return values @ self.back if self.back.ndim == 2 else values * self.back

@@ -14,7 +14,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.selection.budget import search_budget
 from hbfast.selection.growth import Grower, Sized
-from hbfast.selection.moves import MOVES, Moves, scaled_penalties, whitened
+from hbfast.selection.moves import MOVES, Moves, whitened
 from hbfast.selection.options import PENALTIES, HyperBFOptions
 from hbfast.selection.pace import with_cheap_preconditioner
 from hbfast.selection.trials import Trial, Trials, best_of
@@ -120,17 +120,15 @@ class Search:
         return self._unless_worse(best, others) if is_smooth else next(iter(others), best)
 
     def _stiffened(self, best: Trial) -> Trial:
-        """However short the climb, the penalties rise while that helps at all, or the units fit only noise."""
-        trials, folds = self._trials, self._trials.folds
-        while best.near_loss > tuning.NOISY_LOSS and best.name.count("stiffer") < tuning.MAX_STIFFENINGS:
-            if (name := f"{best.name}, stiffer") not in trials.tried:
-                plans = [scaled_penalties(own, self._options, tuning.PENALTY_STEP) for own in best.plans]
-                trials.run_free({name: plans})
+        """The penalties rise while that helps at all, or the units fit only noise and nothing else can stand in."""
+        folds, names = self._trials.folds, [name for name in PENALTIES[:2] if getattr(self._options, name) is None]
+        for _ in range(tuning.MAX_STIFFENINGS if names and best.near_loss > tuning.NOISY_LOSS else 0):
+            raised = {name: tuning.PENALTY_STEP * getattr(best.plan, name) for name in names}
+            stiffer = self._trials.run_free({f"{best.name}, stiffer": [replace(own, **raised) for own in best.plans]})
             useless = folds.honest(best.loss, tuning.FREE_FLATTERY) > folds.loss(folds.constant)
-            stiffer = trials.tried.get(name)
-            if not stiffer or (stiffer.loss >= best.loss and (self._options.leaves_all_open or not useless)):
+            if not stiffer or (stiffer[0].loss >= best.loss and (self._options.leaves_all_open or not useless)):
                 break
-            best = stiffer
+            best = stiffer[0]
         return best
 
     def _unless_worse(self, best: Trial, others: list[Trial]) -> Trial:

@@ -1,12 +1,10 @@
 """How well a trained network does, beside a constant."""
 
-import math
-
 import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.scaling import reciprocal
+from hbfast.data.scaling import reciprocal, root_mean_square
 from hbfast.kernels.driver import Quantity
 from hbfast.training.plan import Plan
 from hbfast.training.state import State
@@ -42,6 +40,4 @@ def _error(outputs: np.ndarray, rows: Batch, plan: Plan, state: State) -> float:
     targets = state.scaling.targets
     if plan.loss.classifies:
         return float(np.average(plan.loss.value(outputs, rows.Y), weights=rows.weights))
-    errors = outputs * reciprocal(targets.transform) - (rows.Y - targets.offset)
-    size = float(np.abs(errors).max()) or 1.0
-    return size * math.sqrt(np.average(((errors / size) ** 2).mean(axis=1), weights=rows.weights))
+    return root_mean_square(outputs * reciprocal(targets.transform) - (rows.Y - targets.offset), rows.weights)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hbfast.runtime.parallel import teams
 from hbfast.training.monitor import Monitor
 
 
@@ -20,5 +21,5 @@ class Resources:
 
     def shared_by(self, n_jobs: int) -> tuple[int, "Resources"]:
         """How many of these independent jobs to run at once, and what each may use."""
-        n_teams = max(1, min(self.n_threads, n_jobs))
-        return n_teams, replace(self, n_threads=self.n_threads // n_teams)
+        n_teams, team_size = teams(self.n_threads, n_jobs)
+        return n_teams, replace(self, n_threads=team_size)
