@@ -221,6 +221,7 @@ SWAPPING_DIMS = range(3, 21)  # below, a full metric costs no more than a diagon
 MAX_ROTATED_DIMS, MAX_WHITENED_DIMS = 128, 1024  # for the cost of a dense transform, and of finding it
 GRADIENT_ROWS, WHITENING_ROWS = 512, 4096  # enough for a mean outer product, and for a covariance
 STRETCHING_POWER = 0.375  # of the gradients' energy; under 0.5, so that weak directions are not lost
+LEAST_STRETCH = 1e-3  # in all; it hides a feature from the units, and leaves it the digits for a linear term
 WHITENING_RATIO = 100  # of variances; features less correlated are left alone
 SHARPENING = (6, 40)  # stretches for a feature with detail finer than the units
 CLIPPED_TAIL, ROUGH_EVIDENCE = 0.01, 4  # of residuals, and standard errors of their correlation along a feature

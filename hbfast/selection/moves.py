@@ -9,7 +9,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import compose, principal_axes
+from hbfast.data.scaling import compose, principal_axes, reciprocal
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
@@ -33,7 +33,7 @@ class Moves:
     ) -> None:
         """`found` came of following `plan` on a fold that includes `rows`, and has this held-out `loss`."""
         self._plan, self._found, self._loss, self._options, self._rows = plan, found, loss, options, rows
-        self._data = seen_by(plan, sample)
+        self._data, self._standard = seen_by(plan, sample), sample.scaling.inputs.transform
 
     def linear(self) -> HyperBFPlan | None:
         """Only where there is no linear model to blend with."""
@@ -56,7 +56,7 @@ class Moves:
         if not self._options.may_stretch:
             return None
         sizes = sum((some**2).sum(axis=0) for some in self._gradients()) ** tuning.STRETCHING_POWER
-        return _followed_by(self._plan, sizes / np.sqrt(np.mean(sizes**2))) if sizes.any() else None
+        return self._followed_by(sizes / np.sqrt(np.mean(sizes**2))) if sizes.any() else None
 
     def rotated(self) -> HyperBFPlan | None:
         """Likewise in all directions, by the gradients' mean outer product (Radhakrishnan et al. 2024)."""
@@ -66,7 +66,7 @@ class Moves:
         sizes = energies.clip(min=tuning.RANK_TOLERANCE * abs(energies[-1])) ** tuning.STRETCHING_POWER
         if not sizes.any():
             return None
-        return _followed_by(self._plan, directions * (sizes / np.sqrt(np.mean(sizes**2))) @ directions.T)
+        return self._followed_by(directions * (sizes / np.sqrt(np.mean(sizes**2))) @ directions.T)
 
     def sharper(self) -> HyperBFPlan | None:
         return self._stretch_rough_features(tuning.SHARPENING[0])
@@ -79,6 +79,16 @@ class Moves:
             return None
         stretched = self._data.scaling.inputs.transform.T * np.where(self._rough_features, factor, 1)
         return replace(self._plan, input_transform=stretched.T)
+
+    def _followed_by(self, matrix: np.ndarray) -> HyperBFPlan:
+        """No direction is squeezed away, wave after wave, since other parts of a blend may need it."""
+        relative = compose(reciprocal(self._standard), compose(self._data.scaling.inputs.transform, matrix))
+        if relative.ndim == 1:
+            relative = relative.clip(min=tuning.LEAST_STRETCH)
+        else:
+            left, sizes, right = np.linalg.svd(relative, full_matrices=False)
+            relative = left * sizes.clip(min=tuning.LEAST_STRETCH) @ right
+        return replace(self._plan, input_transform=compose(self._standard, relative))
 
     def _gradients(self) -> Iterator[np.ndarray]:
         """d(output)/du at some of the rows."""
@@ -117,9 +127,4 @@ def whitened(plan: HyperBFPlan, options: HyperBFOptions, sample: ScaledDataset, 
     matrix = directions / np.sqrt(variances)
     if len(variances) == u.shape[1]:
         matrix = matrix @ directions.T  # back to the features' own axes
-    return _followed_by(plan, matrix)
-
-
-def _followed_by(plan: HyperBFPlan, matrix: np.ndarray) -> HyperBFPlan:
-    assert plan.input_transform is not None
-    return replace(plan, input_transform=compose(plan.input_transform, matrix))
+    return replace(plan, input_transform=compose(sample.scaling.inputs.transform, matrix))

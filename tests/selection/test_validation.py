@@ -1,6 +1,7 @@
 """Default HyperBF fits on rows that mislead a random split, and what they report."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +13,13 @@ from sklearn.metrics import log_loss
 
 import hbfast
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFRegressor
+from hbfast.data.dataset import Dataset
+from hbfast.data.scaling import compose
 from hbfast.selection import trials
+from hbfast.selection.moves import Moves
+from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.training.coordinates import transformed
+from hbfast.training.start import first_state
 
 
 def rmse(predicted, truth):
@@ -216,3 +223,18 @@ def test_a_handful_of_the_users_rows_give_the_error_but_do_not_choose(wave):
     model = HyperBFRegressor(random_state=0).fit(X[:100], y[:100], X_val=queries[:1], y_val=truth[:1])
     assert model.score(queries, truth) > 0.98
     assert model.validation_error_ == pytest.approx(abs(model.predict(queries[:1])[0] - truth[0]))
+
+
+def test_a_feature_that_the_units_ignore_wave_after_wave_keeps_its_digits_for_the_linear_model(rng):
+
+    X = rng.normal(size=(200, 3))
+    plan = unsearched_plan(HyperBFOptions(metric="diag"), 200, 3)
+    sample = transformed(Dataset(X, X[:, :1]), plan)
+    found = first_state(sample, plan, rng).parameters
+    found = found._replace(weights=found.weights + 1, factors=found.factors * [1, 1, 1e-6])
+    for move in (Moves.focused, Moves.rotated):
+        moved = replace(plan, input_transform=sample.scaling.inputs.transform)
+        for _ in range(4):
+            moved = move(Moves(moved, found, 1.0, sample, HyperBFOptions(), sample.rows.summary))
+        sizes = np.linalg.svd(compose(moved.input_transform, np.eye(3)), compute_uv=False)
+        assert sizes[-1] == pytest.approx(1e-3, rel=0.2)
