@@ -27,6 +27,29 @@ NEGLIGIBLE_WEIGHT, HEAVIEST_ROWS = 1e-3, 10  # of the mean, with so many capped;
 TARGET_ROUNDING = 1e-14  # of its mean: some dozens of roundings
 RANK_TOLERANCE = 1e-10  # a direction with less of the largest variance holds only rounding
 
+# What a column holds
+FEW_LEVELS, MAX_LEVELS = 12, 200_000  # up to the first, each has an indicator; the second take some tens of megabytes
+STRAY_SHARE, STRAY_CELLS = 0.05, 2  # so little text among numbers is a slip, not a sign of categories
+STRAY_WORDS = 5  # and so are so few different words, however often they come, among many different numbers
+MAX_SPARSE_CLASSES = 30  # with more, and under two rows to each, they are identifiers
+
+# The inputs that a column gives
+COMMON_LEVEL_ROWS, COMMON_SHARE = 10, 0.02  # for an indicator; the share holds where levels are many
+MIN_EFFECT_LEVELS, MIN_SHAPED_VALUES = 8, 4  # with fewer, the network learns each one's worth as well
+EFFECT_EVIDENCE = 8  # in deviance, about three standard errors
+HEAVY_TAIL = 6  # the 99th percentile of the distance from the median, over its median; 3.8 for a normal
+MIN_CYCLES = 1.5  # in the rows, to tell a cycle from a trend
+MAX_ENCODED_VALUES = 1 << 24  # 128 MB; more are encoded as they are read
+
+# The additive model behind effects
+EFFECT_FOLDS, BACKFITTING_SWEEPS = 5, 4  # more change no choice
+EFFECT_VALUES = 1 << 22  # in its sample, which takes a second or two
+MAX_EFFECTS = 8  # for one column; more classes or outputs are projected to so many
+MAX_SHAPED, MAX_BINS = 200, 256  # among more columns, looking for steps costs more than the fit; and their places
+MIN_STEP_ROWS = 5  # on each side
+CURVE_DEGREE, CURVE_PRICE = 7, 4  # of the smooth rival to steps, and in deviance for each term
+PRIOR_ROWS = (0.01, 0.1, 0.3, 1, 2, 4, 8, 16, 32, 64, 128, 512, 2048)  # noise over the variance between levels
+
 # Skipping far units
 MIN_SKIPPING_UNITS = 256  # fewer are quicker to visit than to test
 SKIPPING_UNITS_PER_AXIS = 20  # from here most units are far from any row, and training is planned for that
@@ -36,6 +59,9 @@ ORDERING_COST = 250  # of putting one row in spatial order, in vector multiply-a
 HUBER_DELTA = 0.2  # in spreads of the target: above most noise, below any wild value
 WILD_RESIDUAL = 3.0  # in spreads; under Huber's loss, a held-out row counts for no more
 SCORE_POWER = 0.3  # of the score for classes, between log loss at 0 and Brier's at 1; no row costs more than 1 / this
+MAX_LOG_MEAN = 40.0  # beyond, Poisson's exponential is cut off, well before its gradient's square overflows float32
+LEAST_DEVIANCE = 1e-4  # of a constant, over the mean, by which its targets are scaled; less is lost in float32
+QUANTILE_ROUNDING = 1e-3  # in spreads: to Gauss-Newton, the corner of the quantile loss is so wide
 REWEIGHTINGS = 20  # rounds that find Huber's best constant, from the median
 NOISY_LOSS = 0.02  # above this, data is taken to hold noise
 SLIGHT_LOSS = 0.002  # below this, a fit is close
@@ -287,5 +313,5 @@ LOG_SCALES, MAX_NUGGET = (-9.0, 6.0), 1e3  # from ignoring a feature to a spike 
 LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows are too few to tell them apart
 
 # Importances
-IMPORTANCE_ROWS = 256  # means to within a tenth
-CHECKED_IMPORTANCES = 12  # the largest, each of which costs two more predictions
+IMPORTANCE_ROWS, MIN_IMPORTANCE_ROWS = 16384, 256  # that are shuffled, over all columns, and in each
+CHECKED_IMPORTANCES = 48  # the columns with the steepest slopes, each of which costs a prediction

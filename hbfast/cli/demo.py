@@ -20,7 +20,7 @@ def demo(arguments: Namespace) -> None:
     output.check_output(arguments.output)
     heights = get_sample_data("jacksboro_fault_dem.npz")["elevation"][::-1]  # type: ignore[index, call-overload]
     X, y = np.indices(heights.shape)[::-1].reshape(2, -1).T.astype(float), heights.ravel()
-    output.note(f"fitting the height in metres at {len(y):,} points of real terrain.")
+    output.note(f"Fitting the height in metres at {len(y):,} points of real terrain.")
     options = {"random_state": arguments.seed, "n_threads": arguments.threads}
     result = hbfast.compare(X, y, n_units=(64, 256, 1024), metrics=("full",), verbose=sys.stderr.isatty(), **options)
     print_comparison(result, arguments.json)

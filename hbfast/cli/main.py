@@ -1,6 +1,8 @@
 """The command's arguments, and its way of failing: one line on standard error, and a status above zero."""
 
+import io
 import os
+import signal
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Sequence
@@ -20,6 +22,7 @@ MODULES = {
     "export": "models",
     "demo": "demo",
 }
+MANY: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COLUMN", "default": []}
 
 
 class Parser(ArgumentParser):
@@ -29,6 +32,8 @@ class Parser(ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    if argv is None and not getattr(arguments, "mpi", False):  # a rank that waits for the others could not act on it
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     try:
         # Imported late, so that --help does not wait for scikit-learn.
         getattr(import_module(f"hbfast.cli.{MODULES[arguments.command]}"), arguments.command)(arguments)
@@ -72,6 +77,11 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("--basis", choices=["auto", *BASES], help="default: chosen from the data")
     fit.add_argument("--solver", choices=("adam", "lbfgs", "lm", "gd"), help="default: chosen from the data")
     fit.add_argument("--max-iter", type=_at_least(1), metavar="N", help="Adam's passes, or another solver's iterations")
+    fit.add_argument("--loss", choices=("squared_error", "huber", "poisson", "quantile"), help="default: squared_error")
+    fit.add_argument(
+        "--quantile", type=_share, metavar="SHARE", help="which one --loss quantile predicts (default 0.5)"
+    )
+    fit.add_argument("--class-weight", nargs="+", action="extend", metavar="CLASS=WEIGHT", help="or 'balanced'")
     fit.add_argument(
         "--checkpoint", type=Path, metavar="FILE", help="the same command, run again, goes on from this file"
     )
@@ -80,9 +90,11 @@ def build_parser() -> ArgumentParser:
 
     predict = command("predict", "write one prediction for each row of a table", _model, _data, _threads)
     predict.add_argument("-o", "--output", type=Path, metavar="CSV", help="default: standard output")
+    predict.add_argument("--keep", **MANY, help="columns to copy into the output, such as identifiers")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
 
     compare = command("compare", "set HyperBF against plain RBF on a table", _data, _columns, _seed, _threads)
+    compare.set_defaults(groups=None)
     compare.add_argument("--n-units", "--units", type=_at_least(1), nargs="+", metavar="K", help="the sizes to try")
     compare.add_argument("--metric", choices=METRICS, nargs="+", help="the metrics to try")
     compare.add_argument("--plot", type=Path, metavar="PICTURE", help="draw error against size and time")
@@ -105,18 +117,20 @@ def _model(parser: ArgumentParser) -> None:
 def _data(parser: ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a CSV or TSV file with a header, a .parquet file or a .npy array")
     parser.add_argument("--decimal-comma", action="store_true", help="numbers are written like 3,14")
-    parser.add_argument("--encoding", choices=("utf-8", "latin-1", "utf-16"), default="utf-8")
-    parser.add_argument("--separator", metavar="TEXT", help="default: found in the file; ; with --decimal-comma")
+    parser.add_argument("--dates", choices=("dmy", "mdy"), help="the order in dates like 01/02/2024")
+    parser.add_argument(
+        "--encoding", type=_codec, default="utf-8", metavar="CODEC", help="such as cp1252 (default utf-8)"
+    )
+    parser.add_argument("--separator", metavar="TEXT", help="default: a comma, semicolon, tab or bar, as the file has")
 
 
 def _columns(parser: ArgumentParser) -> None:
-    many: dict[str, Any] = {"action": "extend", "nargs": "+", "metavar": "COLUMN", "default": []}
     parser.add_argument(
         "--target", required=True, action="append", metavar="COLUMN", help="what to predict; repeat for several"
     )
     parser.add_argument("--task", choices=("regression", "classification"), help="default: text means classification")
-    parser.add_argument("--categorical", **many, help="features to use as categories")
-    parser.add_argument("--drop", **many, help="columns to leave out")
+    parser.add_argument("--categorical", **MANY, help="numbers that are really categories")
+    parser.add_argument("--drop", **MANY, help="columns to leave out")
 
 
 def _seed(parser: ArgumentParser) -> None:
@@ -134,6 +148,13 @@ def _at_least(lowest: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+def _codec(name: str) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(), name).encoding
+    except LookupError:
+        raise ArgumentTypeError(f"expected one of Python's text codecs, such as cp1252, not {name!r}") from None
 
 
 def _share(text: str) -> float:

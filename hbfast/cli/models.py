@@ -5,59 +5,108 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from scipy.special import softmax
+import numpy as np
 
 import hbfast
 from hbfast.cli import output
-from hbfast.cli.schema import Schema
-from hbfast.cli.sources import Source, open_source
-from hbfast.network.file import replacing
+from hbfast.cli.sources import Source, open_source, spelling_of
+from hbfast.data.tables.cells import Chunk, distinct
+from hbfast.data.tables.columns import coded_chunks
+from hbfast.data.tables.encoder import Encoder
+from hbfast.data.tables.spelling import NUMBER
+from hbfast.estimators.features import numbered_names
+from hbfast.network.file import is_stream, replacing
 from hbfast.network.model import Network
 
 
+class Predictions:
+    """One row for each of a file's."""
+
+    def __init__(self, model: Any, arguments: Namespace) -> None:
+        self._model, self._arguments, self._network = model, arguments, getattr(model, "network_", model)
+        self._classes = getattr(model, "classes_", None)
+        if arguments.probabilities and self._classes is None:
+            raise ValueError(f"--probabilities needs a classifier, and {arguments.model} is not one.")
+        if isinstance(model, Network):
+            has_names, gaps = bool(model.feature_names), np.full(model.n_features, np.nan)  # which it then refuses
+            self._encoder = Encoder.filling(model.feature_names or numbered_names(model.n_features), gaps)
+        else:
+            has_names, self._encoder = hasattr(model, "feature_names_in_"), model._table_encoder()
+        names = [self._encoder.columns[place].name for place in self._encoder.used]
+        self._source = source = open_source(arguments.data, arguments, names[0] if has_names else None)
+        self._features = source.find_all(names) if has_names else _by_position(source, self._encoder)
+        self._kept = [source.find(name) for name in arguments.keep]
+        self.notes: list[str] = []
+
+    @property
+    def header(self) -> list[str]:
+        kept, n_outputs = [self._source.names[place] for place in self._kept], self._network.n_outputs
+        single = n_outputs == 1 or self._classes is not None
+        unnamed = ["prediction"] if single else [f"prediction_{number}" for number in range(n_outputs)]
+        targets = ["predicted " * (name in kept) + name for name in getattr(self._model, "target_names_", unnamed)]
+        return (
+            kept
+            + targets
+            + [f"p({label})" for label in getattr(self._model, "classes_", ()) if self._arguments.probabilities]
+        )
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        encoder, latest, n_rows = self._encoder, Chunk([], ()), 0
+        n_gaps, n_kept = np.zeros(len(encoder.columns), int), len(self._kept)
+
+        def chunks() -> Iterator[Chunk]:
+            nonlocal latest
+            for latest in self._source.chunks(self._kept + self._features):
+                yield latest._replace(columns=latest.columns[n_kept:])
+
+        for values in coded_chunks(chunks(), encoder.columns, spelling_of(self._arguments, may_change_roles=False)):
+            n_gaps, n_rows = n_gaps + np.isnan(values).sum(axis=0), n_rows + len(values)
+            kept = [np.array(texts, object)[which] for texts, which in map(distinct, latest.columns[:n_kept])]
+            outputs = self._network.predict(encoder(values), n_threads=self._arguments.threads)
+            yield from map(list, zip(*kept, *self._columns(outputs), strict=True))
+        if not n_rows:
+            raise ValueError(f"{self._source.path} has no rows of data.")
+        self.notes = [*self._source.notes, *filter(None, [encoder.surprises(n_gaps)])]
+
+    def _columns(self, outputs: np.ndarray) -> list[list[Any]]:
+        predicted = outputs if self._model is self._network else self._model.plan_.loss.link(outputs)
+        if self._classes is None:
+            return predicted.T.tolist()
+        return [
+            self._classes[outputs.argmax(axis=1)].tolist(),
+            *(predicted.T.tolist() if self._arguments.probabilities else ()),
+        ]
+
+
 def predict(arguments: Namespace) -> None:
-    if arguments.output:
-        output.check_output(arguments.output, arguments.model, arguments.data)
-        if arguments.output.suffix.lower() in (".npy", ".npz", ".parquet", ".xlsx", ".json"):
-            raise ValueError(f"predict writes CSV or TSV, so {arguments.output} is the wrong name for its output.")
-    model = hbfast.load(arguments.model)
-    network, classes = getattr(model, "network_", model), getattr(model, "classes_", None)
-    if arguments.probabilities and classes is None:
-        raise ValueError(f"--probabilities needs a classifier, and {arguments.model} is not one.")
-    names = model.columns_["features"] if hasattr(model, "columns_") else network.feature_names
-    source = open_source(arguments, names[0] if names else None)
-    schema = _schema(model, network, source)
-    header = schema.targets + [f"p({label})" for label in getattr(model, "classes_", ()) if arguments.probabilities]
-
-    def rows() -> Iterator[list[Any]]:
-        for X, _ in schema.read(source, with_targets=False):
-            outputs = network.predict(X, n_threads=arguments.threads)
-            if classes is None:
-                yield from outputs.tolist()
-            else:
-                shares = softmax(outputs, axis=1)[:, : len(header) - 1].tolist()
-                labels = classes[outputs.argmax(axis=1)].tolist()
-                yield from ([label, *share] for label, share in zip(labels, shares, strict=True))
-
-    if arguments.output:
-        with replacing(arguments.output) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
-            count = output.write_csv(stream, header, rows(), "\t" if arguments.output.suffix == ".tsv" else ",")
-        output.report({"saved": str(arguments.output), "rows": count}, arguments.json)
+    path: Path | None = None if arguments.output and is_stream(arguments.output, 1) else arguments.output
+    if path:
+        output.check_output(path, arguments.model, arguments.data)
+        if path.suffix.lower() in (".npy", ".npz", ".parquet", ".xlsx", ".json", ".gz", ".zst", ".bz2"):
+            raise ValueError(f"predict writes CSV or TSV, so {path} is the wrong name for its output.")
+    rows = Predictions(hbfast.load(arguments.model), arguments)
+    if path:
+        with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+            count = output.write_csv(stream, rows.header, rows, "\t" if path.suffix == ".tsv" else ",")
+        output.report({"saved": str(path), "rows": count}, arguments.json)
     else:
         # Held back until all rows have been read, so that a script never takes part of a table for the whole.
         with tempfile.TemporaryFile("w+", encoding="utf-8", newline="") as held:
-            (output.write_json if arguments.json else output.write_csv)(held, header, rows())
+            (output.write_json if arguments.json else output.write_csv)(held, rows.header, rows)
             held.seek(0)
             shutil.copyfileobj(held, sys.stdout)
-    output.note_rows_passed_over(source)
+    output.note(*rows.notes)
 
 
 def info(arguments: Namespace) -> None:
     model = hbfast.load(arguments.model)
     network = getattr(model, "network_", model)
-    names = list(network.feature_names or map(str, range(network.n_features)))
+    inputs = list(network.feature_names or map(str, range(network.n_features)))
+    encoder = getattr(model, "encoder_", None)
+    names = [column.name for column in encoder.columns] if encoder else inputs
     facts = {
         "model": type(model).__name__,
         "units": network.n_units,
@@ -65,8 +114,9 @@ def info(arguments: Namespace) -> None:
         "basis": network.basis,
         "parameters": network.n_parameters,
         "features": names,
+        "inputs": inputs if encoder else None,
         "outputs": network.n_outputs,
-        "targets": getattr(model, "columns_", {}).get("targets"),
+        "targets": getattr(model, "target_names_", None),
         "classes": list(map(str, model.classes_)) if hasattr(model, "classes_") else None,
     }
     if hasattr(model, "feature_importances_"):
@@ -76,22 +126,23 @@ def info(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    paths = hbfast.export_c(Network.load(arguments.model), arguments.folder, arguments.name)
+    model = hbfast.load(arguments.model)
+    paths = hbfast.export_c(getattr(model, "network_", model), arguments.folder, arguments.name)
+    if getattr(model, "encoder_", None):
+        output.note(f"The code takes encoded inputs, not the table's columns. {paths[0]} says what each is.")
+    if hasattr(model, "plan_") and model.plan_.loss.logarithmic:
+        output.note("The code gives the logarithm of the prediction.")
     output.report({"saved": list(map(str, paths))}, arguments.json)
 
 
-def _schema(model: Any, network: Network, source: Source) -> Schema:
-    """As `hbfast fit` recorded it; for a model from Python, by its feature names or else by position."""
-    if hasattr(model, "columns_"):
-        return Schema(**model.columns_)
-    if not network.feature_names and len(source.names) != network.n_features:
+def _by_position(source: Source, encoder: Encoder) -> list[int]:
+    """For a model without feature names."""
+    count = len(encoder.columns)
+    if len(source.names) != count:
         raise ValueError(
-            f"This model has no feature names, so {source.path} must have exactly its {network.n_features} "
-            f"columns, in order, and it has {len(source.names)}."
+            f"This model has no feature names, so {source.path} must have exactly its {count} columns, in order, "
+            f"and it has {len(source.names)}."
         )
-    numbered = source.names == list(map(str, range(network.n_features)))
-    if not (network.feature_names or numbered) and all(map(output.NUMBER.fullmatch, source.names)):
+    if source.names != list(map(str, range(count))) and all(map(NUMBER.fullmatch, source.names)):
         raise ValueError(f"{source.path} starts with numbers, not a header. Add a line of column names.")
-    single = network.n_outputs == 1 or hasattr(model, "classes_")
-    targets = ["prediction"] if single else [f"prediction_{number}" for number in range(network.n_outputs)]
-    return Schema(list(network.feature_names or source.names), {}, targets)
+    return encoder.used

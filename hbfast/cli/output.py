@@ -8,20 +8,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
-from hbfast.cli.sources import Source
+from hbfast.data.tables.spelling import NUMBER
 from hbfast.network.file import check_destination
 
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
-
-def note(message: str) -> None:
-    print(f"hbfast: {message}", file=sys.stderr)
-
-
-def note_rows_passed_over(source: Source) -> None:
-    for count, which in ((source.n_title_rows, "above the header"), (source.n_blank_rows, "with no cell filled")):
-        if count:
-            note(f"passed over {count:,} row{'s' * (count > 1)} of {source.path} {which}.")
+def note(*messages: str) -> None:
+    for message in messages:
+        print(f"hbfast: {message}", file=sys.stderr)
 
 
 def report(facts: dict[str, Any], as_json: bool) -> None:

@@ -1,87 +1,120 @@
-"""A file's rows as memory maps in a temporary folder, so that a table larger than memory can train."""
+"""A file's rows as numbers in temporary files, so that a table larger than memory can train."""
 
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+import hashlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from hbfast.cli.schema import Schema
-from hbfast.cli.sources import Source
+from hbfast.cli.sources import Source, Text
 from hbfast.data.dataset import Dataset
+from hbfast.data.disk import DiskArray
 from hbfast.data.holdout import rows_to_hold_out
-from hbfast.network.inputs import row_chunks
+from hbfast.data.tables.cells import Chunk, distinct
+from hbfast.data.tables.columns import coded_chunks
+from hbfast.data.tables.kinds import Reader
+from hbfast.data.tables.spelling import Spelling
+from hbfast.network.inputs import as_columns, row_chunks
 from hbfast.runtime.ranks import Ranks
 
 
 class Rows(NamedTuple):
-    """One rank's."""
+    """One rank's, coded."""
 
-    X: np.ndarray
-    Y: np.ndarray
-    groups: np.ndarray | None = None
+    X: DiskArray
+    y: DiskArray
+    groups: Any = None
+    n_without_target: int = 0  # which were left out
 
-    @property
-    def y(self) -> np.ndarray:
-        return self.Y[:, 0] if self.Y.shape[1] == 1 else self.Y
-
-    def head(self, count: int) -> "Rows":
-        return Rows(self.X[:count], self.Y[:count], None if self.groups is None else self.groups[:count])
+    @classmethod
+    def empty(cls, schema: Schema) -> "Rows":
+        return cls(DiskArray(len(schema.features)), DiskArray(*[len(schema.targets)] * (len(schema.targets) > 1)))
 
 
-def spool(source: Source, schema: Schema, groups: str | None, path: Path, ranks: Ranks) -> Rows:
-    """Ranks take the rows in turn. `groups` names the column that labels them."""
-    n_features = len(schema.feature_names)
-    chunks = (np.hstack(pair) for pair in schema.read(source, with_targets=True))
-    table = _mapped(_own(chunks, ranks), n_features + len(schema.targets), path)
-    rows = Rows(table[:, :n_features], table[:, n_features:])
-    if groups is None:
-        return rows
-    return rows._replace(groups=_mapped(_own(_numbered(source, groups), ranks), 1, path.with_suffix(".groups"))[:, 0])
+def own_rows(source: Source, ranks: Ranks) -> Reader:
+    """Ranks take the rows in turn."""
+
+    def read(columns: Sequence[int]) -> Iterator[Chunk]:
+        for cells, rows in source.chunks(columns):
+            own = slice((ranks.rank + 1 - rows[0]) % ranks.size, None, ranks.size)
+            if rows[own]:
+                yield Chunk([each[own] for each in cells] if ranks.size > 1 else cells, rows[own])
+
+    return read
 
 
-def split(rows: Rows, schema: Schema, share: float, seed: int, path: Path, ranks: Ranks) -> tuple[Rows, Rows]:
-    """Those to train on, closed up in place, and the `share` that is held out."""
-    held_out = np.zeros(len(rows.X), bool)
-    if share:
-        dataset = Dataset(rows.X, rows.Y, None, ranks, n_outputs=len(schema.classes or ()), groups=rows.groups)
-        held_out[rows_to_hold_out(dataset, share, np.random.default_rng(seed))] = True
+@contextmanager
+def rereadable(source: Source, columns: Sequence[int], ranks: Ranks) -> Iterator[Reader]:
+    """For these columns of this rank's rows. Text is parsed just once."""
+    if not isinstance(source, Text):
+        yield own_rows(source, ranks)
+        return
+    with tempfile.TemporaryFile(prefix="hbfast-") as file:
+        schema, numbers = pa.schema([(str(column), pa.string()) for column in columns]), []
+        with ranks.failing_together(), pa.ipc.new_stream(file, schema) as writer:
+            for cells, rows in own_rows(source, ranks)(columns):
+                writer.write_batch(pa.record_batch(cells, schema=schema))
+                numbers.append(rows)
+
+        def read(some: Sequence[int]) -> Iterator[Chunk]:
+            file.seek(0)
+            for batch, rows in zip(pa.ipc.open_stream(file), numbers, strict=True):
+                yield Chunk([batch.column(str(column)) for column in some], rows)
+
+        yield read
+
+
+def spool(source: Source, read: Reader, schema: Schema, spelling: Spelling, groups: str | None = None) -> Rows:
+    """`groups` names the column that labels them."""
+    columns, rows, has_target = (*schema.features, *schema.targets), Rows.empty(schema), [np.zeros(0, bool)]
+    for values in coded_chunks(read(source.find_all([column.name for column in columns])), columns, spelling):
+        X, Y = np.hsplit(values, [len(schema.features)])
+        if schema.classes:
+            if np.isnan(Y).any():
+                raise ValueError(f"{source.path} has a class that training lacks. It has {list(schema.classes[:20])}.")
+            Y = schema.class_numbers()[Y.astype(np.intp)]
+        has_target.append(kept := ~np.isnan(Y).any(axis=1))
+        rows.X.append(X[kept])
+        rows.y.append(Y[kept])
+    kept = np.concatenate(has_target)
+    labels = None if groups is None else np.concatenate([np.zeros(0, int), *_labels(source, read, groups)])[kept]
+    return rows._replace(groups=labels, n_without_target=len(kept) - len(rows.X))
+
+
+def split(rows: Rows, schema: Schema, share: float, seed: int, ranks: Ranks) -> tuple[Rows, Rows]:
+    """Those to train on, and the `share` that is held out."""
+    if not share:
+        return rows, Rows.empty(schema)
+    held_out, spans = np.zeros(len(rows.X), bool), list(row_chunks(*rows.X.shape))
+    dataset = Dataset(rows.X, as_columns(rows.y), None, ranks, n_outputs=len(schema.classes), groups=rows.groups)
+    held_out[rows_to_hold_out(dataset, share, np.random.default_rng(seed))] = True
     if schema.classes:  # none may be lost
-        labels = rows.y.astype(np.intp)
-        held_out &= ranks.sum(np.bincount(labels[~held_out], minlength=len(schema.classes)))[labels] > 0
-    n_features, width = rows.X.shape[1], rows.X.shape[1] + rows.Y.shape[1]
-    spans, n_kept = list(row_chunks(len(held_out), width)), 0
-    table = _mapped((np.hstack([rows.X[span], rows.Y[span]])[held_out[span]] for span in spans), width, path)
-    for span in spans if held_out.any() else ():
-        count = int(np.sum(kept := ~held_out[span]))
-        for part in (part for part in rows if part is not None):
-            part[n_kept : n_kept + count] = part[span][kept]
-        n_kept += count
-    return rows.head(len(held_out) - len(table)), Rows(table[:, :n_features], table[:, n_features:])
+        counts = np.zeros(len(schema.classes), int)
+        for span in spans:
+            counts += np.bincount(rows.y[span][~held_out[span]].astype(np.intp), minlength=len(counts))
+        is_trained = ranks.sum(counts) > 0
+        for span in spans:
+            held_out[span] &= is_trained[rows.y[span].astype(np.intp)]
+    train, rest = Rows.empty(schema), Rows.empty(schema)
+    for span in spans:
+        for whole, kept, held in zip(rows[:2], train[:2], rest[:2], strict=True):
+            kept.append((values := whole[span])[~held_out[span]])
+            held.append(values[held_out[span]])
+    return train._replace(groups=None if rows.groups is None else rows.groups[~held_out]), rest
 
 
-def _numbered(source: Source, name: str) -> Iterator[np.ndarray]:
-    numbers: dict[str, int] = {}
-    start = 0
-    for _, texts in source.chunks([], [source.find(name)]):
-        for row in np.flatnonzero(texts[:, 0] == "")[:1]:
+def _labels(source: Source, read: Reader, name: str) -> Iterator[np.ndarray]:
+    """Hashes, on which ranks agree without a word."""
+    for (cells,), rows in read([source.find(name)]):
+        texts, which = distinct(cells)
+        for row in np.flatnonzero(np.array([not text for text in texts])[which])[:1]:
             raise ValueError(
-                f"Column {name!r} of {source.path} has an empty cell in data row {start + row + 1}. "
+                f"Column {name!r} of {source.path} has an empty cell in data row {rows[row]}. "
                 "Give that row a group, or remove it."
             )
-        start += len(texts)
-        yield np.array([numbers.setdefault(text, len(numbers)) for text in texts[:, 0]], float)
-
-
-def _own(chunks: Iterable[np.ndarray], ranks: Ranks) -> Iterator[np.ndarray]:
-    start = 0
-    for chunk in chunks:
-        yield chunk[(ranks.rank - start) % ranks.size :: ranks.size]
-        start += len(chunk)
-
-
-def _mapped(chunks: Iterable[np.ndarray], width: int, path: Path) -> np.ndarray:
-    with path.open("wb") as stream:
-        for chunk in chunks:
-            stream.write(np.ascontiguousarray(chunk, np.float64).data)
-    return (np.memmap(path, np.float64, "r+") if path.stat().st_size else np.empty(0)).reshape(-1, width)
+        hashes = [int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) for text in texts]
+        yield np.array(hashes)[which]

@@ -2,12 +2,9 @@
 
 import json
 import sys
-import tempfile
 import time
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +12,30 @@ import numpy as np
 
 import hbfast
 from hbfast.cli import output
-from hbfast.cli.schema import Schema, infer_schema
-from hbfast.cli.sources import open_source
-from hbfast.cli.spool import Rows, split, spool
+from hbfast.cli.schema import Schema, infer_schema, roles
+from hbfast.cli.scores import held_out_scores
+from hbfast.cli.sources import Source, open_source, spelling_of
+from hbfast.cli.spool import Rows, own_rows, rereadable, split, spool
+from hbfast.data.tables.columns import Coded
+from hbfast.data.tables.spelling import NUMBER
+from hbfast.losses import Quantile
 from hbfast.network.file import replacing
-from hbfast.network.inputs import row_chunks
 from hbfast.runtime.ranks import Ranks
 
 # Options that pass straight to the estimator.
-MODEL_OPTIONS = ("effort", "n_units", "metric", "basis", "solver", "max_iter", "checkpoint", "checkpoint_interval")
+MODEL_OPTIONS = (
+    "effort",
+    "n_units",
+    "metric",
+    "basis",
+    "solver",
+    "max_iter",
+    "loss",
+    "quantile",
+    "class_weight",
+    "checkpoint",
+    "checkpoint_interval",
+)
 
 
 def fit(arguments: Namespace) -> None:
@@ -32,57 +44,55 @@ def fit(arguments: Namespace) -> None:
     with ranks.failing_together():
         if ranks.rank == 0:
             output.check_output(arguments.output, arguments.data, arguments.validation, arguments.checkpoint)
-    with _table(arguments, ranks, arguments.groups) as (schema, rows, folder):
-        model = _estimator(arguments, schema)
-        if arguments.validation:
-            with ranks.failing_together():
-                source = open_source(Namespace(**vars(arguments) | {"data": arguments.validation}), arguments.target[0])
-                train, held_out = rows, spool(source, schema, None, folder / "held out", ranks)
-            guides = {"X_val": held_out.X, "y_val": held_out.y, "groups": train.groups}
-        else:
-            train, held_out = split(rows, schema, arguments.holdout, arguments.seed, folder / "held out", ranks)
-            guides = {"groups": train.groups if _has_several_groups(train, ranks) else None}
-        start = time.perf_counter()
-        with warnings.catch_warnings(record=True) as caught:
-            model.fit(train.X, train.y, comm=comm, **({} if arguments.plain else guides))
-        seconds = time.perf_counter() - start
-        n_rows, n_held_out = (sum(ranks.gather(len(part.X))) for part in (train, held_out))
-        errors = _errors(model, held_out, ranks) if n_held_out else {}
-        if ranks.rank > 0:
-            return
-        for warning in caught:
-            output.note(str(warning.message))
-        _name(model, schema)
-        model.save(arguments.output)
-        facts = {
-            "saved": str(arguments.output),
-            "task": "classification" if schema.classes else "regression",
-            "training_rows": n_rows,
-            "held_out_rows": n_held_out,
-            **errors,
-            "units": model.n_units_,
-            "metric": model.network_.metric,
-            "parameters": model.network_.n_parameters,
-            "fit_seconds": seconds,
-        }
-        output.report(facts, arguments.json)
+    schema, train = _table(arguments, ranks)
+    model, n_without_target = _estimator(arguments, schema), sum(ranks.gather(train.n_without_target))
+    if arguments.validation:
+        held_out = _validation(arguments, schema, ranks)
+        guides = {"X_val": Coded(held_out.X, schema.features), "y_val": held_out.y, "groups": train.groups}
+    else:
+        train, held_out = split(train, schema, arguments.holdout, arguments.seed, ranks)
+        guides = {"groups": train.groups if _has_several_groups(train, ranks) else None}
+    start = time.perf_counter()
+    with warnings.catch_warnings(record=True) as caught:
+        model.fit(Coded(train.X, schema.features), train.y, comm=comm, **({} if arguments.plain else guides))
+    seconds = time.perf_counter() - start
+    n_rows, n_held_out = (sum(ranks.gather(len(part.X))) for part in (train, held_out))
+    scores = held_out_scores(model, train, held_out, ranks) if n_held_out else {}
+    if ranks.rank > 0:
+        return
+    output.note(*(str(warning.message) for warning in caught))
+    _name(model, schema)
+    model.save(arguments.output)
+    facts = {
+        "saved": str(arguments.output),
+        "task": "classification" if schema.classes else "regression",
+        "training_rows": n_rows,
+        "held_out_rows": n_held_out,
+        **({"rows_without_target": n_without_target} if n_without_target else {}),
+        **scores,
+        "units": model.n_units_,
+        "metric": model.network_.metric,
+        "parameters": model.network_.n_parameters,
+        "fit_seconds": seconds,
+    }
+    output.report(facts, arguments.json)
 
 
 def compare(arguments: Namespace) -> None:
     if arguments.plot:
         output.check_output(arguments.plot, arguments.data)
         from hbfast.inspection import pictures
-    with _table(arguments, Ranks()) as (schema, rows, _):
-        result = hbfast.compare(
-            rows.X,
-            rows.y,
-            task="classification" if schema.classes else "regression",
-            n_units=arguments.n_units,
-            metrics=arguments.metric,
-            random_state=arguments.seed,
-            n_threads=arguments.threads,
-            verbose=sys.stderr.isatty(),
-        )
+    schema, rows = _table(arguments, Ranks())
+    result = hbfast.compare(
+        Coded(rows.X, schema.features),
+        rows.y[:],
+        task="classification" if schema.classes else "regression",
+        n_units=arguments.n_units,
+        metrics=arguments.metric,
+        random_state=arguments.seed,
+        n_threads=arguments.threads,
+        verbose=sys.stderr.isatty(),
+    )
     print_comparison(result, arguments.json)
     if arguments.plot:
         figure, axes = pictures.pyplot.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
@@ -99,38 +109,65 @@ def print_comparison(result: Any, as_json: bool) -> None:
 def save_figure(figure: Any, path: Path) -> None:
     with replacing(path) as draft:
         figure.savefig(draft, format=path.suffix[1:] or "png", dpi=100)
-    output.note(f"saved the picture {path}.")
+    output.note(f"Saved the picture {path}.")
 
 
-@contextmanager
-def _table(arguments: Namespace, ranks: Ranks, groups: str | None = None) -> Iterator[tuple[Schema, Rows, Path]]:
-    """The column of `groups` is no feature."""
-    with tempfile.TemporaryDirectory(prefix="hbfast-") as folder:
+def _table(arguments: Namespace, ranks: Ranks) -> tuple[Schema, Rows]:
+    spelling = spelling_of(arguments, may_change_roles=True)
+    with ranks.failing_together():
+        source = open_source(arguments.data, arguments, arguments.target[0])
+        features, targets, _, _ = roles(source, arguments)
+    groups = [] if arguments.groups is None else [source.find(arguments.groups)]
+    with rereadable(source, features + targets + groups, ranks) as read:
+        if not any(ranks.gather(next(iter(read(targets)), None) is not None)):
+            raise ValueError(f"{source.path} has no rows of data.")
+        schema, notes = infer_schema(source, read, arguments, spelling, ranks)
         with ranks.failing_together():
-            source = open_source(arguments, arguments.target[0])
-            drop = arguments.drop if groups is None or groups in arguments.drop else [*arguments.drop, groups]
-            schema = infer_schema(source, arguments.target, arguments.categorical, drop, arguments.task)
-            rows = spool(source, schema, groups, Path(folder, "rows"), ranks)
-        if ranks.rank == 0:
-            output.note_rows_passed_over(source)
-            some = rows.y[:10_000]
-            if not (arguments.task or schema.classes or (some % 1).any()) and len(np.unique(some)) <= min(
-                30, len(some) / 4
-            ):
-                output.note(
-                    "the target is a few whole numbers, taken as amounts. For classes, pass --task classification."
-                )
-        yield schema, rows, Path(folder)
+            rows = spool(source, read, schema, spelling, arguments.groups)
+    _account_for(rows, source, notes, ranks)
+    return schema, rows
+
+
+def _validation(arguments: Namespace, schema: Schema, ranks: Ranks) -> Rows:
+    with ranks.failing_together():
+        source = open_source(arguments.validation, arguments, arguments.target[0])
+        rows = spool(source, own_rows(source, ranks), schema, spelling_of(arguments, may_change_roles=False))
+    _account_for(rows, source, [], ranks)
+    return rows
+
+
+def _account_for(rows: Rows, source: Source, notes: list[str], ranks: Ranks) -> None:
+    n_rows, n_lost = ranks.sum(np.array([len(rows.X), rows.n_without_target])).tolist()
+    if not n_rows:
+        raise ValueError(f"{source.path} has no rows with a target.")
+    lost = [f"Left out {n_lost:,} row{'s' * (n_lost > 1)} of {source.path} with no target."] if n_lost else []
+    if ranks.rank == 0:
+        output.note(*source.notes, *lost, *notes)
 
 
 def _estimator(arguments: Namespace, schema: Schema) -> Any:
-    kind = getattr(
-        hbfast, ("RBF" if arguments.plain else "HyperBF") + ("Classifier" if schema.classes else "Regressor")
-    )
+    task = "Classifier" if schema.classes else "Regressor"
+    kind = getattr(hbfast, ("RBF" if arguments.plain else "HyperBF") + task)
     options = {name: getattr(arguments, name) for name in MODEL_OPTIONS if getattr(arguments, name) is not None}
+    if "quantile" in options and options.setdefault("loss", Quantile.name) != Quantile.name:
+        raise ValueError("--quantile goes with --loss quantile.")
     for name in options.keys() - kind().get_params():
-        raise ValueError(f"--{name.replace('_', '-')} does not apply to a plain RBF network.")
+        raise ValueError(
+            f"--{name.replace('_', '-')} does not apply to a {'plain RBF ' * arguments.plain}{task.lower()}."
+        )
+    if "class_weight" in options:
+        options["class_weight"] = _class_weight(arguments.class_weight, schema.classes)
     return kind(random_state=arguments.seed, n_threads=arguments.threads, verbose=sys.stderr.isatty(), **options)
+
+
+def _class_weight(given: list[str], classes: tuple[str, ...]) -> dict[int, float] | str:
+    """By class number."""
+    if given == ["balanced"]:
+        return given[0]
+    pairs = [text.rpartition("=")[::2] for text in given]
+    if not all(label in classes and NUMBER.fullmatch(weight) for label, weight in pairs):
+        raise ValueError(f"--class-weight takes 'balanced', or CLASS=WEIGHT for any of {list(classes[:20])}.")
+    return {classes.index(label): float(weight) for label, weight in pairs}
 
 
 def _has_several_groups(rows: Rows, ranks: Ranks) -> bool:
@@ -139,28 +176,13 @@ def _has_several_groups(rows: Rows, ranks: Ranks) -> bool:
     return len(set().union(*ranks.gather(ends))) > 1
 
 
-def _errors(model: Any, rows: Rows, ranks: Ranks) -> dict[str, float]:
-    """Over all ranks' rows."""
-    anchor = np.concatenate(ranks.gather(np.array(rows.Y[:1])))[0]
-    sums = np.zeros((5, rows.Y.shape[1]))
-    for span in row_chunks(*rows.X.shape):
-        errors, centred = model.predict(rows.X[span]).reshape(-1, len(anchor)) - rows.Y[span], rows.Y[span] - anchor
-        sums += np.sum([np.ones_like(errors), errors != 0, errors**2, centred, centred**2], axis=1)
-    count, n_wrong, squares, first, second = ranks.sum(sums)
-    if hasattr(model, "classes_"):
-        return {"held_out_error_rate": float(n_wrong[0] / count[0])}
-    variation = second - first**2 / count
-    scores = np.where(variation > 0, 1 - squares / np.where(variation > 0, variation, 1), squares == 0)
-    return {"held_out_rmse": float(np.sqrt(np.mean(squares / count))), "held_out_r2": float(scores.mean())}
-
-
 def _name(model: Any, schema: Schema) -> None:
-    """The model was trained on bare numbers; give it the file's names."""
-    model.network_ = hbfast.Network(**model.network_.__getstate__() | {"feature_names": schema.feature_names})
-    model.feature_names_in_ = np.array(schema.feature_names, object)
-    model.columns_ = {"features": schema.features, "levels": schema.levels, "targets": schema.targets}
+    """The model was trained on class numbers."""
+    model.target_names_ = [column.name for column in schema.targets]
     if schema.classes:
         model.classes_ = np.array(schema.classes)
+        if isinstance(model.class_weight, dict):
+            model.class_weight = {schema.classes[number]: weight for number, weight in model.class_weight.items()}
 
 
 def _world() -> Any:

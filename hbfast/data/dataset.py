@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.disk import DiskArray
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.inputs import as_table, row_chunks
 from hbfast.runtime.ranks import Ranks
@@ -26,13 +27,25 @@ class Derived:
     sources: tuple[Any, ...]
     width: int = 0  # of a row of the sources, where that is so much more than the result's that it needs smaller pieces
 
+    def __len__(self) -> int:
+        return len(self.sources[0])
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self[:0].shape[1:])
+
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         pieces: list[Any] = [rows]
         if self.width:
-            numbers = np.arange(*rows.indices(len(self.sources[0]))) if isinstance(rows, slice) else rows
-            pieces = [numbers[some] for some in row_chunks(len(numbers), self.width)] or pieces
+            numbers = range(len(self))[rows] if isinstance(rows, slice) else rows
+            spans = (numbers[some] for some in row_chunks(len(numbers), self.width))
+            pieces = [slice(some.start, some.stop, some.step) if isinstance(some, range) else some for some in spans]
+            pieces = pieces or [rows]
         found = [self.function(*(source[piece] for source in self.sources)) for piece in pieces]
         return found[0] if len(found) == 1 else np.concatenate(found)
+
+
+Rows = np.ndarray | Derived | DiskArray
 
 
 class Batch(NamedTuple):
@@ -84,8 +97,8 @@ class Dataset:
 
     def __init__(
         self,
-        X: np.ndarray,
-        Y: np.ndarray | Derived,
+        X: Rows,
+        Y: Rows,
         weights: np.ndarray | Derived | None = None,
         ranks: Ranks | None = None,
         *,
@@ -96,11 +109,13 @@ class Dataset:
         validation: Batch | None = None,
     ) -> None:
         self._X, self._Y, self._weights, self._left_out = X, Y, weights, left_out
-        self._groups, self.validation = groups, validation
+        self.groups, self.validation = groups, validation
         self.ranks = ranks or Ranks()
         self.n_features, self.n_targets = X.shape[1], Y[:0].shape[1]
         self.n_outputs: int = n_outputs or self.n_targets
         self.feature_names = feature_names
+        # Of the user's table: the column that each feature is from, and how many there are.
+        self.sources, self.n_columns = np.arange(self.n_features), self.n_features
         self._remembered: dict[Hashable, Any] = {}
         counts, weight_sum = [0], np.longdouble(0)
         for start in range(0, len(X), INDEX_STEP):
@@ -118,13 +133,19 @@ class Dataset:
         """Other rows for the same outputs, for this rank alone."""
         return self._inheriting(Dataset(*batch, n_outputs=self.n_outputs))
 
+    def changed(self, **changes: Any) -> "Dataset":
+        """With other arguments for the constructor."""
+        given = {name: getattr(self, name) for name in ("ranks", "n_outputs", "feature_names", "groups", "validation")}
+        given |= {name: getattr(self, f"_{name}") for name in ("X", "Y", "weights", "left_out")}
+        return self._inheriting(Dataset(**given | changes))
+
     def with_targets(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], scale: ColumnMap) -> "Dataset":
         """The same rows, with amounts that are computed from X and Y in place of Y."""
         derived = Derived(
             lambda X, Y: function(as_table(X), as_table(Y)), (self._X, self._Y), self.n_features + self.n_targets
         )
         given = self.validation
-        changed = self._changed(Y=derived, n_outputs=None, validation=given and given._replace(Y=function(*given[:2])))
+        changed = self.changed(Y=derived, n_outputs=None, validation=given and given._replace(Y=function(*given[:2])))
         changed.target_map = scale
         return changed
 
@@ -132,7 +153,7 @@ class Dataset:
         if limit == np.inf:
             return self
         given = np.broadcast_to(1.0, len(self._X)) if self._weights is None else self._weights
-        return self._changed(weights=Derived(lambda weights: np.minimum(weights, limit), (given,)))
+        return self.changed(weights=Derived(lambda weights: np.minimum(weights, limit), (given,)))
 
     @property
     def n_observations(self) -> float:
@@ -150,7 +171,7 @@ class Dataset:
 
     @property
     def has_groups(self) -> bool:
-        return self._groups is not None
+        return self.groups is not None
 
     @property
     def is_spread(self) -> bool:
@@ -194,8 +215,8 @@ class Dataset:
         return Batch(as_table(self._X[rows]), as_table(self._Y[rows]), weights)
 
     def groups_at(self, rows: slice | np.ndarray) -> np.ndarray:
-        assert self._groups is not None
-        return self._groups[self._positions(rows)]
+        assert self.groups is not None
+        return self.groups[self._positions(rows)]
 
     def given_weights(self) -> Iterator[np.ndarray]:
         """This rank's, unscaled and in pieces."""
@@ -231,7 +252,7 @@ class Dataset:
         """Without this rank's rows of these ascending numbers; and about `size` of those, from all ranks."""
         step = -(-sum(self.ranks.gather(len(numbers))) // size) or 1
         held_out = Batch.join(self.ranks.gather(self.take(numbers[::step])))
-        return self._changed(left_out=self._locate(numbers)), held_out
+        return self.changed(left_out=self._locate(numbers)), held_out
 
     def own(self, numbers: np.ndarray) -> np.ndarray:
         """Those of these numbers among all ranks' rows that are this rank's, as it numbers them."""
@@ -250,13 +271,9 @@ class Dataset:
         edges = np.arange(size + 1) * self.n_rows // size
         return self.own(rng.integers(edges[:-1], edges[1:]))
 
-    def _changed(self, **changes: Any) -> "Dataset":
-        given = {name: getattr(self, name) for name in ("ranks", "n_outputs", "feature_names", "validation")}
-        given |= {name: getattr(self, f"_{name}") for name in ("X", "Y", "weights", "left_out", "groups")}
-        return self._inheriting(Dataset(**given | changes))
-
     def _inheriting(self, other: "Dataset") -> "Dataset":
         other.observations_per_row, other.target_map = self.observations_per_row, self.target_map
+        other.sources, other.n_columns = self.sources, self.n_columns
         return other
 
     def _positions(self, rows: slice | np.ndarray) -> slice | np.ndarray:

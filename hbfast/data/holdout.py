@@ -27,4 +27,8 @@ def rows_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator) -> n
 
 
 def _turns(rows: Dataset, batch: Batch, rng: np.random.Generator) -> np.ndarray:
+    if (gaps := np.isnan(batch.X)).any():
+        batch = batch._replace(
+            X=np.where(gaps, np.ma.median(np.ma.array(batch.X, mask=gaps), axis=0).filled(0), batch.X)
+        )
     return grouping_of(batch, standardise(rows.of(batch)).apply(batch.X), rows.has_classes, rng).turns(batch.Y, rng)

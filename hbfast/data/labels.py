@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hbfast import tuning
 from hbfast.data.dataset import Derived
 from hbfast.network.inputs import row_chunks
 from hbfast.runtime.ranks import Ranks
@@ -21,6 +22,14 @@ def count_labels(y: np.ndarray, weights: np.ndarray | None, ranks: Ranks) -> tup
     if len({isinstance(labels[0], str) for labels, _ in found}) > 1:
         raise ValueError("Ranks must agree on the type of the labels, but some have text and some do not.")
     return _merged(found)
+
+
+def require_classes(n_labels: int, n_rows: int, name: str) -> None:
+    if n_labels > max(n_rows / 2, tuning.MAX_SPARSE_CLASSES):
+        raise ValueError(
+            f"{name} has {n_labels:,} different labels in {n_rows:,} rows, as an identifier or an amount would. "
+            "Is it the right column? For amounts, use regression."
+        )
 
 
 def counts_by_class(labels: np.ndarray, counts: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -19,10 +19,13 @@ class Scaling(NamedTuple):
     inputs: ColumnMap
     targets: ColumnMap  # for classes the identity, on one column of class numbers
     zoom: float = 1.0  # a power of two in `inputs` that the finished network will not have
+    logarithmic: bool = False  # outputs are logarithms, so the targets' scale is in the bias
 
     def zoomed(self, zoom: float) -> "Scaling":
         """Multiplying all features by one power of two changes neither geometry nor digits."""
-        return Scaling(ColumnMap.of(self.inputs.offset, self.inputs.transform * zoom), self.targets, self.zoom * zoom)
+        return self._replace(
+            inputs=ColumnMap.of(self.inputs.offset, self.inputs.transform * zoom), zoom=self.zoom * zoom
+        )
 
     def relative_sizes(self) -> np.ndarray:
         """Each target's spread beside the largest."""
@@ -32,10 +35,14 @@ class Scaling(NamedTuple):
     def to_users(self, parameters: Parameters) -> Parameters:
         """For the inputs without the zoom, and the targets as given."""
         sizes = reciprocal(self.targets.transform)
+        if self.logarithmic:
+            return _zoomed(parameters, 1 / self.zoom)._replace(bias=parameters.bias + np.log(sizes))
         restored = _zoomed(parameters, 1 / self.zoom).with_outputs(lambda part: part * sizes)
         return restored._replace(bias=restored.bias + self.targets.offset)
 
     def from_users(self, parameters: Parameters) -> Parameters:
+        if self.logarithmic:
+            return _zoomed(parameters, self.zoom)._replace(bias=parameters.bias + np.log(self.targets.transform))
         centred = parameters._replace(bias=parameters.bias - self.targets.offset)
         return _zoomed(centred, self.zoom).with_outputs(lambda part: part * self.targets.transform)
 

@@ -31,12 +31,6 @@ def deviation(values: np.ndarray) -> float:
     return size * float((values / size).std()) if size else 0.0
 
 
-def root_mean_square(table: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """Likewise safe. The weights are the rows'."""
-    size = float(np.abs(table).max()) or 1.0
-    return size * float(np.sqrt(np.average(((table / size) ** 2).mean(axis=1), weights=weights)))
-
-
 def spread(column: np.ndarray) -> float:
     """The standard deviation, unless tails, wild values or gaps between clusters inflate it, or rarity shrinks it."""
     distinct = np.unique(column)

@@ -76,7 +76,7 @@ def _fields(network: Network) -> dict[str, object]:
     factors = metric.expand(network.factors, n_units, n_dims)
     linear = np.zeros((n_dims, network.n_outputs)) if network.linear is None else network.linear
     # Only characters that cannot end a comment, continue a line or form a trigraph.
-    names = [re.sub(r"[^A-Za-z0-9 _.,:=()%+-]", "_", name)[:80] for name in network.feature_names or ()]
+    names = [re.sub(r"[^A-Za-z0-9 _.,:=()%+/<>-]", "_", name)[:200] for name in network.feature_names or ()]
     return {
         "summary": f"{n_units} {network.metric} units, {network.basis} basis",
         "feature_names": "".join(f"\n *   x[{number}]: {name}" for number, name in enumerate(names)),

@@ -4,16 +4,19 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from hbfast import tuning
 from hbfast.data import labels as labelling
 from hbfast.data.dataset import Batch, Dataset, Derived
+from hbfast.data.disk import DiskArray
+from hbfast.estimators.features import TableEstimator
 from hbfast.estimators.fitting import Result
 from hbfast.estimators.parameters import (
     AUTO,
@@ -28,12 +31,11 @@ from hbfast.estimators.parameters import (
     one_of,
     unless_auto,
 )
-from hbfast.estimators.saving import save
+from hbfast.estimators.saving import is_fitted_attribute, save
 from hbfast.kernels.backends import BACKENDS, resolve_backend
 from hbfast.kernels.bases import BASES, Basis
 from hbfast.losses import Loss
 from hbfast.network import inputs
-from hbfast.network.model import Network
 from hbfast.network.validation import checked_dtype, frozen
 from hbfast.runtime.ranks import Ranks
 from hbfast.runtime.threads import resolve_threads, single_threaded_blas
@@ -43,7 +45,7 @@ from hbfast.training.state import State
 Targets = tuple[np.ndarray | Derived, np.ndarray | Derived | None, int]  # with their weights, and how many outputs
 
 
-class NetworkEstimator(BaseEstimator):
+class NetworkEstimator(TableEstimator):
     """A subclass says what its targets are (`targets.py`) and how it is trained."""
 
     _constraints: ClassVar[Constraints] = {
@@ -60,14 +62,11 @@ class NetworkEstimator(BaseEstimator):
     basis: str | Basis
     alpha: Any
     metric: Any
-    plan: Any
-    scale: bool
     dtype: Any
     backend: str
     n_threads: int | None
     random_state: Any
     verbose: bool
-    network_: Network
     _state: State | None = None  # what training further needs beside the network
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -126,54 +125,67 @@ class NetworkEstimator(BaseEstimator):
             resolve_backend(self.backend, self.basis), resolve_threads(self.n_threads), self._dtype()
             if y is None:
                 raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-            table = self._table(X, reset, min_rows=int(ranks.size == 1))
-            targets = self._check_targets(y)
-            if len(targets) != len(table):
-                raise ValueError(f"X and y have inconsistent numbers of samples: {len(table)} and {len(targets)}.")
-            weights = None if sample_weight is None else inputs.as_sample_weight(sample_weight, len(table))
-            groups = None if groups is None else labelling.as_groups(groups, len(table))
-            self._check_options(len(table))
+            if reset:
+                self._forget(keeping="classes_" * streams)
+            min_rows = int(ranks.size == 1)
+            table = self._first_table(X, min_rows) if reset else self._queries(X, min_rows)
+            targets, n_rows = self._targets(y), table.shape[0]
+            if len(targets) != n_rows:
+                raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} and {len(targets)}.")
+            weights = None if sample_weight is None else inputs.as_sample_weight(sample_weight, n_rows)
+            groups = None if groups is None else labelling.as_groups(groups, n_rows)
+            if not (self.encoder_ or self._planned_inputs() or (reset and getattr(table, "array", None) is None)):
+                self._check_options(n_rows)
             described = self._described() if ranks.size > 1 else {}
-            inputs.require_finite(table, "X", self._feature_names())
             inputs.require_finite(targets, "y")
+            self._loss().check_targets(targets)
         ranks.require_same("the estimator", type(self).__name__)
         ranks.require_same("the columns of X", self._feature_names() or table.shape[1])
         ranks.require_same("the shape of a row of y", targets.shape[1:])
         ranks.require_same("whether there are groups", groups is not None)
-        if not any(ranks.gather(len(table))):
+        if not any(ranks.gather(n_rows)):
             raise ValueError("No rank has any rows.")
         for name, value in described.items():
             ranks.require_same(name, value)
         Y, row_weights, n_outputs = self._encode(targets, weights, ranks, reset, streams)
-        dataset = Dataset(
-            table,
-            Y,
-            row_weights,
-            ranks,
-            n_outputs=n_outputs,
-            feature_names=self._feature_names(),
-            groups=None if groups is None else labelling.numbered_groups(groups, ranks),
-        )
-        if reset or not streams:
-            inputs.require_some_weight(dataset.n_rows)
-        return dataset
+        numbered = None if groups is None else labelling.numbered_groups(groups, ranks)
+
+        def dataset_of(values: Any) -> Dataset:
+            names = self._feature_names()
+            rows = Dataset(values, Y, row_weights, ranks, n_outputs=n_outputs, feature_names=names, groups=numbered)
+            if reset or not streams:
+                inputs.require_some_weight(rows.n_rows)
+            return rows
+
+        if reset:
+            return self._first_rows(table, dataset_of, ranks, streams)
+        return self._further_rows(table, dataset_of, ranks)
+
+    def _forget(self, keeping: str) -> None:
+        for name in [name for name in vars(self) if is_fitted_attribute(name) and name != keeping]:
+            delattr(self, name)
+
+    def _targets(self, y: Any) -> Any:
+        return y if isinstance(y, DiskArray) else self._check_targets(y)
 
     def _validation(self, X: Any, y: Any, dataset: Dataset) -> Batch | None:
         """A sample of the rows to judge by that any ranks were given."""
-        ranks, rows = dataset.ranks, dataset.take(slice(0))._replace(weights=None)
+        ranks, rows, summary = dataset.ranks, dataset.take(slice(0))._replace(weights=None), dataset.summary
         with ranks.failing_together():
             if (X is None) != (y is None):
                 raise ValueError("X_val and y_val go together. Give both, or neither.")
             if X is not None:
-                table, targets = self._table(X, reset=False, min_rows=int(ranks.size == 1)), self._check_targets(y)
-                if len(targets) != len(table):
-                    raise ValueError(f"X_val has {len(table)} rows, but y_val has {len(targets)}.")
-                inputs.require_finite(table, "X_val", self._feature_names())
+                values, targets = self._queries(X, min_rows=int(ranks.size == 1)), self._targets(y)
+                if len(targets) != len(values):
+                    raise ValueError(f"X_val has {len(values)} rows, but y_val has {len(targets)}.")
+                inputs.count_gaps(values, "X_val", self._feature_names())
                 inputs.require_finite(targets, "y_val")
+                self._loss().check_targets(targets)
                 size = tuning.VALIDATION_ROWS[1] // ranks.size + 1
-                some = np.sort(np.random.default_rng(0).choice(len(table), min(size, len(table)), replace=False))
+                some = np.sort(np.random.default_rng(0).choice(len(values), min(size, len(values)), replace=False))
                 Y, weights = self._encode_validation(targets[some], dataset.n_targets)
-                rows = Batch(inputs.as_table(table[some]), inputs.as_table(Y), weights)
+                table = self._encoded(values[some], np.median(summary.X, axis=0))
+                rows = Batch(inputs.as_table(table), inputs.as_table(Y), weights)
         rows = Batch.join(ranks.gather(rows))
         return rows if len(rows.X) else None
 
@@ -187,7 +199,9 @@ class NetworkEstimator(BaseEstimator):
         return Resources(resolve_threads(self.n_threads), self.backend, ranks.first(int(seed)))
 
     def _adopt(self, result: Result) -> None:
-        self.network_, self.plan_, self.feature_importances_ = result.network, result.plan, result.importances
+        chosen = tuple(each.unfitted() for each in self.encoder_.inputs) if self.encoder_ else ()
+        self.network_, self.plan_ = result.network, replace(result.plan, inputs=chosen)
+        self.feature_importances_ = result.importances
         self.n_units_, self.validation_error_ = result.network.n_units, result.validation_error
 
     def _warn_if_useless(self, result: Result, dataset: Dataset) -> None:
@@ -199,30 +213,17 @@ class NetworkEstimator(BaseEstimator):
                 stacklevel=3,
             )
 
-    def _table(self, X: Any, reset: bool, min_rows: int = 1) -> np.ndarray:
-        inputs.require_numbers(X, "X")
-        table = check_array(X, ensure_all_finite=False, ensure_min_samples=min_rows, estimator=self, input_name="X")
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        return inputs.as_numbers(table, "X")
+    def _fitted_queries(self, X: Any) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._queries(X)
 
-    def _queries(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self._table(X, reset=False, min_rows=0)
-
-    def _outputs(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        return self.network_.predict(X, out=out, backend=self.backend, n_threads=self.n_threads)
-
-    def _chunks_of_outputs(self, X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        for rows in inputs.row_chunks(len(X), X.shape[1] + 2 * self.network_.n_outputs):
-            try:
-                yield rows, self._outputs(X[rows])
-            except ValueError:
-                inputs.require_finite(X, "X", self._feature_names())  # to number the row within all of X
-                raise
+    def _chunks_of_outputs(self, values: Any) -> Iterator[tuple[slice, np.ndarray]]:
+        return self._evaluated(values, partial(self.network_.predict, backend=self.backend, n_threads=self.n_threads))
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Outputs, targets and weights, a chunk at a time."""
-        table, targets = self._queries(X), self._check_targets(y)
+        table, targets = self._fitted_queries(X), self._targets(y)
         if len(targets) != len(table) or not len(table):
             raise ValueError(
                 f"X and y need the same number of samples, above zero, not {len(table)} and {len(targets)}."
@@ -233,16 +234,17 @@ class NetworkEstimator(BaseEstimator):
         for rows, outputs in self._chunks_of_outputs(table):
             yield outputs, targets[rows], weights[rows].astype(np.float64) / largest
 
-    def _feature_names(self) -> tuple[str, ...] | None:
-        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-
     def _dtype(self) -> str | None:
         return None if unless_auto(self.dtype) is None else checked_dtype(self.dtype).name
 
     def _given_centers(self) -> np.ndarray:
         if inputs.column_names(self.centers) not in (None, names := self._feature_names()) and names:
             raise ValueError(f"centers must have the columns of X, in order: {list(names)}.")
-        centers = frozen(self.centers, "centers", ("K", self.n_features_in_))
+        if self.encoder_:
+            given = self.encoder_(self._queries(self.centers))
+            centers = frozen(given, "centers", given.shape)
+        else:
+            centers = frozen(self.centers, "centers", ("K", self.n_features_in_))
         if unless_auto(self.n_units) not in (None, len(centers)):
             raise ValueError(f"n_units is {self.n_units}, but {len(centers)} centers were given.")
         return centers

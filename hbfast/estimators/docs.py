@@ -93,10 +93,12 @@ verbose : bool, default=False
     Show a progress bar, and report what was chosen."""
 
 _LOSS = """\
-loss : {"squared_error", "huber"}, default="squared_error"
-    Huber's resists wild targets.
+loss : {"squared_error", "huber", "poisson", "quantile"}, default="squared_error"
+    Huber's resists wild targets. Poisson's is for counts and rates, and predicts the exponential of the network.
 huber_delta : float, default=0.2
-    Where Huber's loss turns from square to straight, in spreads of the target."""
+    Where Huber's loss turns from square to straight, in spreads of the target.
+quantile : float, default=0.5
+    Which one `loss="quantile"` predicts."""
 
 _CLASS_WEIGHT = """\
 class_weight : dict or "balanced", default=None
@@ -104,7 +106,7 @@ class_weight : dict or "balanced", default=None
 
 _ATTRIBUTES = """\
 network_ : Network
-    The whole model.
+    The whole model, but for any encoder.
 plan_ : plan
     All that was chosen. Print it, or pass it as `plan`.
 n_units_ : int
@@ -112,7 +114,9 @@ n_units_ : int
 alpha_ : float
     The decay on the weights at the end, whether given or chosen.
 feature_importances_ : ndarray of shape (n_features,)
-    The mean size of the output's gradient by each feature, times its spread, less fine ripples. They sum to 1.
+    How much the loss would rise if each column of X were shuffled, were the model right. They sum to 1.
+encoder_ : encoder or None
+    What `encode` applies. None if the training rows were finite numbers.
 n_features_in_ : int
     The columns of X.
 feature_names_in_ : ndarray of shape (n_features,)
@@ -127,9 +131,9 @@ metric_, solver_, backend_ : str
 loss_curve_ : list of float
     On scaled targets: per iteration, or for Adam the mean over each of up to 50 stretches.
 validation_error_ : float or None
-    The RMSE in the units of y, or the log loss: of the network on `X_val`, or else of the blended trials on the rows
-    held out from them. Those trials are smaller than the network, so with little noise it does better. None if
-    nothing was held out.
+    The RMSE or quantile loss in the units of y, or the log loss: of the network on `X_val`, or else of the blended
+    trials on the rows held out from them. Those trials are smaller than the network, so with little noise it does
+    better. None if nothing was held out.
 search_results_ : list of dict
     For each "candidate" tried, its "validation_loss" on scaled targets and its "share" of the network.
 n_iter_ : int

@@ -24,6 +24,8 @@ from hbfast.training.state import NO_PARAMETERS, State
 
 
 def complete(estimator: Any) -> None:
+    if hasattr(estimator, "columns_"):
+        estimator.target_names_ = estimator.columns_["targets"]
     if hasattr(estimator, "classes_"):
         estimator.class_count_ = np.zeros(len(estimator.classes_))
     if isinstance(estimator, HyperBF):

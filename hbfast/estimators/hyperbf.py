@@ -18,6 +18,7 @@ from hbfast.estimators.parameters import (
     NONE,
     NOT_NEGATIVE,
     POSITIVE,
+    SHARE,
     Constraints,
     instance_of,
     one_of,
@@ -77,8 +78,8 @@ class HyperBF(NetworkEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers: an array, a memory map or a DataFrame.
+        X : table or array-like of shape (n_samples, n_features)
+            An array, a memory map, or a pandas, polars or Arrow table. It may have gaps, text and dates.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Targets, or for a classifier one label for each row.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -86,7 +87,7 @@ class HyperBF(NetworkEstimator):
         groups : array-like of shape (n_samples,), default=None
             A label for each row, such as its patient or site, if new rows will come from other groups. The search
             and early stopping then hold out whole groups. None finds copies, clusters and lines in X.
-        X_val : array-like of shape (n_validation, n_features), default=None
+        X_val : table or array-like of shape (n_validation, n_features), default=None
             Rows like those to be predicted, such as later dates. They are not trained on: the search and early
             stopping judge by them, in place of held-out rows.
         y_val : array-like, default=None
@@ -191,6 +192,7 @@ class HyperBFRegressor(Regressor, HyperBF):
         **HyperBF._constraints,
         "loss": [one_of(name for name, kind in LOSSES.items() if not kind.classifies)],
         "huber_delta": [POSITIVE],
+        "quantile": [SHARE],
     }
     loss: str
     huber_delta: float
@@ -226,6 +228,7 @@ class HyperBFRegressor(Regressor, HyperBF):
         verbose: bool = False,
         loss: str = "squared_error",
         huber_delta: float = tuning.HUBER_DELTA,
+        quantile: float = 0.5,
     ) -> None:
         self._store(locals())
 
@@ -233,12 +236,13 @@ class HyperBFRegressor(Regressor, HyperBF):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one pass of Adam over these rows.
 
-        The first 64 rows or more fix the scaling and the starting units. Weights count against those of earlier calls.
+        The first 64 rows or more fix the scaling and the starting units, and the first call fixes the categories.
+        Weights count against those of earlier calls.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers: an array, a memory map or a DataFrame.
+        X : table or array-like of shape (n_samples, n_features)
+            An array, a memory map, or a pandas, polars or Arrow table. It may have gaps, text and dates.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The targets.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -307,12 +311,13 @@ class HyperBFClassifier(Classifier, HyperBF):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Take one pass of Adam over these rows.
 
-        The first 64 rows or more fix the scaling and the starting units. Weights count against those of earlier calls.
+        The first 64 rows or more fix the scaling and the starting units, and the first call fixes the categories.
+        Weights count against those of earlier calls.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers: an array, a memory map or a DataFrame.
+        X : table or array-like of shape (n_samples, n_features)
+            An array, a memory map, or a pandas, polars or Arrow table. It may have gaps, text and dates.
         y : array-like of shape (n_samples,)
             The labels.
         classes : array-like, default=None

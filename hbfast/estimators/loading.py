@@ -54,7 +54,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         parameters, fitted = (
             {name: records.decode(value) for name, value in saved[part].items()} for part in ("parameters", "fitted")
         )
-        estimator = kind(**parameters)
+        estimator, fitted = kind(**parameters), {"encoder_": None} | fitted
         _check_fits(network, fitted, hasattr(estimator, "predict_proba"))
         vars(estimator).update(fitted, network_=network)
         if header["version"] == 1:
@@ -70,6 +70,9 @@ def _check_fits(network: Network, fitted: dict[str, Any], classifies: bool) -> N
         outputs_fit = isinstance(fitted["classes_"], np.ndarray) and fitted["classes_"].shape == (network.n_outputs,)
     else:
         outputs_fit = fitted["y_ndim_"] == 2 or (fitted["y_ndim_"], network.n_outputs) == (1, 1)
-    inputs_fit = (fitted["n_features_in_"], names) == (network.n_features, network.feature_names)
+    if encoder := fitted["encoder_"]:
+        inputs_fit = (fitted["n_features_in_"], network.n_features) == (len(encoder.columns), len(encoder.input_names))
+    else:
+        inputs_fit = (fitted["n_features_in_"], names) == (network.n_features, network.feature_names)
     if not (outputs_fit and inputs_fit and all(map(is_fitted_attribute, fitted))):
         raise ValueError("its estimator is inconsistent with its network")

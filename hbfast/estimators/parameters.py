@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hbfast.data.tables.encoder import ENCODER_RECORDS
 from hbfast.kernels.bases import Basis
 from hbfast.losses import LOSSES
 from hbfast.network.records import Records
@@ -38,6 +39,7 @@ NONE = Allowed("None", lambda value: value is None)
 BOOLEAN = instance_of(bool | np.bool_, "True or False")
 COUNT = Allowed("a whole number from 1 up", lambda value: isinstance(value, Integral) and int(value) >= 1)
 POSITIVE = Allowed("a number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf)
+SHARE = Allowed("a number between 0 and 1", lambda value: isinstance(value, Real) and 0 < float(value) < 1)
 NOT_NEGATIVE = Allowed("a number from 0 up", lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf)
 SEED = Allowed(
     "a whole number from 0 to 2**32 - 1", lambda value: isinstance(value, Integral) and 0 <= int(value) < 2**32
@@ -74,5 +76,5 @@ def describe(value: Any) -> Any:
     if isinstance(value, dict):
         return sorted([str(label), float(weight)] for label, weight in value.items())
     arrays: dict[str, np.ndarray] = {}
-    encoded = Records(arrays, LOSSES.values()).encode(value, "a parameter")
+    encoded = Records(arrays, (*LOSSES.values(), *ENCODER_RECORDS)).encode(value, "a parameter")
     return digest(*arrays.values()) if arrays else encoded

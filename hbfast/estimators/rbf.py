@@ -43,8 +43,8 @@ class PlainRBF(NetworkEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers: an array, a memory map or a DataFrame.
+        X : table or array-like of shape (n_samples, n_features)
+            An array, a memory map, or a pandas, polars or Arrow table. It may have gaps, text and dates.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Targets, or for a classifier one label for each row.
         sample_weight : array-like of shape (n_samples,), default=None

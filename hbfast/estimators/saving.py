@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from hbfast.data.tables.encoder import ENCODER_RECORDS
 from hbfast.losses import LOSSES
 from hbfast.network import file
 from hbfast.network.records import Records
@@ -11,7 +12,7 @@ from hbfast.training.plan import HyperBFPlan, Part, RBFPlan
 from hbfast.training.state import STATE_RECORDS
 
 # All the classes that a file may name.
-RECORDS = (HyperBFPlan, RBFPlan, Part, *LOSSES.values(), *STATE_RECORDS)
+RECORDS = (HyperBFPlan, RBFPlan, Part, *LOSSES.values(), *STATE_RECORDS, *ENCODER_RECORDS)
 
 
 def save(estimator: Any, kind: str, parameter_names: Iterable[str], path: str | os.PathLike[str]) -> None:

@@ -19,12 +19,12 @@ CLASS_WEIGHT: Constraints = {"class_weight": [NONE, instance_of(dict, "a dict"),
 
 class Regressor(RegressorMixin, NetworkEstimator):
     def predict(self, X: Any, *, out: np.ndarray | None = None) -> np.ndarray:
-        """Predict the targets, which are the network's outputs.
+        """Predict the targets, which are the network's outputs, or under `loss="poisson"` their exponentials.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers, in the columns that the model was fitted on.
+        X : table or array-like of shape (n_samples, n_features)
+            In the columns that the model was fitted on.
         out : ndarray, default=None
             Where to write the result, as floats. It may be a memory map, but not overlap X.
 
@@ -38,12 +38,12 @@ class Regressor(RegressorMixin, NetworkEstimator):
         >>> hbfast.RBFRegressor(8).fit(X, y).predict(X[:5]).shape
         (5,)
         """
-        table = self._queries(X)
-        if out is None:
-            outputs = self._outputs(table)
-            return outputs[:, 0] if self.y_ndim_ == 1 else outputs
-        inputs.check_out(out, (len(table), self.network_.n_outputs)[: self.y_ndim_], table)
-        self._outputs(table, out[:, None] if self.y_ndim_ == 1 else out)
+        table = self._fitted_queries(X)
+        shape = (len(table), self.network_.n_outputs)[: self.y_ndim_]
+        out = np.empty(shape) if out is None else out
+        inputs.check_out(out, shape, table)
+        for rows, outputs in self._chunks_of_outputs(table):
+            out[rows] = self.plan_.loss.link(outputs if self.y_ndim_ == 2 else outputs[:, 0])
         return out
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -51,8 +51,8 @@ class Regressor(RegressorMixin, NetworkEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers, in the columns that the model was fitted on.
+        X : table or array-like of shape (n_samples, n_features)
+            In the columns that the model was fitted on.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The true targets.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -71,7 +71,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
         sums: Any = 0
         anchor = None
         for outputs, targets, weights in self._scored(X, y, sample_weight):
-            targets = targets.reshape(len(targets), -1).astype(np.longdouble)
+            outputs, targets = self.plan_.loss.link(outputs), inputs.as_columns(targets).astype(np.longdouble)
             if targets.shape != outputs.shape:
                 raise ValueError(f"y must have {outputs.shape[1]} columns, not {targets.shape[1]}.")
             anchor = targets[weights.argmax()] if anchor is None else anchor
@@ -94,7 +94,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
         return targets
 
     def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, streams: bool) -> Targets:
-        table = y[:, None] if y.ndim == 1 else y
+        table = inputs.as_columns(y)
         if reset:
             self.y_ndim_ = y.ndim
         elif table.shape[1] != self.network_.n_outputs:
@@ -102,7 +102,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
         return table, weights, table.shape[1]
 
     def _encode_validation(self, y: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray | None]:
-        table = y[:, None] if y.ndim == 1 else y
+        table = inputs.as_columns(y)
         if table.shape[1] != n_targets:
             raise ValueError(f"y_val has {table.shape[1]} columns, but y has {n_targets}.")
         return table, None
@@ -121,8 +121,8 @@ class Classifier(ClassifierMixin, NetworkEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers, in the columns that the model was fitted on.
+        X : table or array-like of shape (n_samples, n_features)
+            In the columns that the model was fitted on.
         out : ndarray, default=None
             Where to write the result, of a type that holds the classes. It may be a memory map, but not overlap X.
 
@@ -136,7 +136,7 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         >>> hbfast.RBFClassifier(8).fit(X, labels).predict([[0.8, 0.0]]).tolist()
         ['up']
         """
-        table = self._queries(X)
+        table = self._fitted_queries(X)
         if out is None:
             out = np.empty(len(table), self.classes_.dtype)
         elif (
@@ -158,8 +158,8 @@ class Classifier(ClassifierMixin, NetworkEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers, in the columns that the model was fitted on.
+        X : table or array-like of shape (n_samples, n_features)
+            In the columns that the model was fitted on.
         out : ndarray, default=None
             Where to write the result, as floats. It may be a memory map, but not overlap X.
 
@@ -173,12 +173,12 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         >>> hbfast.RBFClassifier(8).fit(X, labels).predict_proba(X[:3]).sum(axis=1)
         array([1., 1., 1.])
         """
-        table = self._queries(X)
+        table = self._fitted_queries(X)
         shape = (len(table), len(self.classes_))
         out = np.empty(shape) if out is None else out
         inputs.check_out(out, shape, table)
         for rows, outputs in self._chunks_of_outputs(table):
-            out[rows] = self._loss().link(outputs)
+            out[rows] = self.plan_.loss.link(outputs)
         return out
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -186,8 +186,8 @@ class Classifier(ClassifierMixin, NetworkEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers, in the columns that the model was fitted on.
+        X : table or array-like of shape (n_samples, n_features)
+            In the columns that the model was fitted on.
 
         Returns
         -------
@@ -199,15 +199,15 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         >>> hbfast.RBFClassifier(8).fit(X, labels).predict_log_proba(X[:3]).shape
         (3, 2)
         """
-        return log_softmax(self._outputs(self._queries(X)), axis=1)
+        return log_softmax(self._outputs(X), axis=1)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Compute the network's outputs, the logits.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers, in the columns that the model was fitted on.
+        X : table or array-like of shape (n_samples, n_features)
+            In the columns that the model was fitted on.
 
         Returns
         -------
@@ -219,7 +219,7 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         >>> hbfast.RBFClassifier(8).fit(X, labels).decision_function([[0.8, 0.0]]) > 0
         array([ True])
         """
-        outputs = self._outputs(self._queries(X))
+        outputs = self._outputs(X)
         return outputs[:, 1] - outputs[:, 0] if outputs.shape[1] == 2 else outputs
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -227,8 +227,8 @@ class Classifier(ClassifierMixin, NetworkEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Finite numbers, in the columns that the model was fitted on.
+        X : table or array-like of shape (n_samples, n_features)
+            In the columns that the model was fitted on.
         y : array-like of shape (n_samples,)
             The true labels.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -252,6 +252,10 @@ class Classifier(ClassifierMixin, NetworkEstimator):
             total += weights.sum()
         return float(right / total)
 
+    def _outputs(self, X: Any) -> np.ndarray:
+        found = [outputs for _, outputs in self._chunks_of_outputs(self._fitted_queries(X))]
+        return np.concatenate([np.empty((0, len(self.classes_))), *found])
+
     def _check_targets(self, y: Any) -> np.ndarray:
         listed_nan = isinstance(y, list | tuple) and any(isinstance(label, float) and label != label for label in y)
         if listed_nan or np.ma.is_masked(y) or (hasattr(y, "isna") and np.asarray(y.isna()).any()):
@@ -271,6 +275,7 @@ class Classifier(ClassifierMixin, NetworkEstimator):
     def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, streams: bool) -> Targets:
         labels, counts = labelling.count_labels(y, weights, ranks)
         if reset and not streams:
+            labelling.require_classes(len(labels), sum(ranks.gather(len(y))), "y")
             self.classes_ = labels
         counts = labelling.counts_by_class(labels, counts, self.classes_)
         self.class_count_ = counts + self.class_count_ if streams and not reset else counts

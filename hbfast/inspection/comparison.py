@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_consistent_length
 from tqdm.auto import tqdm
 
 from hbfast.data.dataset import Dataset
 from hbfast.data.holdout import rows_to_hold_out
+from hbfast.data.labels import require_classes
+from hbfast.data.tables.cells import is_frame
+from hbfast.data.tables.choice import encoded
+from hbfast.data.tables.columns import Coded
+from hbfast.estimators.features import read_table
 from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
 from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
 from hbfast.network import inputs
@@ -183,8 +187,8 @@ def compare(
 
     Parameters
     ----------
-    X : array-like of shape (n_samples, n_features)
-        Finite numbers, in ten rows or more.
+    X : table or array-like of shape (n_samples, n_features)
+        Ten rows or more. Any gaps, text and dates are encoded once, on the training rows.
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         Targets or labels.
     task : {"regression", "classification"}, default=None
@@ -195,7 +199,7 @@ def compare(
         None is "spherical", "diag" and "full" ("lowrank" beyond 24 features), and one HyperBF model with all its
         settings left on "auto".
     others : dict, default=None
-        scikit-learn estimators to include, by name.
+        scikit-learn estimators to include, by name. They get the rows as they were given.
     test_size : float, default=0.2
         The share of the rows that judges.
     max_rows : int, default=200000
@@ -218,35 +222,35 @@ def compare(
     >>> comparison.measure, comparison.n_test
     ('RMSE', 40)
     """
-    inputs.require_numbers(X, "X")
     if np.ma.is_masked(y) or not isinstance(others, Mapping | None):
         raise ValueError("compare needs y without masked values, and others as a dict of names and estimators.")
-    X, y = (data if hasattr(data, "iloc") else np.asarray(data) for data in (X, y))
-    check_consistent_length(X, y)
-    if X.ndim != 2 or len(X) < MIN_ROWS or not 0 < test_size < 1:
-        raise ValueError(f"compare needs a two-dimensional X of {MIN_ROWS} rows or more, and 0 < test_size < 1.")
     if task not in (None, "regression", "classification"):
         raise ValueError(f"task must be 'regression' or 'classification', not {task!r}.")
-    first = np.asarray(y[:1]).tolist()[0] if y.ndim == 1 else 0.0
+    table, targets = X if isinstance(X, Coded) else read_table(X), np.asarray(y)
+    if table.shape[0] < MIN_ROWS or not 0 < test_size < 1:
+        raise ValueError(f"compare needs an X of {MIN_ROWS} rows or more, and 0 < test_size < 1.")
+    if len(targets) != table.shape[0]:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {table.shape[0]} and {len(targets)}.")
+    first = targets[:1].tolist()[0] if targets.ndim == 1 else 0.0
     classifies = task == "classification" if task else isinstance(first, bool) or not isinstance(first, Real)
     # Checked before the split, so that a message numbers rows as the caller does.
-    inputs.require_finite(inputs.as_numbers(X, "X"), "X", inputs.column_names(X))
-    inputs.require_finite(np.asarray(y), "y")
+    inputs.count_gaps(table.values, "X", table.names)
+    inputs.require_finite(targets, "y")
     rng = np.random.default_rng(random_state)
-    rows = np.sort(rng.choice(len(X), min(len(X), max_rows), replace=False))
-    train, test = _split(inputs.as_numbers(X, "X"), np.asarray(y), rows, test_size, classifies, rng)
-    split = [(data.iloc if hasattr(data, "iloc") else data)[part] for part in (train, test) for data in (X, y)]
+    rows = np.sort(rng.choice(len(targets), min(len(targets), max_rows), replace=False))
+    (train, test), (X_train, X_test) = _split(table, targets, rows, test_size, classifies, rng)
+    split, n_features = [X_train, targets[train], X_test, targets[test]], X_train.shape[1]
 
     ladder = [size for size in (16, 64, 256) if 8 * size <= len(train)] or [4]
     ladder = ladder if n_units is None else np.unique(n_units).tolist()
     metrics = [metrics] if isinstance(metrics, str) else metrics
     names = [
-        metric_named(name).name for name in metrics or ("spherical", "diag", "full" if X.shape[1] <= 24 else "lowrank")
+        metric_named(name).name for name in metrics or ("spherical", "diag", "full" if n_features <= 24 else "lowrank")
     ]
     hyperbf, plain = (HyperBFClassifier, RBFClassifier) if classifies else (HyperBFRegressor, RBFRegressor)
     options: dict[str, Any] = {"random_state": random_state, "n_threads": n_threads}
 
-    def measure(models: list[tuple[str, Any]], stage: str) -> list[Entry]:
+    def measure(models: list[tuple[str, Any]], stage: str, split: list[Any] = split) -> list[Entry]:
         return [
             _measure(name, model, classifies, *split)
             for name, model in tqdm(models, stage, disable=not verbose, leave=False)
@@ -254,7 +258,7 @@ def compare(
 
     models = [(f"HyperBF {name}", hyperbf(size, metric=name, **options)) for name in names for size in ladder]
     learned = measure(models + [("HyperBF auto", hyperbf(**options))] * (metrics is None), "HyperBF")
-    per_unit = X.shape[1] + (len(np.unique(split[1])) if classifies else int(np.prod(y.shape[1:])))
+    per_unit = n_features + (len(np.unique(split[1])) if classifies else int(np.prod(targets.shape[1:])))
     equal = [round((entry.n_parameters or 0) / per_unit) for entry in learned]
     most = min(MAX_PLAIN_CLASSIFIER_UNITS if classifies else MAX_PLAIN_UNITS, len(train))
     sizes = sorted({*ladder, *(size for size in (*equal, most) if 0 < size <= most)})
@@ -271,20 +275,36 @@ def compare(
         )
         for entry, size in zip(learned, equal, strict=True)
     ]
-    extra = measure([(name, clone(model)) for name, model in (others or {}).items()], "others")
+    as_given = [_rows_of(data, part) for part in (train, test) for data in (X, y) if others]
+    extra = measure([(name, clone(model)) for name, model in (others or {}).items()], "others", as_given)
     return Comparison(
         (*fixed.values(), *learned, *extra), "error rate" if classifies else "RMSE", len(train), len(test)
     )
 
 
 def _split(
-    X: np.ndarray, y: np.ndarray, rows: np.ndarray, share: float, classifies: bool, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of these `rows`, with copies and clusters on one side."""
-    targets = y[rows].reshape(len(rows), -1)[:, 0]
-    values, ranks = np.unique(targets.astype(str) if targets.dtype.hasobject else targets, return_inverse=True)
-    held_out = rows_to_hold_out(Dataset(X[rows], ranks[:, None], n_outputs=len(values) * classifies), share, rng)
-    return np.delete(rows, held_out), rows[held_out]
+    table: Coded, y: np.ndarray, rows: np.ndarray, share: float, classifies: bool, rng: np.random.Generator
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Of these `rows`, with copies and clusters on one side: each side's rows, and the networks' inputs for them."""
+    values, Y, n_classes = table.values[rows], y[rows].reshape(len(rows), -1), 0
+    if classifies:
+        classes, numbers = np.unique(Y[:, 0].astype(str) if Y.dtype.hasobject else Y[:, 0], return_inverse=True)
+        Y, n_classes = numbers[:, None], len(classes)
+        require_classes(n_classes, len(rows), "y")
+    Y = inputs.as_numbers(Y, "y")
+    test = rows_to_hold_out(Dataset(values, Y, n_outputs=n_classes), share, rng)
+    train = np.delete(np.arange(len(rows)), test)
+    n_gaps, kept = inputs.count_gaps(values, "X"), table._replace(values=values[train])
+    encoder, training = encoded(Dataset(kept.values, Y[train], n_outputs=n_classes), kept, n_gaps)
+    return [rows[train], rows[test]], [training.take(slice(None)).X, encoder(values[test]) if encoder else values[test]]
+
+
+def _rows_of(data: Any, rows: np.ndarray) -> Any:
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    if hasattr(data, "num_rows"):
+        return data.take(rows)
+    return data[rows] if is_frame(data) else data.tocsr()[rows] if hasattr(data, "tocsr") else np.asarray(data)[rows]
 
 
 def _measure(name: str, model: Any, classifies: bool, X_train: Any, y_train: Any, X_test: Any, y_test: Any) -> Entry:

@@ -15,6 +15,7 @@ except ImportError as error:
     raise ImportError("Pictures need Matplotlib: pip install matplotlib, or hbfast's extra [plot].") from error
 
 from hbfast.embed import require_network
+from hbfast.estimators.features import numbered_names
 from hbfast.inspection.comparison import PLAIN, Comparison
 from hbfast.kernels.bases import grows, half_height
 from hbfast.network.inputs import as_rows
@@ -44,7 +45,7 @@ def units(
     y : array-like of shape (n_samples,), default=None
         Their colours.
     features : pair of int or str, default=(0, 1)
-        The two axes, by number or name.
+        The two axes, by number or name, among the network's features. A table's numeric columns keep their names.
     max_units : int, default=40
         Of a larger network, those with the largest weights are drawn.
     ax : matplotlib Axes, default=None
@@ -60,7 +61,7 @@ def units(
     >>> hbfast.plot.units(hbfast.RBFRegressor(8).fit(X, y), X, y).figure.savefig("units.png")
     """
     network, ax = require_network(getattr(model, "network_", model)), _axes(ax)
-    names = _feature_names(network)
+    names: Any = list(network.feature_names or numbered_names(network.n_features))
     pair: list[Any] = [names.index(feature) if feature in names else feature for feature in features]
     if len(set(pair)) != 2 or not all(isinstance(each, int | np.integer) and 0 <= each < len(names) for each in pair):
         raise ValueError(f"features must be two different names or numbers among {names}, not {features!r}.")
@@ -73,7 +74,7 @@ def units(
     ]
     points = centers
     if X is not None:
-        rows = as_rows(X, network.n_features, network.feature_names)
+        rows = model.encode(X) if hasattr(model, "encode") else as_rows(X, network.n_features, network.feature_names)
         drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), MAX_POINTS), replace=False)
         points = rows[drawn][:, pair].astype(float)
         colours = None if y is None else np.asarray(y)[drawn].reshape(len(drawn), -1)[:, 0]
@@ -151,7 +152,7 @@ def feature_importances(model: Any, *, max_features: int = 20, ax: Axes | None =
     >>> hbfast.plot.feature_importances(hbfast.RBFRegressor(8).fit(X, y)).figure.savefig("features.png")
     """
     importances, ax = _fitted(model, "feature_importances_"), _axes(ax)
-    order, names = np.argsort(importances)[-max_features:], _feature_names(model.network_)
+    order, names = np.argsort(importances)[-max_features:], model._column_names()
     ax.barh(range(len(order)), importances[order])
     ax.set_yticks(range(len(order)), [names[feature] for feature in order], parse_math=False)
     ax.set(xlabel="share of the output's change")
@@ -233,7 +234,3 @@ def _fitted(model: Any, attribute: str) -> Any:
     if not hasattr(model, attribute):
         raise ValueError(f"This {type(model).__name__} has no {attribute}. Pass a fitted estimator that has.")
     return getattr(model, attribute)
-
-
-def _feature_names(network: Any) -> list[Any]:
-    return list(network.feature_names or (f"feature {number}" for number in range(network.n_features)))

@@ -2,8 +2,8 @@
 
 from hbfast.losses.base import Loss
 from hbfast.losses.classification import CrossEntropy
-from hbfast.losses.regression import Huber, SquaredError
+from hbfast.losses.regression import Huber, Poisson, Quantile, SquaredError
 
-LOSSES: dict[str, type[Loss]] = {kind.name: kind for kind in (SquaredError, Huber, CrossEntropy)}
+LOSSES: dict[str, type[Loss]] = {kind.name: kind for kind in (SquaredError, Huber, Poisson, Quantile, CrossEntropy)}
 
-__all__ = ["LOSSES", "CrossEntropy", "Huber", "Loss", "SquaredError"]
+__all__ = ["LOSSES", "CrossEntropy", "Huber", "Loss", "Poisson", "Quantile", "SquaredError"]

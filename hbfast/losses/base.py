@@ -17,6 +17,8 @@ class Loss(ABC):
     classifies: ClassVar[bool] = False  # targets are one column of class numbers, and are not scaled
     quadratic: ClassVar[bool] = False  # Gauss-Newton steps can reach the last digits
     robust: ClassVar[bool] = False  # wild targets are expected, so neither their moments nor the mean loss says much
+    squares: ClassVar[bool] = False  # near its least it is the squared residual, and so compares with a variance
+    logarithmic: ClassVar[bool] = False  # outputs are the logarithms of what they predict
 
     @property
     def parameter(self) -> float:
@@ -38,6 +40,13 @@ class Loss(ABC):
     @abstractmethod
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         """The best constant outputs."""
+
+    def check_targets(self, targets: np.ndarray) -> None:  # noqa: B027
+        """Refuse those, in the user's units, for which the loss means nothing."""
+
+    def error(self, outputs: np.ndarray, targets: np.ndarray, sizes: np.ndarray, weights: np.ndarray | None) -> float:
+        """What the user is told, for targets that were divided by these `sizes`."""
+        return root_mean_square((self.link(outputs) - targets) * sizes, weights)
 
     def noise(self, mean_loss: float, n_outputs: int) -> float:
         """The most noise, as a variance per output, that the targets can hold if a sound fit has this loss."""
@@ -62,3 +71,9 @@ class Loss(ABC):
     def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """By which choices are judged on held-out rows."""
         return self.value(outputs, targets)
+
+
+def root_mean_square(table: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """Without overflow or underflow in the squares. The weights are the rows'."""
+    size = float(np.abs(table).max()) or 1.0
+    return size * float(np.sqrt(np.average(((table / size) ** 2).mean(axis=1), weights=weights)))

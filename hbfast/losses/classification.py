@@ -30,6 +30,9 @@ class CrossEntropy(Loss):
         counts = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
         return np.log((counts / counts.sum()).clip(min=np.finfo(float).tiny))
 
+    def error(self, outputs: np.ndarray, targets: np.ndarray, sizes: np.ndarray, weights: np.ndarray | None) -> float:
+        return float(np.average(self.value(outputs, targets), weights=weights))
+
     def noise(self, mean_loss: float, n_outputs: int) -> float:
         """Labels are never met ever more closely, only more confidently."""
         return math.inf

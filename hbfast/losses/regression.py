@@ -1,17 +1,20 @@
 """Losses for amounts."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import xlogy
 
 from hbfast import tuning
 from hbfast.losses.base import Loss
+from hbfast.network.inputs import row_chunks
 
 
 @dataclass(frozen=True)
 class SquaredError(Loss):
     name = "squared_error"
-    quadratic = True
+    quadratic = squares = True
 
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return ((outputs - targets) ** 2).sum(axis=1)
@@ -31,7 +34,7 @@ class Huber(Loss):
     """The square of a residual up to `huber_delta`, and its tangent beyond."""
 
     name = "huber"
-    robust = True
+    robust = squares = True
     huber_delta: float = tuning.HUBER_DELTA
 
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -54,3 +57,75 @@ class Huber(Loss):
 
     def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return self.value(np.abs(outputs - targets).clip(max=tuning.WILD_RESIDUAL), np.zeros(1))
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """The deviance, of a mean that is the exponential of the output."""
+
+    name = "poisson"
+    logarithmic = True
+
+    @property
+    def parameter(self) -> float:
+        return tuning.MAX_LOG_MEAN
+
+    def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        means = self._means(outputs)
+        return 2 * (xlogy(targets, targets) - targets * outputs.clip(max=self.parameter) + means - targets).sum(axis=1)
+
+    def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return 2 * (self._means(outputs) - targets)
+
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return 2 * self._means(outputs)
+
+    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+        return np.log(np.average(targets, axis=0, weights=weights).clip(min=math.exp(-self.parameter)))
+
+    def check_targets(self, targets: np.ndarray) -> None:
+        for rows in row_chunks(len(targets), math.prod(targets.shape[1:])):
+            for place in np.argwhere(targets[rows] < 0)[:1]:
+                raise ValueError(
+                    f"y is negative at row {rows.start + place[0]}, but the Poisson loss is for counts and other "
+                    "amounts from zero up. Use another loss."
+                )
+
+    def link(self, outputs: np.ndarray) -> np.ndarray:
+        return np.exp(outputs.clip(max=math.log(np.finfo(float).max) - 1))
+
+    def _means(self, outputs: np.ndarray) -> np.ndarray:
+        return np.exp(outputs.clip(max=self.parameter))
+
+
+@dataclass(frozen=True)
+class Quantile(Loss):
+    """The pinball loss, scaled so that at the right quantile its gradient has unit variance."""
+
+    name = "quantile"
+    robust = True
+    quantile: float = 0.5
+
+    def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return (self.gradient(outputs, targets) * (outputs - targets)).sum(axis=1)
+
+    def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return ((outputs > targets) - self.quantile) / self._spread
+
+    def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Of a parabola that touches the loss here and lies above it (Hunter and Lange 2000)."""
+        return 0.5 / self._spread / np.abs(outputs - targets).clip(min=tuning.QUANTILE_ROUNDING)
+
+    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+        return np.quantile(targets, self.quantile, axis=0, weights=weights, method="inverted_cdf")
+
+    def error(self, outputs: np.ndarray, targets: np.ndarray, sizes: np.ndarray, weights: np.ndarray | None) -> float:
+        losses = self._spread * self.value(outputs * sizes, targets * sizes) / outputs.shape[1]
+        return float(np.average(losses, weights=weights))
+
+    def noise(self, mean_loss: float, n_outputs: int) -> float:
+        return (2 * mean_loss / n_outputs) ** 2
+
+    @property
+    def _spread(self) -> float:
+        return math.sqrt(self.quantile * (1 - self.quantile))

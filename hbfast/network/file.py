@@ -17,8 +17,18 @@ FORMAT_VERSION = 2
 Archive = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 
+def is_stream(path: str | os.PathLike[str], descriptor: int) -> bool:
+    """Whether this is the file that is open under that number, as /dev/stdout is under 1."""
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(descriptor))
+    except OSError:
+        return False
+
+
 def check_destination(path: str | os.PathLike[str]) -> Path:
-    target = Path(path).resolve()
+    target, folder = Path(path).resolve(), Path(path).parent.resolve()
+    if is_stream(path, 1) or is_stream(path, 2) or folder == Path("/dev/fd").resolve():
+        raise OSError(f"Cannot write {path}: it is an open stream, and to replace it would lose what it holds.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     if target.exists() and not target.is_file():

@@ -14,6 +14,8 @@ def require_numbers(values: Any, name: str) -> None:
     """Refuse what a conversion to floats would misread, or fail on without saying where."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked values. Drop or impute missing values first.")
+    if hasattr(values, "get_columns") and any(kind.is_temporal() for kind in values.dtypes):
+        raise ValueError(f"{name} holds dates or times, which are not numbers. Encode them or drop them.")
     for label, column in values.items() if hasattr(values, "columns") and hasattr(values, "iloc") else ():
         try:
             if column.dtype.kind in "mM":
@@ -44,7 +46,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
 
 
 def column_names(X: Any) -> tuple[str, ...] | None:
-    columns = list(getattr(X, "columns", ()))
+    columns = list(X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ()))
     return tuple(columns) if columns and all(isinstance(column, str) for column in columns) else None
 
 
@@ -89,20 +91,37 @@ def as_table(chunk: np.ndarray) -> np.ndarray:
     return chunk if is_table(chunk) else chunk.astype(np.float64)
 
 
-def require_finite(array: np.ndarray, name: str, names: Sequence[str] | None = None) -> None:
-    if array.dtype.kind != "f":
-        return
-    table = array if array.ndim == 2 else array[:, None]
-    for rows in row_chunks(*table.shape):
-        chunk = as_table(table[rows])
-        finite = np.isfinite(chunk)
-        if not finite.all():
-            row, column = np.unravel_index(finite.argmin(), finite.shape)
-            fault = "NaN" if np.isnan(chunk[row, column]) else "infinity"
-            place = f" in column {names[column] if names else int(column)!r}" if array.ndim == 2 else ""
-            raise ValueError(
-                f"{name} has {fault}{place} (first at row {rows.start + row}). Drop or impute such values."
-            )
+def require_finite(array: Any, name: str, names: Sequence[str] | None = None) -> None:
+    for start, chunk in _chunks_with_non_finite(array):
+        row, column = np.unravel_index(np.isfinite(chunk).argmin(), chunk.shape)
+        fault = "NaN" if np.isnan(chunk[row, column]) else "infinity"
+        place = f" in column {names[column] if names else int(column)!r}" if array.ndim == 2 else ""
+        raise ValueError(f"{name} has {fault}{place} (first at row {start + row}). Drop or impute such values.")
+
+
+def count_gaps(table: Any, name: str, names: Sequence[str] | None = None) -> np.ndarray:
+    """The NaN in each column. Infinity is refused."""
+    counts, first_rows = np.zeros(table.shape[1], np.int64), dict[int, int]()
+    for start, chunk in _chunks_with_non_finite(table):
+        counts += np.isnan(chunk).sum(axis=0)
+        infinite = np.isinf(chunk)
+        for column in np.flatnonzero(infinite.any(axis=0)).tolist():
+            first_rows.setdefault(column, start + int(infinite[:, column].argmax()))
+    if places := [f"column {names[at] if names else at!r} (first at row {row})" for at, row in first_rows.items()]:
+        raise ValueError(f"{name} has infinity in {', '.join(places[:20])}. Replace it, or mark it missing with NaN.")
+    return counts
+
+
+def as_columns(array: Any) -> Any:
+    return array if array.ndim == 2 else array.reshape(len(array), 1)
+
+
+def _chunks_with_non_finite(array: Any) -> Iterator[tuple[int, np.ndarray]]:
+    if array.dtype.kind == "f":
+        table = as_columns(array)
+        for rows in row_chunks(*table.shape):
+            if not np.isfinite(chunk := as_table(table[rows])).all():
+                yield rows.start, chunk
 
 
 def check_out(out: Any, shape: tuple[int, ...], rows: np.ndarray) -> None:
@@ -114,5 +133,5 @@ def check_out(out: Any, shape: tuple[int, ...], rows: np.ndarray) -> None:
 
 
 def require_apart(out: np.ndarray, rows: np.ndarray) -> None:
-    if np.may_share_memory(out, rows) and np.shares_memory(out, rows):
+    if isinstance(rows, np.ndarray) and np.may_share_memory(out, rows) and np.shares_memory(out, rows):
         raise ValueError("out must not share memory with X.")

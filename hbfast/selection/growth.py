@@ -62,7 +62,7 @@ class Grower:
         unfinished = best.plan.n_dims <= tuning.MAX_FIELD_DIMS and best.near_loss > tuning.NOISY_LOSS
         may_widen = wider in self.sizing(best).growths and not self._trials.folds.has_lines
         enough = self._default.n_rows >= tuning.MIN_FIELD_ROWS
-        return (best.plan.skips or unfinished) and may_widen and enough and not best.plan.loss.classifies
+        return (best.plan.skips or unfinished) and may_widen and enough and best.plan.loss.squares
 
     def _noise_share(self, trial: Trial) -> float:
         data, rows = seen_by(trial.plan, self._sample), self._trials.train

@@ -77,8 +77,7 @@ def _trials(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> Trials
 
 
 def _error(blend: Blend, trials: Trials, outputs: Outputs) -> float:
-    folds = trials.folds
-    if folds.kind.classifies:
-        return float(np.mean(folds.weights * folds.kind.value(blend.outputs, folds.targets)))
-    sizes = reciprocal(trials.sample.scaling.targets.transform)
+    folds, sizes = trials.folds, reciprocal(trials.sample.scaling.targets.transform)
+    if outputs.standard is None:
+        return folds.kind.error(blend.outputs, folds.targets, sizes, folds.weights)
     return outputs.rmse((blend.outputs - folds.targets) * np.sqrt(folds.weights)[:, None] * sizes)

@@ -52,6 +52,11 @@ def one_pass(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBF
 
 
 def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBFOptions, fresh: HyperBFPlan) -> None:
+    if earlier.loss.logarithmic != fresh.loss.logarithmic:
+        raise ValueError(
+            f"Cannot go on from loss={earlier.loss.name!r} with loss={fresh.loss.name!r}, since one's network gives "
+            "logarithms. Fit afresh, with warm_start=False."
+        )
     n_dims, wanted = earlier.n_dims, fresh if options.plan else options
     planned = earlier.n_units * earlier.n_members
     for name, present, asked in (

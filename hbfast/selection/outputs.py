@@ -9,9 +9,10 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import reciprocal, root_mean_square, tame_rows
+from hbfast.data.scaling import reciprocal, tame_rows
 from hbfast.data.twins import merged
 from hbfast.kernels.layout import ColumnMap
+from hbfast.losses.base import root_mean_square
 from hbfast.selection.plain.survey import predictability
 from hbfast.training.coordinates import standardised
 from hbfast.training.plan import Plan
@@ -35,8 +36,8 @@ class Outputs(NamedTuple):
 
     def rmse(self, errors: np.ndarray) -> float:
         """In the user's units, of errors in those of `dataset`'s targets."""
-        if self.standard is not None:
-            errors = self._standard(errors) * reciprocal(self.standard.transform)
+        assert self.standard is not None
+        errors = self._standard(errors) * reciprocal(self.standard.transform)
         return math.hypot(root_mean_square(errors), math.sqrt(self.lost))
 
     def _standard(self, values: np.ndarray) -> np.ndarray:

@@ -4,14 +4,14 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.scaling import reciprocal, root_mean_square
+from hbfast.data.scaling import reciprocal
 from hbfast.kernels.driver import Quantity
 from hbfast.training.plan import Plan
 from hbfast.training.state import State
 
 
 def error_on(rows: Batch, plan: Plan, state: State, n_threads: int) -> float:
-    """The RMSE in the units of y, or the log loss."""
+    """As `Loss.error` has it."""
     return _error(_outputs(rows, plan, state, n_threads), rows, plan, state)
 
 
@@ -38,6 +38,4 @@ def _outputs(rows: Batch, plan: Plan, state: State, n_threads: int) -> np.ndarra
 
 def _error(outputs: np.ndarray, rows: Batch, plan: Plan, state: State) -> float:
     targets = state.scaling.targets
-    if plan.loss.classifies:
-        return float(np.average(plan.loss.value(outputs, rows.Y), weights=rows.weights))
-    return root_mean_square(outputs * reciprocal(targets.transform) - (rows.Y - targets.offset), rows.weights)
+    return plan.loss.error(outputs, targets.apply(rows.Y), reciprocal(targets.transform), rows.weights)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hbfast import tuning
 from hbfast.data import scaling
 from hbfast.data.dataset import Dataset
 from hbfast.data.scaled import ScaledDataset, Scaling
@@ -13,6 +14,8 @@ from hbfast.training.plan import HyperBFPlan, Plan
 def target_map(dataset: Dataset, loss: Loss) -> ColumnMap:
     if loss.classifies or dataset.target_map:
         return dataset.target_map or ColumnMap.identity(1)
+    if loss.logarithmic:
+        return dataset.agreed(_by_deviance(dataset, loss))
     offset, size = (
         scaling.robust_targets(dataset.summary.without_negligible())
         if loss.robust
@@ -28,7 +31,7 @@ def standardised(dataset: Dataset, plan: Plan) -> ScaledDataset:
         inputs = (
             scaling.standardise(dataset) if plan.scale else scaling.centre_only(dataset.summary.without_negligible())
         )
-        return Scaling(dataset.agreed(inputs), target_map(dataset, plan.loss))
+        return Scaling(dataset.agreed(inputs), target_map(dataset, plan.loss), logarithmic=plan.loss.logarithmic)
 
     return ScaledDataset(dataset, dataset.remember(("scaling", plan.scale, plan.loss), measure))
 
@@ -42,3 +45,12 @@ def transformed(dataset: Dataset, plan: HyperBFPlan) -> ScaledDataset:
     elif plan.input_transform is not None:
         found = found._replace(inputs=scaling.transfer(found.inputs, plan.input_transform, plan.input_spreads, sample))
     return ScaledDataset(dataset, dataset.agreed(found))
+
+
+def _by_deviance(dataset: Dataset, loss: Loss) -> ColumnMap:
+    """A factor under which a constant has a loss of about 1, as it has with other losses."""
+    means, sample = scaling.standardise_targets(dataset)[0], dataset.summary
+    means = np.where(means > 0, means, 1)
+    ratios = (sample.Y / means).T[:, :, None]
+    deviances = np.array([np.average(loss.value(0 * each, each), weights=sample.weights) for each in ratios])
+    return ColumnMap.of(0 * means, 1 / (means * deviances.clip(min=tuning.LEAST_DEVIANCE)))

@@ -38,6 +38,8 @@ def survey(objective: Objective, parameters: Parameters, sample: Batch) -> Surve
         loss.contrasts(parameters.weights), axis=1
     )
     residuals = loss.gradient(outputs, objective.data.targets(sample)) / 2
+    if loss.logarithmic:  # to the scale of the outputs
+        residuals /= loss.link(outputs).mean(axis=0).clip(min=1)
     return Survey(outputs, means, contributions, sample.weighted((residuals**2).sum(axis=1)))
 
 

@@ -1,4 +1,4 @@
-"""How much each feature matters to a trained network."""
+"""How much each column of the user's table matters to a trained network."""
 
 from functools import partial
 
@@ -14,17 +14,35 @@ from hbfast.training.state import State
 
 
 def feature_importances(dataset: Dataset, plan: Plan, state: State, n_threads: int) -> np.ndarray:
-    """The mean size of the output's gradient by each feature, times that feature's spread; they sum to 1."""
-    X = dataset.summary.X
-    X = X[:: max(1, len(X) // tuning.IMPORTANCE_ROWS)].astype(np.float64)
-    steps, parameters = spreads(X), state.parameters.with_outputs(plan.loss.contrasts)
-    evaluator_of = partial(plan.evaluator, inputs=state.scaling.inputs)
-    sums = sum(np.abs(some).sum(axis=0) for some in input_gradients(evaluator_of, parameters, X, n_threads))
-    sizes = sums / (len(X) * dataset.n_outputs) * steps
-    # Fine ripples have steep gradients that lead nowhere, so none counts for more than the change it adds up to.
-    evaluator = evaluator_of(parameters)
-    for feature in np.argsort(sizes)[-tuning.CHECKED_IMPORTANCES :]:
-        step = np.where(np.arange(X.shape[1]) == feature, steps / 2, 0)
-        ends = evaluator.evaluate(Quantity.OUTPUTS, np.vstack([X + step, X - step]), n_threads=n_threads)
-        sizes[feature] = min(sizes[feature], np.abs(ends[: len(X)] - ends[len(X) :]).mean())
+    """The divergence between the predictions before and after a column is shuffled; they sum to 1.
+
+    That is what permutation importance comes to if the model is right. Among many columns, only those with the
+    steepest slopes are shuffled, and the rest are ranked by their slopes.
+    """
+    rng, sources, X = np.random.default_rng(0), dataset.sources, dataset.summary.without_negligible().X
+    checked = np.unique(sources)
+    n_rows = max(tuning.IMPORTANCE_ROWS // len(checked), tuning.MIN_IMPORTANCE_ROWS)
+    X = X[rng.permutation(len(X))[:n_rows]].astype(np.float64)
+    sizes: np.ndarray = np.zeros(dataset.n_columns)
+    if len(checked) > tuning.CHECKED_IMPORTANCES:
+        sizes = np.bincount(sources, _squared_slopes(X, plan, state, n_threads), dataset.n_columns)
+        checked = np.argsort(sizes)[-tuning.CHECKED_IMPORTANCES :]
+    evaluate = partial(plan.evaluator(state.parameters, state.scaling.inputs).evaluate, Quantity.OUTPUTS)
+    before, shuffled, changes = evaluate(X, n_threads=n_threads), X.copy(), np.zeros(len(checked))
+    for place, column in enumerate(checked):
+        own = np.flatnonzero(sources == column)
+        shuffled[:, own] = np.roll(X[:, own], 1, axis=0)
+        after = evaluate(shuffled, n_threads=n_threads)
+        shuffled[:, own] = X[:, own]
+        changes[place] = abs(np.vdot(plan.loss.link(after) - plan.loss.link(before), after - before))
+    changes = np.nan_to_num(changes, posinf=1e300)
+    sizes *= changes.sum() / (sizes[checked].sum() or 1.0)
+    sizes[checked] = changes
     return dataset.agreed(sizes / (sizes.sum() or 1.0))
+
+
+def _squared_slopes(X: np.ndarray, plan: Plan, state: State, n_threads: int) -> np.ndarray:
+    """By each feature, over a step of its spread."""
+    steps, parameters = spreads(X), state.parameters.with_outputs(plan.loss.contrasts)
+    gradients = input_gradients(partial(plan.evaluator, inputs=state.scaling.inputs), parameters, X, n_threads)
+    return sum((((some * steps) ** 2).sum(axis=0) for some in gradients), np.zeros(X.shape[1]))

@@ -60,7 +60,7 @@ class MeanLoss:
 
     def bind(self, packed: np.ndarray) -> tuple[Engine, Stepper]:
         """The driver, on these packed parameters."""
-        (inputs, targets, _), loss, shape = self._data.scaling, self._loss, self.layout.shape
+        (inputs, targets, *_), loss, shape = self._data.scaling, self._loss, self.layout.shape
         engine = Engine(self.layout, packed, inputs, np.zeros(shape.n_outputs), self.reach)
         engine.use(replacement_kernels(shape, self._resources.backend, GRADIENT_KERNELS))
         n_threads = self._resources.n_threads
@@ -80,6 +80,6 @@ class MeanLoss:
 
 def row_losses(plan: Plan, state: State, batch: Batch, n_threads: int) -> np.ndarray:
     """The weighted loss of each of these rows, which are in the user's units."""
-    inputs, targets, _ = state.scaling
+    inputs, targets, *_ = state.scaling
     outputs = plan.evaluator(state.parameters, inputs).evaluate(Quantity.OUTPUTS, batch.X, n_threads=n_threads)
     return batch.weighted(plan.loss.value(outputs, targets.apply(batch.Y)))

@@ -24,6 +24,9 @@ def rescaled(state: State, dataset: Dataset, plan: HyperBFPlan) -> State:
     """
     if plan.loss.classifies:
         return state
+    if plan.loss.logarithmic:
+        is_settled = dataset.n_rows >= tuning.ROWS_TO_SETTLE
+        return state.with_targets(target_map(dataset, plan.loss)) if is_settled else state
     (offset, found, _), known = target_map(dataset, plan.loss), reciprocal(state.scaling.targets.transform)
     own = known * [deviation(column - column[0]) for column in _outputs(state, dataset, plan).T]
     doubtful = (found == 0) | (dataset.n_rows < tuning.ROWS_TO_SETTLE)
@@ -36,8 +39,12 @@ def recentred(state: State, dataset: Dataset, plan: HyperBFPlan) -> State:
     if plan.loss.classifies:
         return state
     sample, parameters = dataset.summary, state.parameters
-    residuals = state.scaling.targets.apply(sample.Y) - _outputs(state, dataset, plan)
-    shifts = plan.loss.baseline(residuals, sample.weights, dataset.n_outputs)
+    targets, outputs = state.scaling.targets.apply(sample.Y), _outputs(state, dataset, plan)
+    if plan.loss.logarithmic:
+        wanted, found = (plan.loss.baseline(each, sample.weights, 1) for each in (targets, plan.loss.link(outputs)))
+        shifts = (wanted - found) * targets.any(axis=0)
+    else:
+        shifts = plan.loss.baseline(targets - outputs, sample.weights, dataset.n_outputs)
     bias = parameters.bias + shifts * (np.abs(shifts) > 1)
     return dataset.agreed(replace(state, parameters=parameters._replace(bias=bias)))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.tables.inputs import Inputs
 from hbfast.kernels import spatial
 from hbfast.kernels.bases import Basis
 from hbfast.kernels.contract import TILE_ROWS
@@ -30,6 +31,7 @@ class Plan:
     alpha: float
     scale: bool
     dtype: str | None  # None: each stage takes what suits it
+    inputs: tuple[Inputs, ...] = ()  # what a table's columns give, unless they are the features themselves
 
     def evaluator(self, parameters: Parameters, inputs: ColumnMap) -> Evaluator:
         return Evaluator(parameters, METRICS[self.metric], self.basis, "float64", inputs)
@@ -175,6 +177,8 @@ def _shown(value: Any) -> str:
     if isinstance(value, tuple) and value and isinstance(value[0], Part):
         lines = "".join(f"\nPart(share={share:.4g}, plan={plan!r})," for share, plan in value)
         return "(" + lines.replace("\n", "\n        ") + "\n    )"
+    if isinstance(value, tuple) and value and isinstance(value[0], Inputs):
+        return "(" + "".join(f"\n        {each!r}," for each in value) + "\n    )"
     if isinstance(value, np.ndarray):
         short = value.ndim <= 1 and value.size <= 10
         return f"[{', '.join(map(_shown, np.ravel(value).tolist()))}]" if short else f"<array of shape {value.shape}>"

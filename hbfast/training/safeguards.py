@@ -46,7 +46,7 @@ def overshoot(data: ScaledDataset, plan: HyperBFPlan, state: State, *trusted: St
         )
         for each in (state, *trusted)
     )
-    known = np.vstack([*others, data.targets(sample)])
+    found, known = plan.loss.link(found), np.vstack([*map(plan.loss.link, others), data.targets(sample)])
     excess = np.maximum(found.max(axis=0) - known.max(axis=0), known.min(axis=0) - found.min(axis=0))
     return data.rows.agreed(float(np.max((excess - 1e-6) / (np.ptp(known, axis=0) + 1e-300))))
 

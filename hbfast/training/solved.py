@@ -26,7 +26,7 @@ def beside_solved_units(
 ) -> State:
     if not earlier.n_solved:
         return train(dataset, earlier)
-    metric, (inputs, targets, _) = METRICS[plan.metric], earlier.scaling
+    metric, (inputs, targets, *_) = METRICS[plan.metric], earlier.scaling
     units = np.split(np.arange(len(earlier.parameters.centers)), [earlier.n_solved])
     solved, free = (earlier.parameters.take(metric, some) for some in units)
     if not len(free.centers):

@@ -24,6 +24,9 @@ def first_state(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator
         np.zeros(n_outputs),
         np.zeros((n_dims, n_outputs)) if plan.linear else None,
     )
+    if not (plan.loss.squares or plan.loss.classifies):  # scaling has not made 0 the best constant
+        rows = data.rows.summary
+        parameters = parameters._replace(bias=plan.loss.baseline(data.targets(rows), rows.weights, n_outputs))
     if plan.linear and plan.loss.quadratic and n_dims <= tuning.MAX_TREND_DIMS:
         parameters = _with_trend(parameters, data)
     parameters = data.rows.agreed(parameters)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.scaled import ScaledDataset, Scaling
+from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal
 from hbfast.kernels.layout import ColumnMap
 from hbfast.training.coordinates import target_map, transformed
@@ -62,8 +62,8 @@ def running_mean_weight(dataset: Dataset, earlier: State | None) -> float:
 
 
 def _first(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
-    inputs, targets, zoom = transformed(dataset, plan).scaling
-    data = ScaledDataset(dataset, Scaling(_awake(inputs), targets, zoom))
+    scaling = transformed(dataset, plan).scaling
+    data = ScaledDataset(dataset, scaling._replace(inputs=_awake(scaling.inputs)))
     early_rows = _as_given(dataset) if dataset.n_rows < tuning.ROWS_TO_SETTLE else None
     return replace(first_state(data, plan, resources.random("member")), early_rows=early_rows)
 

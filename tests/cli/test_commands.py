@@ -1,46 +1,21 @@
 import csv
 import io
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, roc_auc_score
 
 import hbfast
 from hbfast.cli.main import main
 
 QUICK = ["--n-units", "8", "--metric", "diag", "--max-iter", "100"]
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def hbfast_command(capsys):
-    def run(*arguments, status=0):
-        try:
-            code = main(list(arguments))
-        except SystemExit as stop:
-            code = stop.code
-        out, err = capsys.readouterr()
-        assert code == status, err
-        if status:
-            assert (out, err.count("\n")) == ("", 1)
-        return err if status else out
-
-    return run
-
-
-@pytest.fixture
-def frame():
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.uniform(-1, 1, (200, 2)).round(3), columns=["Größe", "flow rate"])
-    frame["y"] = (np.sin(2 * frame["Größe"]) + frame["flow rate"]).round(3)
-    frame.to_csv("clean.csv", index=False)
-    return frame
 
 
 def write(text, name="data.csv", encoding="utf-8"):
@@ -64,86 +39,6 @@ def test_fit_predict_info_and_export_agree_with_python(hbfast_command, frame):
     assert "pump.f90" in hbfast_command("export", "m.npz", "source", "--name", "pump")
 
 
-SAVED_AS = {
-    "semicolons": lambda text: text.replace(",", ";"),
-    "tabs": lambda text: text.replace(",", "\t"),
-    "byte-order mark and CRLF": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-    "blank lines": lambda text: "\n" + text.replace("\n", "\n\n", 5) + "\n\n",
-    "rows of separators": lambda text: text.replace("\n", "\n,,\n", 3) + ",,\n",
-    "a title": lambda text: "Pump trials, März\n\n" + text,
-    "a title padded by a spreadsheet": lambda text: "Pump trials,,\n,,\n" + text,
-    "stray spaces": lambda text: text.replace(",", " , ").replace("\n", " \n"),
-    "quotes": lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
-    "trailing separators": lambda text: text.replace("\n", ",\n"),
-    "true minus signs": lambda text: text.replace("-", "\N{MINUS SIGN}"),
-    "another case": lambda text: text.replace("flow rate,y", "FLOW Rate,Y"),
-    "decomposed accents": lambda text: text.replace("ö", "o\u0308"),
-}
-
-
-@pytest.mark.parametrize("way", SAVED_AS)
-def test_a_file_as_people_save_it_gives_the_same_model(hbfast_command, frame, way):
-    write(SAVED_AS[way](frame.to_csv(index=False)))
-    for name in ("clean", "data"):
-        hbfast_command("fit", f"{name}.csv", "--target", "y", "-o", f"{name}.npz", *QUICK)
-    outputs = {
-        hbfast_command("predict", f"{a}.npz", f"{b}.csv").lower() for a in ("clean", "data") for b in ("clean", "data")
-    }
-    assert [len(text.splitlines()) for text in outputs] == [201]
-
-
-def test_other_formats_and_dialects_give_the_same_model(hbfast_command, frame):
-    import duckdb
-
-    duckdb.sql("COPY (FROM 'clean.csv') TO 'data.parquet'")
-    np.save("data.npy", frame.to_numpy())
-    write(frame.to_csv(index=False, sep=";", decimal=","), "comma [1].csv")
-    write(frame.to_csv(index=False), "latin.csv", "latin-1")
-    models = set()
-    for arguments in (
-        ["clean.csv", "--target", "y"],
-        ["data.parquet", "--target", "y"],
-        ["data.npy", "--target", "2"],
-        ["comma [1].csv", "--target", "y", "--decimal-comma"],
-        ["latin.csv", "--target", "y", "--encoding", "latin-1"],
-    ):
-        hbfast_command("fit", *arguments, "-o", "m.npz", *QUICK)
-        models.add(hbfast.Network.load("m.npz").weights.tobytes())
-    assert len(models) == 1
-    assert "--encoding" in hbfast_command("fit", "latin.csv", "--target", "y", "-o", "m.npz", status=1)
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("a,b,y\n1,red,3\n4,blue,6\n", ["'b'", "'red'", "--categorical", "--drop"]),
-        ("a,b,y\n1,2024-01-02,3\n4,2024-01-03,6\n", ["'b'", "'2024-01-02'", "--categorical"]),
-        ("a,b,y\n1,2,3\n4,,6\n", ["'b'", "empty cell", "row 2"]),
-        ("a,b,y\n1,2,3\n4,inf,6\n", ["'b'", "'inf'", "row 2"]),
-        ("a;b;y\n1;2;3,5\n4;5;6,5\n", ["'y'", "'3,5'", "--decimal-comma"]),
-        ("a;b;y\n" + "1,5;2,5;3,5\n" * 9, ["'y'", "3,5", "--decimal-comma"]),
-        ("a,y\n1,3\n4,5\n6,n/a\n", ["'y'", "'n/a'", "--task classification"]),
-        ("a,y\n1,NA\n2,NA\n3,NA\n4,5.5\n", ["'y'", "'NA'"]),
-        ("a,y\n1,$3\n4,$5\n", ["'y'", "'$3'"]),
-        ("a,y\n1,cat\n4,\n", ["'y'", "empty cell"]),
-        ("a,a,y\n1,2,3\n", ["2 columns named 'a'"]),
-        (",a,y\n0,2,3\n", ["no name", "--drop ''"]),
-        ("a,b\n1,2\n", ["no column 'y'", "'a', 'b'"]),
-        ("a,y\n", ["no rows"]),
-        ("", ["empty"]),
-        ("a,b,y\n" + "1,2,3\n" * 30_000 + "1,2\n", ["30001"]),
-        ("a,b,y\n1,2,3\n4,5,6,7\n7,8,9\n", ["row 2", "3 cells"]),
-        ("a,b,y\n1,2,3\n4,5\n7,8,9\n", ["row 2", "3 cells"]),
-    ],
-    ids=range(18),
-)
-def test_bad_tables_get_one_clear_line_and_leave_the_earlier_model(hbfast_command, tmp_path, text, words):
-    write(text), write("earlier", "m.npz")
-    message = hbfast_command("fit", "data.csv", "--target", "y", "-o", "m.npz", status=1)
-    assert [word for word in words if word not in message] == [], message
-    assert (tmp_path / "m.npz").read_text() == "earlier"
-
-
 def test_bad_requests_get_one_clear_line(hbfast_command, frame):
     assert "--target" in hbfast_command("fit", "clean.csv", "-o", "m.npz", status=2)
     assert "no file" in hbfast_command("fit", "missing.csv", "--target", "y", "-o", "m.npz", status=1)
@@ -163,7 +58,9 @@ def test_categories_and_labels_stay_text_and_cannot_become_formulas(hbfast_comma
     assert sum(map(float, rows[0][1:])) == pytest.approx(1)
 
     write("Größe,flow rate,kind\n0,0,k1\n0,0,new\n"), write("earlier", "out.csv")
-    assert "'new' in data row 2" in hbfast_command("predict", "m.npz", "data.csv", "-o", "out.csv", status=1)
+    assert len(hbfast_command("predict", "m.npz", "data.csv").split()) == 3
+    write("Größe,flow rate,kind\n0,0,k1\n0,high,k1\n")
+    assert "'high' in data row 2" in hbfast_command("predict", "m.npz", "data.csv", "-o", "out.csv", status=1)
     assert (tmp_path / "out.csv").read_text() == "earlier"
 
 
@@ -279,3 +176,138 @@ def test_effort_reaches_the_estimator(hbfast_command, frame):
     hbfast_command("fit", "clean.csv", "--target", "y", "--effort", "0.1", "-o", "m.npz")
     assert hbfast.load("m.npz").effort == 0.1
     assert "effort" in hbfast_command("fit", "clean.csv", "--target", "y", "--effort", "0", "-o", "m.npz", status=1)
+
+
+@pytest.fixture
+def mixed():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "id": [f"={row:04}" for row in range(400)],
+            "size": rng.random(400).round(3),
+            "colour": rng.choice(["red", "blue", "NA"], 400),
+            "open": rng.random(400) < 0.5,
+            "when": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(9000, size=400), "h"),
+        }
+    )
+    table["y"] = table["size"] + (table.colour == "red") + table["open"] + (table["when"].dt.day_of_week > 4)
+    table.loc[::9, "size"] = np.nan
+    table.to_csv("mixed.csv", index=False)
+    return table
+
+
+def test_a_raw_table_gets_the_same_predictions_from_python_and_the_command(hbfast_command, mixed):
+    hbfast_command("fit", "mixed.csv", "--target", "y", "-o", "command.npz", *QUICK)
+    with pytest.warns(UserWarning, match="'id' is left out"):
+        hbfast.HyperBFRegressor(8, metric="diag").fit(mixed.drop(columns="y"), mixed.y).save("python.npz")
+    mixed.to_parquet("mixed.parquet")
+    for name in ("command.npz", "python.npz"):
+        expected = hbfast.load(name).predict(mixed)
+        assert np.std(expected - mixed.y) < 0.3
+        np.testing.assert_allclose(hbfast.load(name).predict(pd.read_csv("mixed.csv")), expected, rtol=1e-9)
+        for data in ("mixed.csv", "mixed.parquet"):
+            found = json.loads(hbfast_command("predict", name, data, "--json"))["rows"]
+            np.testing.assert_allclose(np.ravel(found), expected, rtol=1e-9)
+    assert json.loads(hbfast_command("info", "command.npz", "--json"))["importances"].keys() == {*mixed} - {"id", "y"}
+    hbfast_command("export", "command.npz", "source")
+    header = Path("source/model.h").read_text()
+    assert [word for word in ("colour=red", "size is missing", "days since 1970) / 7") if word not in header] == []
+    report = json.loads(hbfast_command("compare", "mixed.csv", "--target", "y", "--json", "--units", "8"))
+    assert min(model["test_error"] for model in report["models"]) < 0.3
+
+
+def test_kept_columns_stay_text_and_surprises_get_one_note(hbfast_command, mixed, capsys):
+    hbfast_command("fit", "mixed.csv", "--target", "y", "-o", "m.npz", *QUICK)
+    mixed.assign(colour=["pink", "red"] * 200).to_csv("new.csv", index=False)
+    assert main(["predict", "m.npz", "new.csv", "--keep", "id", "y"]) == 0
+    out, err = capsys.readouterr()
+    assert out.startswith(f"id,y,predicted y\n'=0000,{mixed.y[0]},")
+    assert (out.count("\n"), err.count("\n"), "'colour' has an unseen category in 200 rows" in err) == (401, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["good", "None", "nan", ""], ["None", "good"]),
+        (["EU", "NA", "AS", "NaN"], ["AS", "EU", "NA"]),
+        (["True", "false", "FALSE", "N/A"], ["True", "false"]),
+        ([1.5, 2.5, "NA", "-"], None),
+    ],
+)
+def test_rows_without_a_target_are_left_out_and_counted(hbfast_command, frame, labels, classes):
+    report = reported(hbfast_command, frame.assign(y=labels * 50), "--holdout", "0", *QUICK)
+    n_lost = 50 if len(classes or ()) == 3 or "True" in labels else 100
+    assert (report["rows_without_target"], report["training_rows"]) == (n_lost, 200 - n_lost)
+    assert list(getattr(hbfast.load("m.npz"), "classes_", ())) == (classes or [])
+
+
+def test_the_report_on_classes_agrees_with_scikit_learn(hbfast_command, frame):
+    table = frame.assign(y=np.where(frame.y + np.random.default_rng(0).normal(size=200) > 1, "bad", "good"))
+    table[120:].to_csv("later.csv", index=False)
+    report = reported(hbfast_command, table[:120], "--validation", "later.csv", "--class-weight", "bad=2", *QUICK)
+    model, truth, share = hbfast.load("m.npz"), table.y[120:] == "good", np.mean(table.y[:120] == "good")
+    chances = model.predict_proba(table[120:])[:, 1]
+    assert model.class_weight == {"bad": 2}
+    assert [report[f"held_out_{name}"] for name in ("log_loss", "auc", "error_rate")] == pytest.approx(
+        [log_loss(truth, chances), roc_auc_score(truth, chances), np.mean((chances > 0.5) != truth)]
+    )
+    assert report["constant_log_loss"] == pytest.approx(log_loss(truth, np.full(80, share)))
+    assert report["constant_error_rate"] == pytest.approx(1 - truth.mean())
+    arguments = ["fit", "data.csv", "--target", "y", "-o", "m.npz"]
+    assert "['bad', 'good']" in hbfast_command(*arguments, "--class-weight", "ugly=2", status=1)
+    assert "does not apply to a classifier" in hbfast_command(*arguments, "--loss", "huber", status=1)
+    table.assign(y="ugly").to_csv("later.csv", index=False)
+    assert "class that training lacks" in hbfast_command(*arguments, "--validation", "later.csv", status=1)
+
+
+def test_the_report_gives_the_loss_that_was_fitted(hbfast_command, frame):
+    table = frame.assign(y=np.random.default_rng(0).poisson(5 * np.exp(frame.y)))
+    (later := table[120:]).to_csv("later.csv", index=False)
+    report = reported(hbfast_command, table[:120], "--validation", "later.csv", "--loss", "poisson", *QUICK)
+    predicted = np.array(hbfast_command("predict", "m.npz", "later.csv").split()[1:], float)
+    assert report["held_out_deviance"] == pytest.approx(mean_poisson_deviance(later.y, predicted))
+    assert report["constant_rmse"] == pytest.approx(np.sqrt(np.mean((later.y - table.y[:120].mean()) ** 2)))
+    report = reported(hbfast_command, table[:120], "--validation", "later.csv", "--quantile", "0.9", *QUICK)
+    predicted = hbfast.load("m.npz").predict(later)
+    assert report["held_out_quantile_loss"] == pytest.approx(mean_pinball_loss(later.y, predicted, alpha=0.9))
+
+
+def test_a_refit_in_python_forgets_the_file(hbfast_command, frame):
+    model = hbfast.load(Path(__file__).parents[1] / "network" / "format_1" / "table_regressor.npz")
+    raw = pd.DataFrame({"colour": ["red"], "size": [0.25]})
+    assert model.predict(raw) == model.network_.predict(model.encode(raw))[0] == pytest.approx(3.4959443568533395)
+    model.set_params(max_iter=5).fit(frame[["flow rate", "Größe"]], frame.y).save("m.npz")
+    header, *rows = hbfast_command("predict", "m.npz", "clean.csv").split()
+    assert header == "prediction"
+    np.testing.assert_allclose(np.array(rows, float), model.predict(frame[["flow rate", "Größe"]]))
+
+
+def test_standard_output_by_name_is_appended_to_and_never_replaced(frame):
+    hbfast.RBFRegressor(8).fit(frame[["Größe"]], frame.y).save("m.npz")
+    write("earlier\n", "all.csv")
+    with open("all.csv", "a") as stream:
+        command = [sys.executable, "-m", "hbfast", "predict", "m.npz", "clean.csv", "-o", "/dev/stdout"]
+        subprocess.run(command, stdout=stream, check=True, timeout=100)
+        with pytest.raises(OSError, match="open stream"):
+            hbfast.load("m.npz").save(f"/dev/fd/{stream.fileno()}")
+    assert Path("all.csv").read_text().startswith("earlier\nprediction\n")
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("command", [["fit", "clean.csv", "--target", "y"], ["predict", "m.npz", "clean.csv"]])
+def test_a_signal_during_a_read_leaves_nothing_behind(frame, tmp_path, sent, command):
+    hbfast.RBFRegressor(8).fit(frame[["Größe"]], frame.y).save("m.npz")
+    program = f"""
+import signal, sys
+from hbfast.cli import main, text
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def cells(self, count, read=text.Delimited.cells):
+    yield from read(self, count)
+    signal.raise_signal({int(sent)})
+text.Delimited.cells = cells
+sys.exit(main.main())
+"""
+    arguments, environment = [sys.executable, "-c", program, *command, "-o", "out"], os.environ | {"TMPDIR": "."}
+    done = subprocess.run(arguments, env=environment, text=True, capture_output=True, timeout=100)
+    assert (done.returncode, "Traceback" in done.stderr) == (128 + sent, False)
+    assert sorted(os.listdir(tmp_path)) == ["clean.csv", "m.npz"]

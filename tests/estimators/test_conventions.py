@@ -16,7 +16,10 @@ from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegres
 
 KINDS = [HyperBFRegressor, HyperBFClassifier, RBFRegressor, RBFClassifier]
 CLASSIFIERS = [HyperBFClassifier(12, metric="full", random_state=0), RBFClassifier(20, random_state=0)]
-REPEATS = {"check_sample_weight_equivalence_on_dense_data": "Rows are drawn at random; test_objective.py has it."}
+REPEATS = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "Rows are drawn at random; test_objective.py has it."
+    for kind in ("dense", "sparse")
+}
 
 
 @parametrize_with_checks([kind() for kind in KINDS], expected_failed_checks=lambda _: REPEATS)
@@ -95,18 +98,17 @@ def test_bad_input_names_its_cause_and_leaves_the_earlier_fit(case):
     expected = model.set_params(metric="spherical").fit(frame, y).predict(frame)
     for call, message in [
         (
-            lambda: model.fit(frame.assign(depth=frame.depth.where(frame.index != 41)), y),
-            r"NaN in column 'depth' \(first at row 41\)",
+            lambda: model.fit(frame.assign(depth=frame.depth.where(frame.index != 41, np.inf)), y),
+            r"infinity in column 'depth' \(first at row 41\)",
         ),
         (lambda: model.fit(X + np.inf, y), "X has infinity"),
         (lambda: model.fit(X, np.full(500, np.nan)), "y has NaN"),
         (lambda: model.fit(X, y[1:]), "500 and 499"),
         (lambda: model.fit(X, y, -np.ones(500)), "negative"),
         (lambda: model.fit(X, y, np.zeros(500)), "all zero"),
-        (lambda: model.fit(frame.assign(size="big"), y), "column 'size'"),
-        (lambda: model.fit(frame.assign(age=pd.Timestamp(2020, 1, 1)), y), "column 'age'"),
         (lambda: model.predict(frame[["size", "age", "depth"]]), "same order"),
-        (lambda: model.predict(frame.assign(size=np.nan)), "NaN in column 'size'"),
+        (lambda: model.predict(frame.assign(size=np.inf)), "infinity in column 'size'"),
+        (lambda: model.predict(frame.assign(size="big")), "'size' has 'big' in row 0"),
         (lambda: clone(model).set_params(centers=X[:5]).fit(X, y), "5 centers"),
         (lambda: clone(model).set_params(centers=frame.iloc[:12, ::-1]).fit(frame, y), "columns of X"),
         (lambda: clone(model).set_params(dtype="int8").fit(X, y), "dtype"),

@@ -39,7 +39,7 @@ def test_the_baseline_is_the_best_constant(case):
     def cost(level):
         return weights @ loss.value(np.tile(level, (40, 1)), targets)
 
-    assert cost(loss.baseline(targets, weights, 3)) == pytest.approx(minimize(cost, np.ones(3)).fun, rel=1e-4)
+    assert cost(loss.baseline(targets, weights, 3)) <= (1 + 1e-4) * minimize(cost, np.ones(3)).fun
 
 
 def test_contrasts_drop_only_what_the_link_ignores(case):

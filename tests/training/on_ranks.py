@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from mpi4py import MPI
 from sklearn.base import clone
@@ -103,11 +104,25 @@ def shared_search():
         model.fit(X[mine], y[mine], groups=groups if comm.rank else None, comm=comm)
 
 
+def tables():
+    rng = np.random.default_rng(0)
+    shops, worth = rng.integers(60, size=1200), rng.normal(size=60)
+    table = pd.DataFrame({"a": X[:, 0], "shop": [f"s{shop}" for shop in shops], "id": np.arange(1200)})
+    table.loc[1100:, "shop"], table.loc[1190:, "a"] = "late", np.nan  # on the last rank alone
+    target = np.sin(3 * X[:, 0]) + np.where(table.shop == "late", 3, worth[shops])
+    for part in (np.array_split(np.arange(1200), comm.size)[comm.rank], np.arange(1200 * (comm.rank == 1))):
+        model = HyperBFRegressor(12, metric="diag").fit(table.iloc[part], target[part], comm=comm)
+        assert len(set(comm.allgather(model.predict(table).tobytes()))) == 1
+        assert (model.score(table, target) > 0.95, model.feature_importances_[2]) == (True, 0)
+    with pytest.raises(ValueError, match=r"On rank 1: Column 'a' has '\$5'"):
+        model.fit(table.assign(a=["$5" if comm.rank == 1 else 1, *X[1:, 0]]), target, comm=comm)
+
+
 def bad_input():
     last = comm.rank == 1
     for kind in (HyperBFRegressor, RBFRegressor):
         for model, features, weights, message in (
-            (kind(), X * (np.nan if last else 1), None, "On rank 1: X has NaN"),
+            (kind(), X * (np.inf if last else 1), None, "On rank 1: X has infinity"),
             (kind(), X, np.full(1200, -1 if last else 1), "On rank 1: sample_weight is negative"),
             (kind(), X, np.zeros(1200), "all zero"),
             (kind(), X[:, : 1 + last], None, "agree on the columns"),

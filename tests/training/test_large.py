@@ -88,12 +88,12 @@ def test_a_feature_that_the_sample_misses_is_kept():
     assert HyperBFRegressor(4, metric="diag", max_iter=1, random_state=0).fit(X, y).network_.input_transform[5] > 0
 
 
-def test_a_late_nan_is_found_and_placed():
+def test_a_late_infinity_is_found_and_placed():
     X, y = table(50_000)
     classifier = HyperBFClassifier(4, metric="diag", max_iter=1).fit(X, y > 0)
-    X[43_210, 4] = np.nan
+    X[43_210, 4] = np.inf
     for call in (lambda: HyperBFRegressor().fit(X, y), lambda: classifier.predict(X)):
-        with pytest.raises(ValueError, match=r"NaN in column 4 \(first at row 43210\)"):
+        with pytest.raises(ValueError, match=r"infinity in column 4 \(first at row 43210\)"):
             call()
 
 

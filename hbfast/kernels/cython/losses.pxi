@@ -1,6 +1,6 @@
 # Each is a `LossKernel`, with lanes across rows. The classes in `hbfast.losses` have the same names.
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, log, sqrt
 
 
 cdef double squared_error(
@@ -19,6 +19,34 @@ cdef double huber(index n_outputs, double delta, const vec* targets, const vec* 
             clipped = maximum(splat(-delta), minimum(splat(delta), residual))
             sum += weights[i] * clipped * (residual + (residual - clipped))
             outputs[output * width + i] = splat(2) * weights[i] * clipped
+    return total(sum)
+
+
+cdef double poisson(index n_outputs, double most, const vec* targets, const vec* weights, vec* outputs) noexcept nogil:
+    """The deviance of a mean exp(output), with outputs cut off at `most`."""
+    cdef index width = TILE_ROWS // LANES, output, i
+    cdef vec sum = splat(0), log_mean, mean, target, log_target
+    for output in range(n_outputs):
+        for i in range(width):
+            log_mean = minimum(outputs[output * width + i], splat(most))
+            mean, target = exp_minus(-log_mean), targets[output * width + i]
+            log_target = logarithm(maximum(target, splat(MIN_DISTANCE)))
+            sum += weights[i] * (target * (log_target - log_mean) + (mean - target))
+            outputs[output * width + i] = splat(2) * weights[i] * (mean - target)
+    return 2 * total(sum)
+
+
+cdef double quantile(index n_outputs, double share, const vec* targets, const vec* weights, vec* outputs) noexcept nogil:
+    """The pinball loss, over the root of share (1 - share)."""
+    cdef index width = TILE_ROWS // LANES, output, i
+    cdef double spread = sqrt(share * (1 - share))
+    cdef vec sum = splat(0), residual, slope
+    for output in range(n_outputs):
+        for i in range(width):
+            residual = outputs[output * width + i] - targets[output * width + i]
+            slope = weights[i] * if_less(splat(0), residual, splat((1 - share) / spread), splat(-share / spread))
+            sum += slope * residual
+            outputs[output * width + i] = slope
     return total(sum)
 
 
@@ -53,4 +81,10 @@ cdef size_t listed(LossKernel loss):
     return <size_t>loss
 
 
-LOSSES = {"squared_error": listed(squared_error), "huber": listed(huber), "cross_entropy": listed(cross_entropy)}
+LOSSES = {
+    "squared_error": listed(squared_error),
+    "huber": listed(huber),
+    "poisson": listed(poisson),
+    "quantile": listed(quantile),
+    "cross_entropy": listed(cross_entropy),
+}

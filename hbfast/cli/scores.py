@@ -1,0 +1,68 @@
+"""A model's errors on held-out rows, each beside that of the best constant on the training rows."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from hbfast.cli.spool import Rows
+from hbfast.data.dataset import Dataset
+from hbfast.losses import Loss
+from hbfast.network.inputs import as_columns
+from hbfast.runtime.ranks import Ranks
+
+SAMPLE_VALUES = 1 << 20  # for the constant, and for the area under the ROC curve
+
+
+def held_out_scores(model: Any, train: Rows, held_out: Rows, ranks: Ranks) -> dict[str, float]:
+    """Over all ranks' rows."""
+    loss, n_outputs, Y = model.plan_.loss, model.network_.n_outputs, as_columns(held_out.y)
+    size, targets = SAMPLE_VALUES // n_outputs + 1, as_columns(train.y)
+    level = loss.baseline(
+        Dataset(targets, targets, None, ranks).sample(size, np.random.default_rng(0)).Y, None, n_outputs
+    )
+    step, samples = sum(ranks.gather(len(Y))) // size + 1, [np.zeros((0, 1 + n_outputs))]
+    names = list(_measures(loss, level[None], np.zeros((1, Y.shape[1]))))
+    sums, moments = np.zeros((len(names), 2)), np.zeros((4, n_outputs))
+    for rows, outputs in _outputs(model, held_out):
+        for side, each in enumerate((outputs, np.broadcast_to(level, outputs.shape))):
+            sums[:, side] += [values.sum() for values in _measures(loss, each, Y[rows]).values()]
+        predicted, centred = loss.link(outputs), Y[rows] - loss.link(level[None])
+        moments += np.sum([np.ones_like(outputs), (predicted - Y[rows]) ** 2, centred, centred**2], axis=1)
+        samples.append(np.c_[Y[rows][::step, 0], predicted[::step]])
+    count, squares, first, second = ranks.sum(moments)
+    scores = {}
+    for name, means in zip(names, ranks.sum(sums) / count[0], strict=True):
+        scores[f"held_out_{name}"], scores[f"constant_{name}"] = (np.sqrt(means) if name == "rmse" else means).tolist()
+    if loss.classifies:
+        return scores | _area(np.concatenate(ranks.gather(np.concatenate(samples))))
+    variation = second - first**2 / count
+    explained = np.where(variation > 0, 1 - squares / np.where(variation > 0, variation, 1), squares == 0)
+    return scores | {"held_out_r2": float(explained.mean())}
+
+
+def _outputs(model: Any, rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
+    with warnings.catch_warnings(action="ignore"):  # of gaps that only these rows have
+        yield from model._chunks_of_outputs(rows.X)
+
+
+def _measures(loss: Loss, outputs: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
+    """Each sums to so many times its mean over the rows."""
+    if loss.classifies:
+        return {"error_rate": outputs.argmax(axis=1) != targets[:, 0], "log_loss": loss.value(outputs, targets)}
+    measures = {"rmse": ((loss.link(outputs) - targets) ** 2).mean(axis=1)}
+    if loss.logarithmic:
+        measures["deviance"] = loss.value(outputs, targets) / outputs.shape[1]
+    elif not loss.squares:
+        measures[f"{loss.name}_loss"] = np.array(len(targets) * loss.error(outputs, targets, np.ones(1), None))
+    return measures
+
+
+def _area(sample: np.ndarray) -> dict[str, float]:
+    """The mean over classes, of each against the rest. `sample` has the class, and then the probabilities."""
+    labels = sample[:, 0].astype(np.intp)
+    if len(present := np.unique(labels)) < 2:
+        return {}
+    return {"held_out_auc": float(np.mean([roc_auc_score(labels == each, sample[:, 1 + each]) for each in present]))}

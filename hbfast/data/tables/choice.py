@@ -1,0 +1,119 @@
+"""Choosing and fitting the inputs that each column gives."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Dataset, Derived
+from hbfast.data.groups import are_replicates, fingerprints
+from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Coded, Column
+from hbfast.data.tables.effects import additive_terms
+from hbfast.data.tables.encoder import Encoder
+from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Sample, Value
+from hbfast.network.inputs import row_chunks
+
+
+def encoded(
+    rows: Dataset, table: Coded, n_gaps: np.ndarray, planned: Sequence[Inputs] = ()
+) -> tuple[Encoder | None, Dataset]:
+    """An encoder unless all is finite numbers, and the `rows` of this `table` as it gives them for training.
+
+    `n_gaps` counts each column's on all ranks. With `planned` inputs, none are chosen.
+    """
+    if all(column.kind == UNUSED for column in table.columns):
+        raise ValueError("There is no column to learn from: all are empty, identifiers or free text.")
+    if not (planned or n_gaps.any()) and all(column.kind == NUMBER for column in table.columns):
+        return None, rows
+    _require_same_kinds(planned, table.columns)
+    encoder = _fit(rows, folds := _folds(rows, table.values), table.columns, n_gaps, planned)
+    return encoder, for_training(encoder, rows, table.values, folds)
+
+
+def for_training(encoder: Encoder, rows: Dataset, values: Any, folds: np.ndarray | None = None) -> Dataset:
+    """Inputs that would take much memory are computed as they are read."""
+    width = len(encoder.input_names)
+    X = Derived(encoder, (values, _folds(rows, values) if folds is None else folds), width + len(encoder.columns))
+    rows = rows.changed(X=X[:] if len(X) * width <= tuning.MAX_ENCODED_VALUES else X)
+    rows.sources = encoder.sources
+    if rows.feature_names or width != rows.n_columns or not encoder.takes_numbers:
+        rows.feature_names = encoder.input_names
+    return rows
+
+
+def _folds(rows: Dataset, values: Any) -> np.ndarray:
+    """For each of this rank's rows, of any weight. Copies share a fold, and so do the rows of a group."""
+    folds = np.random.default_rng(rows.ranks.rank).integers(tuning.EFFECT_FOLDS, size=len(values), dtype=np.uint8)
+    if rows.groups is not None or not are_replicates(rows.summary):
+        for span in row_chunks(*values.shape):
+            marks = fingerprints(np.nan_to_num(values[span])) >> 32 if rows.groups is None else rows.groups[span]
+            folds[span] = marks % tuning.EFFECT_FOLDS
+    return folds
+
+
+def _require_same_kinds(planned: Sequence[Inputs], columns: Sequence[Column]) -> None:
+    for each in planned:
+        if each.column >= len(columns):
+            raise ValueError(f"The plan is for a table with more than X's {len(columns)} columns.")
+        if (column := columns[each.column]).kind not in (*each.kinds, UNUSED):
+            raise ValueError(f"The plan is for a table in which column {column.name!r} is no {column.kind}.")
+
+
+def _fit(
+    rows: Dataset, folds: np.ndarray, columns: tuple[Column, ...], n_gaps: np.ndarray, planned: Sequence[Inputs]
+) -> Encoder:
+    size = max(tuning.EFFECT_VALUES // (len(columns) + rows.n_targets), tuning.MIN_SEARCH_ROWS)
+    batch, folds = rows.changed(groups=folds).sample_with_groups(size, np.random.default_rng(0))  # type: ignore[assignment]
+    weighty = batch.is_weighty()
+    batch, folds = batch.take(weighty), folds[weighty]
+
+    def fit() -> Encoder:
+        terms = additive_terms(batch, folds, columns, rows.n_outputs * rows.has_classes)
+        by_column: list[dict[float, Any]] = [{} for _ in columns]
+        for (place, period), term in terms.items():
+            by_column[place][period] = term
+
+        def sample(place: int) -> Sample:
+            values = batch.X[:, place][~np.isnan(batch.X[:, place])].astype(np.float64)
+            return Sample(columns[place], values if len(values) else np.zeros(1), by_column[place])
+
+        used = [place for place, column in enumerate(columns) if column.kind != UNUSED]
+        chosen = planned or [each for place in used for each in _inputs(place, sample(place), bool(n_gaps[place]))]
+        fitted = tuple(each.fitted(sample(each.column)) for each in chosen or [Gap(used[0])])
+        return Encoder(columns, fitted, tuple(np.flatnonzero(n_gaps).tolist()))
+
+    return rows.decide(fit)
+
+
+def _inputs(place: int, sample: Sample, has_gaps: bool) -> Iterator[Inputs]:
+    effects = {
+        period: Effect(place, period, term.levels.shape[2])
+        for period, term in sample.terms.items()
+        if term.evidence > tuning.EFFECT_EVIDENCE
+    }
+    if sample.column.kind == CATEGORY:
+        yield from _for_levels(place, sample, effects.get(0.0))
+        return
+    yield Value(place)
+    if has_gaps:
+        yield Gap(place)
+    if sample.column.kind == NUMBER and len(np.unique(sample.values)) >= tuning.MIN_SHAPED_VALUES:
+        middling, far = np.quantile(sample.deviations, [0.5, 0.99])
+        yield from [Compressed(place)] * bool(far > tuning.HEAVY_TAIL * middling)
+        yield from effects.values()
+    for period in sorted(effects.keys() - {0.0}):
+        yield from (Cycle(place, period), effects[period])
+
+
+def _for_levels(place: int, sample: Sample, effect: Effect | None) -> Iterator[Inputs]:
+    counts = np.bincount(sample.values.astype(np.intp))
+    n_levels, n_rows = np.count_nonzero(counts), len(sample.values)
+    least = min(tuning.COMMON_LEVEL_ROWS, n_rows / n_levels / 4)
+    if n_levels > tuning.FEW_LEVELS:
+        least = max(tuning.COMMON_LEVEL_ROWS, tuning.COMMON_SHARE * n_rows) if effect else np.inf
+    shown = np.flatnonzero(counts >= least)[-1 if n_levels == 2 else 0 :]
+    if n_levels > 1 and len(shown):
+        yield Indicators(place, tuple(sample.column.levels[level] for level in shown))
+    if effect and n_levels >= tuning.MIN_EFFECT_LEVELS:
+        yield effect

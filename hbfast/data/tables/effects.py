@@ -1,0 +1,152 @@
+"""An additive model, which shows what a level is worth, where a column has steps, and which cycles matter.
+
+Each fold of the rows gets the model that was fitted to the other folds, so no row's inputs know its own target.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch
+from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, Column
+
+CYCLES = {1.0: ("day", 24), 7.0: ("week", 7), 365.2425: ("year", 24)}  # by their days, with their bins
+
+# From each bin's weight and summed residuals, in standard deviations: its level, and the evidence in units of deviance.
+Smoother = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, float]]
+
+
+class Bins(NamedTuple):
+    """Of a column's values, or of their phase in a cycle. Gaps have the last one."""
+
+    edges: np.ndarray
+    period: float = 0.0
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.edges, values % self.period if self.period else values, "right")
+
+    @classmethod
+    def between(cls, values: np.ndarray, period: float = 0.0) -> "Bins":
+        return cls(np.append(values[1:] / 2 + values[:-1] / 2, np.inf), period)
+
+
+class Term(NamedTuple):
+    bins: Bins
+    levels: np.ndarray  # (folds, bins, outputs)
+    evidence: float  # for levels or a cycle, that they matter; for numbers, that they have steps
+
+
+def additive_terms(
+    rows: Batch, folds: np.ndarray, columns: Sequence[Column], n_classes: int
+) -> dict[tuple[int, float], Term]:
+    """By column and period."""
+    targets, weights, bins = _targets(rows, n_classes), rows.weighted(np.ones(len(folds))), _bins(rows.X, columns)
+    codes = [each(rows.X[:, column]).astype(np.int32) for (column, _), each in bins.items()]
+    sizes = [len(each.edges) + 1 for each in bins.values()]
+    smoothers = [_shrunk if period or columns[column].kind == CATEGORY else _steps_or_curve for column, period in bins]
+    fits = [
+        _backfit(codes, sizes, smoothers, targets, weights * (folds != fold)) for fold in range(tuning.EFFECT_FOLDS)
+    ]
+    return {
+        key: Term(each, np.array([fit[place][0] for fit in fits]), float(np.mean([fit[place][1] for fit in fits])))
+        for place, (key, each) in enumerate(bins.items())
+    }
+
+
+def _targets(rows: Batch, n_classes: int) -> np.ndarray:
+    """A few columns of unit size that tell the targets apart."""
+    width = n_classes or rows.Y.shape[1]
+    mix = np.eye(width)[:, n_classes == 2 :]
+    if width > tuning.MAX_EFFECTS:
+        mix = np.linalg.qr(np.random.default_rng(0).normal(size=(width, tuning.MAX_EFFECTS))).Q
+    if n_classes:
+        table = mix[rows.Y[:, 0].astype(np.intp)]
+    else:
+        table = rows.Y.astype(np.float64) - np.median(rows.Y, axis=0)
+        sizes = np.array([np.quantile(np.abs(each[each != 0]), 0.99) if each.any() else 1 for each in table.T])
+        table = (table / sizes).clip(-2, 2) @ mix  # a wild target would be all the variance
+    table = table - table.mean(axis=0)
+    return table / (table.std() or 1.0)
+
+
+def _bins(X: np.ndarray, columns: Sequence[Column]) -> dict[tuple[int, float], Bins]:
+    """Those that could explain everything go last: times after their cycles, and categories by their size."""
+    found = {}
+    for place, column in enumerate(columns):
+        values = X[:, place][~np.isnan(X[:, place])]
+        if column.kind == CATEGORY:
+            found[place, 0.0] = Bins.between(np.arange(float(len(column.levels))))
+        elif len(values) and (column.kind == TIME or (column.kind == NUMBER and len(columns) <= tuning.MAX_SHAPED)):
+            for period, (_, n_bins) in CYCLES.items() if column.kind == TIME else ():
+                if np.ptp(values) >= tuning.MIN_CYCLES * period and np.ptp(values % period) > 1e-6:
+                    found[place, period] = Bins.between((np.arange(n_bins) + 0.5 - 1e-6) * period / n_bins, period)
+            different = np.unique(values)
+            if len(different) > tuning.MAX_BINS:
+                different = np.unique(np.quantile(values, np.linspace(0, 1, tuning.MAX_BINS), method="lower"))
+            found[place, 0.0] = Bins.between(different)
+    return dict(sorted(found.items(), key=lambda item: len(columns[item[0][0]].levels)))
+
+
+def _backfit(
+    codes: list[np.ndarray], sizes: list[int], smoothers: Sequence[Smoother], targets: np.ndarray, weights: np.ndarray
+) -> list[tuple[np.ndarray, float]]:
+    fits = [(np.zeros((size, targets.shape[1])), 0.0) for size in sizes]
+    if not (total := weights.sum()):
+        return fits
+    masses = [np.bincount(code, weights, size) for code, size in zip(codes, sizes, strict=True)]
+    residuals = targets - weights @ targets / total
+    for _ in range(tuning.BACKFITTING_SWEEPS):
+        for place, (code, mass, smoother) in enumerate(zip(codes, masses, smoothers, strict=True)):
+            old, weighted = fits[place][0], residuals * weights[:, None]
+            noise = np.sqrt(max(np.vdot(weighted, residuals) / total / targets.shape[1], 1e-6))
+            sums = np.stack([np.bincount(code, each, len(mass)) for each in weighted.T], axis=1) + mass[:, None] * old
+            levels, evidence = smoother(mass, sums / noise)
+            new = noise * (levels - mass @ levels / total) * (mass[:, None] > 0 if smoother is _shrunk else 1)
+            residuals -= (new - old)[code]
+            fits[place] = new, evidence
+    return fits
+
+
+def _shrunk(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
+    """Random effects: each mean is drawn to zero as far as the likeliest spread of all of them says."""
+    priors = np.array(tuning.PRIOR_ROWS)[:, None]
+    gains = ((sums**2).sum(axis=1) / (masses + priors) - sums.shape[1] * np.log1p(masses / priors)).sum(axis=1)
+    return sums / (masses + priors[gains.argmax()])[:, None] * (gains.max() > 0), float(gains.max())
+
+
+def _steps_or_curve(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
+    (steps, by_steps), (curve, by_curve) = _steps(masses[:-1], sums[:-1]), _curve(masses[:-1], sums[:-1])
+    in_gaps = sums[-1] / (masses[-1] + tuning.COMMON_LEVEL_ROWS)
+    return np.vstack([steps if by_steps > by_curve else curve, in_gaps]), by_steps - by_curve
+
+
+def _steps(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
+    """Split where it gains most, for as long as that is more than the best of so many places gains by chance."""
+    mass_before, sum_before = np.r_[0, masses.cumsum()], np.vstack([0 * sums[:1], sums.cumsum(axis=0)])
+    price, levels, gain = 2 * (np.log(len(masses)) + sums.shape[1]), np.zeros_like(sums), 0.0
+    spans = [(0, len(masses))]
+    while spans:
+        start, stop = spans.pop()
+        left, mass = mass_before[start:stop] - mass_before[start], mass_before[stop] - mass_before[start]
+        levels[start:stop] = mean = (sum_before[stop] - sum_before[start]) / max(mass, 1)
+        excess = sum_before[start:stop] - sum_before[start] - left[:, None] * mean
+        gains = (excess**2).sum(axis=1) * mass / (left * (mass - left)).clip(min=1)
+        gains *= np.minimum(left, mass - left) >= tuning.MIN_STEP_ROWS
+        if gains[split := int(gains.argmax())] > price:
+            gain += gains[split] - price
+            spans += [(start, start + split), (start + split, stop)]
+    return levels, gain
+
+
+def _curve(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
+    """The best of a few polynomials in the rank."""
+    total = max(masses.sum(), 1)
+    terms = np.polynomial.legendre.legvander((2 * masses.cumsum() - masses) / total - 1, tuning.CURVE_DEGREE)
+    factor = np.linalg.cholesky(terms.T * masses @ terms + 1e-3 * np.eye(terms.shape[1]))
+    white = np.linalg.solve(factor, terms.T)
+    parts = white @ sums
+    gains = np.r_[0, np.cumsum((parts[1:] ** 2).sum(axis=1) - tuning.CURVE_PRICE * sums.shape[1])]
+    count = gains.argmax() + 1
+    return white[:count].T @ parts[:count], float(gains.max())

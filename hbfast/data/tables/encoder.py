@@ -1,0 +1,76 @@
+"""The fitted map from a table's coded columns to a network's inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Column
+from hbfast.data.tables.effects import Bins
+from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Value
+
+
+@dataclass(frozen=True)
+class Encoder:
+    columns: tuple[Column, ...]
+    inputs: tuple[Inputs, ...]
+    with_gaps: tuple[int, ...] = ()  # the columns that had any in training
+
+    @classmethod
+    def filling(cls, names: Sequence[str], fills: np.ndarray) -> "Encoder":
+        """Numbers pass as they are."""
+        return cls(tuple(map(Column, names)), tuple(map(Value, range(len(names)), fills.tolist())))
+
+    @classmethod
+    def of_format_1(cls, described: dict[str, Any], fills: np.ndarray) -> "Encoder":
+        """From `columns_`. The numbers come first, and then an indicator for each level."""
+        names, levels = described["features"], {name: tuple(own) for name, own in described["levels"].items()}
+        numbers = [place for place, name in enumerate(names) if name not in levels]
+        indicators = (
+            Indicators(names.index(name), own, np.arange(len(own)), np.full(len(own), 1 / len(own)))
+            for name, own in levels.items()
+        )
+        columns = (Column(name, CATEGORY, levels[name]) if name in levels else Column(name) for name in names)
+        return cls(tuple(columns), (*map(Value, numbers, fills.tolist()), *indicators))
+
+    @cached_property
+    def takes_numbers(self) -> bool:
+        return all(column.kind in (NUMBER, UNUSED) for column in self.columns)
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(name for each in self.inputs for name in each.names(self.columns[each.column]))
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """The column that each input is from."""
+        return np.array([each.column for each in self.inputs for _ in each.names(self.columns[each.column])])
+
+    @cached_property
+    def used(self) -> list[int]:
+        return [place for place, column in enumerate(self.columns) if column.kind != UNUSED]
+
+    def __call__(self, values: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
+        """Training rows come with their `folds`."""
+        columns = np.ascontiguousarray(values.T, np.float64)[:, :, None]
+        parts = [
+            each(columns[each.column]) if folds is None else each.in_training(columns[each.column], folds)
+            for each in self.inputs
+        ]
+        return np.concatenate(parts, axis=1, dtype=np.float64)
+
+    def surprises(self, n_gaps: np.ndarray) -> str | None:
+        """A warning, given the NaN in each coded column, on those that training did not prepare for."""
+        places = [place for place in np.flatnonzero(n_gaps) if place not in self.with_gaps and place in self.used]
+        found = [
+            f"{column.name!r} has {'an unseen category' if column.kind == CATEGORY else 'a gap'} "
+            f"in {n_gaps[place]:,} row{'s' * int(n_gaps[place] > 1)}"
+            for place in places
+            for column in [self.columns[place]]
+        ]
+        return f"Unlike in training, column {'; column '.join(found)}. A typical value stands in." if found else None
+
+
+ENCODER_RECORDS = (Encoder, Column, Value, Gap, Compressed, Indicators, Cycle, Effect, Bins)

@@ -1,0 +1,169 @@
+"""The ways in which a coded column becomes inputs of a network.
+
+A plan holds them with only what was chosen. `fitted` adds what is measured on the rows.
+"""
+# ruff: noqa: RUF009 - `measured` is a field
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, Column
+from hbfast.data.tables.effects import CYCLES, Bins, Term
+
+
+class Sample(NamedTuple):
+    """Of one column's training rows."""
+
+    column: Column
+    values: np.ndarray  # but for gaps; never empty
+    terms: dict[float, Term]
+
+    @property
+    def median(self) -> float:
+        return float(np.quantile(self.values, 0.5, method="lower"))
+
+    @property
+    def deviations(self) -> np.ndarray:
+        """From the median, of the values that have any."""
+        sizes = np.abs(self.values - self.median)
+        return sizes[sizes > 0] if sizes.any() else np.ones(1)
+
+
+def measured(default: Any) -> Any:
+    return field(default=default, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    kinds: ClassVar[tuple[str, ...]] = (NUMBER, TIME)  # of column that it suits
+    column: int
+
+    def fitted(self, sample: Sample) -> Self:
+        return self
+
+    def unfitted(self) -> Self:
+        return type(self)(**{each.name: getattr(self, each.name) for each in fields(self) if each.compare})
+
+    def names(self, column: Column) -> list[str]:
+        """One for each input."""
+        raise NotImplementedError
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        """(rows, inputs), from one column of shape (rows, 1)."""
+        raise NotImplementedError
+
+    def in_training(self, values: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        return self(values)
+
+
+@dataclass(frozen=True)
+class Value(Inputs):
+    """Times stop at the ends of their range, since later ones are the rule, and no unit would reach them."""
+
+    fill: float = measured(0.0)
+    span: tuple[float, float] | None = measured(None)
+
+    def fitted(self, sample: Sample) -> Self:
+        span = (float(sample.values.min()), float(sample.values.max())) if sample.column.kind == TIME else None
+        return replace(self, fill=sample.median, span=span)
+
+    def names(self, column: Column) -> list[str]:
+        if self.span is None:
+            return [column.name]
+        return [f"{column.name}, in days since 1970, clipped to {self.span[0]!r} and {self.span[1]!r}"]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        filled = np.where(np.isnan(values), self.fill, values)
+        return filled.clip(*self.span) if self.span else filled
+
+
+@dataclass(frozen=True)
+class Gap(Value):
+    kinds = (CATEGORY, NUMBER, TIME)
+
+    def names(self, column: Column) -> list[str]:
+        return [f"{column.name} is missing (and then taken as {self.fill!r})"]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.isnan(values)
+
+
+@dataclass(frozen=True)
+class Compressed(Value):
+    """For a heavy tail, beside which most rows would lie in one place."""
+
+    size: float = measured(1.0)
+
+    def fitted(self, sample: Sample) -> Self:
+        return replace(self, fill=sample.median, size=float(np.median(sample.deviations)))
+
+    def names(self, column: Column) -> list[str]:
+        return [f"asinh(({column.name} - {self.fill!r}) / {self.size!r})"]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.arcsinh((super().__call__(values) - self.fill) / self.size)
+
+
+@dataclass(frozen=True)
+class Indicators(Inputs):
+    """0 or 1 for some levels. A level that was never seen has their shares instead."""
+
+    kinds = (CATEGORY,)
+    levels: tuple[str, ...]
+    places: np.ndarray = measured(None)
+    shares: np.ndarray = measured(None)
+
+    def fitted(self, sample: Sample) -> Self:
+        places = np.array([sample.column.place_of(level) for level in self.levels])
+        return replace(self, places=places, shares=np.array([np.mean(sample.values == place) for place in places]))
+
+    def names(self, column: Column) -> list[str]:
+        return [f"{column.name}={level}" for level in self.levels]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), self.shares, values == self.places)
+
+
+@dataclass(frozen=True)
+class Cycle(Inputs):
+    period: float
+
+    def names(self, column: Column) -> list[str]:
+        return [f"{wave}(2 pi ({column.name}, in days since 1970) / {self.period:.7g})" for wave in ("cos", "sin")]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        angles = values % self.period * (2 * np.pi / self.period) - [0, np.pi / 2]
+        return np.where(np.isnan(values), 0, np.cos(angles))
+
+
+@dataclass(frozen=True)
+class Effect(Inputs):
+    """What the additive model gives for this level, value or phase."""
+
+    kinds = (CATEGORY, NUMBER, TIME)
+    period: float
+    width: int
+    bins: Bins = measured(None)
+    levels: np.ndarray = measured(None)
+
+    def fitted(self, sample: Sample) -> Self:
+        if (term := sample.terms.get(self.period)) is None or term.levels.shape[2] != self.width:
+            return replace(self, bins=Bins(np.zeros(0)), levels=np.zeros((1, 1, self.width)))  # a plan for other rows
+        return replace(self, bins=term.bins, levels=term.levels)
+
+    def names(self, column: Column) -> list[str]:
+        what = f"{column.name} within the {CYCLES[self.period][0]}" if self.period else column.name
+        return [f"effect{f' {number + 1}' * (self.width > 1)} of {what}, from encode()" for number in range(self.width)]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return self._mean_levels[self.bins(values[:, 0])]
+
+    def in_training(self, values: np.ndarray, folds: np.ndarray) -> np.ndarray:
+        return self.levels[folds % len(self.levels), self.bins(values[:, 0])]
+
+    @cached_property
+    def _mean_levels(self) -> np.ndarray:
+        return self.levels.mean(axis=0)

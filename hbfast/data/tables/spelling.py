@@ -1,0 +1,123 @@
+"""What the text in a cell means: a gap, a number, a time or just a word."""
+
+import math
+import re
+import unicodedata
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+SURE_GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "\\n", "?"})
+GAPS = SURE_GAPS | {"none", "nil", "missing", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}  # these may be classes
+BOOLEANS = {"true": 1.0, "false": 0.0}
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+# With a currency, a percent sign, brackets, or other marks between its digits.
+DRESSED_NUMBER = re.compile(
+    r"[-+\u2212(]?(?:[A-Z]{0,2}[$€£¥₹]|[A-Z]{3}\s)?\s?[-\u2212]?"
+    r"(\d*|\d{1,3}([,.'\u2019\s]\d{3})+)[.,]?\d*(?<=\d)([eE][-+]?\d+)?\s?[$€£¥₹%)-]?"
+)
+NUMBER_WITH_UNIT = re.compile(r"[-+<>]?\s?(\d+\s|\d*[.,]\d+\s?)[^\d\s]{0,8}")
+
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+DATES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<year>(19|20)\d\d)-(?P<month>\d\d)",
+        r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
+        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+        r"(?P<one>\d\d?)/(?P<other>\d\d?)/(?P<year>\d{4}|\d\d)",
+        r"(?P<one>\d\d?)-(?P<other>\d\d?)-(?P<year>\d{4})",
+        r"(\w+,? )?(?P<day>\d\d?)(st|nd|rd|th|\.)?[- /]?(?P<month>[a-z]{3,9})\.?,?[- /]?(?P<year>\d{4}|\d\d)",
+        r"(\w+,? )?(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(st|nd|rd|th)?,? (?P<year>\d{4})",
+    )
+]
+CLOCK = re.compile(
+    r"(?:^|t|,? +)(\d\d?):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s?([ap]m)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?$"
+)
+
+
+class Spelling(NamedTuple):
+    """What the user has said of the text, and how a message tells them to say more."""
+
+    decimal_comma: bool = False
+    day_first: bool | None = None
+    row: str = "row"
+    number_advice: str = 'Write plain numbers, mark gaps with NaN, or make the column categories by astype("category").'
+    date_advice: str = "Convert the column to dates first, or write them as 2024-01-31."
+
+    def number(self, text: str) -> float | None:
+        """NaN for a gap. With decimal commas a point may mark thousands, so it is not read at all."""
+        lower = text.lower().replace("\N{MINUS SIGN}", "-")
+        if lower in GAPS:
+            return math.nan
+        if self.decimal_comma:
+            lower = lower.replace(".", "?").replace(",", ".")
+        return float(lower) if NUMBER.fullmatch(lower) or INFINITY.fullmatch(lower) else BOOLEANS.get(lower)
+
+
+def is_gap(text: str) -> bool:
+    return text.lower() in GAPS
+
+
+def text_of(cell: object) -> str:
+    """As a file would spell it."""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="backslashreplace")
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.strip())
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    text = str(cell.item() if isinstance(cell, np.floating) else cell)
+    if text in ("None", "nan", "<NA>", "NaT"):
+        return ""
+    return text.lower() if text in ("True", "False") else _whole(text)
+
+
+def loosely(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def gist(text: str) -> str:
+    """What stays the same when another program saves a category."""
+    loose = loosely(text)
+    if NUMBER.fullmatch(loose) or loose in BOOLEANS:
+        return str(int(loose)) if loose.isdecimal() else _whole(repr(float(BOOLEANS.get(loose, loose))))
+    return "" if loose in GAPS else loose
+
+
+def time_of(text: str, day_first: bool) -> datetime | None:
+    """A time of day alone is taken to be on the first day of 1970."""
+    lower = text.lower()
+    clock = CLOCK.search(lower)
+    date = lower[: clock.start()] or "1970-01-01" if clock else lower
+    parts = next((found.groupdict() for pattern in DATES if (found := pattern.fullmatch(date))), None)
+    if parts is None:
+        return None
+    if "one" in parts:
+        parts["day"], parts["month"] = (parts["one"], parts["other"])[:: 1 if day_first else -1]
+    year = int(parts["year"])
+    try:
+        midnight = datetime(
+            year + (year < 100) * (2000 if year < 69 else 1900), _month(parts["month"]), int(parts.get("day", 1))
+        )
+        return _at(midnight, *clock.groups("")) if clock else midnight
+    except ValueError:
+        return None
+
+
+def _whole(text: str) -> str:
+    return text.removesuffix(".0")
+
+
+def _month(text: str) -> int:
+    return int(text) if text.isdecimal() else [name.startswith(text) for name in MONTHS].index(True) + 1
+
+
+def _at(midnight: datetime, hour: str, minute: str, second: str, half: str, zone: str) -> datetime:
+    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
+    time = midnight + timedelta(hours=hours, minutes=int(minute), seconds=float(second.replace(",", ".") or 0))
+    offset = "+0000" if zone.isalpha() else zone.ljust(5, "0")
+    return time.replace(tzinfo=datetime.strptime(offset, "%z").tzinfo) if zone else time

@@ -1,0 +1,111 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from hbfast.data.tables.cells import Table
+from hbfast.data.tables.columns import Column, coded_chunks
+from hbfast.data.tables.kinds import find_columns
+from hbfast.data.tables.spelling import Spelling, time_of
+from hbfast.runtime.ranks import Ranks
+
+FORMS = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d/%m/%Y",
+    "%m/%d/%y",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d-%b-%y",
+    "%B %d, %Y",
+    "%a, %d %b %Y",
+]
+MANY = [str(row / 8) for row in range(100)]
+
+
+def read(cells, name="a", **spelling):
+    """The column, its notes and its values, which Arrow's route and Python's must agree on."""
+    found = []
+    for table in (Table(pa.table({name: cells})), Table(np.array(cells, object)[:, None])):
+        columns, notes = find_columns(table.chunks, [name], (), Spelling(**spelling), Ranks())
+        chunks = table.chunks([0] * (columns[0].kind != "unused"))
+        found.append(
+            (columns[0], " ".join(notes), np.vstack(list(coded_chunks(chunks, columns, Spelling(**spelling)))))
+        )
+    assert found[0][:2] == found[1][:2]
+    np.testing.assert_allclose(found[0][2], found[1][2], rtol=1e-15)
+    return found[0][0], found[0][1], found[0][2][:, 0]
+
+
+@pytest.mark.parametrize("clock", ["", " %H:%M", "T%H:%M:%S.%f", " %I:%M:%S %p"])
+@pytest.mark.parametrize("form", FORMS)
+def test_dates_are_read_as_strptime_reads_them(form, clock):
+    seconds = np.random.default_rng(0).uniform(0, 2e9, 60)
+    texts = [datetime.fromtimestamp(each, UTC).strftime(form + clock) for each in seconds]
+    expected = [datetime.strptime(text, form + clock).replace(tzinfo=UTC).timestamp() / 86400 for text in texts]
+    column, _, days = read([*texts, "NA"])
+    assert column.kind == "time"
+    np.testing.assert_allclose(days, [*expected, np.nan], rtol=1e-14)
+
+
+def test_offsets_are_applied_and_an_ambiguous_order_must_be_given():
+    assert time_of("2024-01-31 10:00-05", True) == time_of("31 Jan 2024 15:00 GMT", True)
+    assert read(["1970-01-02T06:00+06:00", "1970-01-02T12:00Z"])[2].tolist() == [1, 1.5]
+    assert [read(["01/02/1970"], day_first=first)[2][0] for first in (True, False)] == [31, 1]
+    with pytest.raises(ValueError, match="'01/02/1970' in row 2, which may have the day or the month first"):
+        read(["01/01/1970", "", "01/02/1970"])
+    with pytest.raises(ValueError, match="not a date"):
+        read(["13/01/1970", "01/13/1970"])
+
+
+def test_numbers_gaps_and_booleans():
+    cells = [" 1.5", "+2e3", "\N{MINUS SIGN}3", ".5", "TRUE", "false", "", "N/A", "null", "?", "#N/A", None]
+    np.testing.assert_array_equal(read(cells)[2], [1.5, 2000, -3, 0.5, 1, 0, *[np.nan] * 6])
+    assert read(["3,14", "-1"], decimal_comma=True)[2].tolist() == [3.14, -1]
+    with pytest.raises(ValueError, match=r"'1\.234' in row 1"):
+        read(["3,14", "1.234"], decimal_comma=True)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [*MANY, "$2,875"],
+        [*MANY, "2020_01"],
+        [*MANY, *["pending"] * 300],
+        ["1", "2", "3"] * 30 + ["x"],
+        [text.replace(".", ",") for text in MANY],
+        [f"{text}%" for text in MANY],
+        [f"${row * 1000:,}" for row in range(100)],
+        [f"{text} kg" for text in MANY],
+    ],
+    ids=lambda cells: cells[-1],
+)
+def test_numbers_that_are_oddly_written_are_never_categories(cells):
+    with pytest.raises(ValueError, match=r"Column 'a' has .* in row \d+, which is not a number"):
+        read(cells)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind", "note"),
+    [
+        ("a", ["2020_01", "2020_02"] * 20, "category", ""),
+        ("a", ["36 months", "60 months"] * 20, "category", ""),
+        ("a", ["0", "1", "2", "3+"] * 20, "category", "numbers beside text such as '3+'"),
+        ("a", [f"person {row}" for row in range(40)], "unused", "identifier or free text"),
+        ("a", ["", "NA"], "unused", "is empty"),
+        ("CustomerID", list(map(str, range(40))), "unused", "numbers the rows"),
+        ("store_id", list(map(str, range(20))) * 2, "number", ""),
+        ("step", list(map(str, range(40))), "number", ""),
+        ("acid", list(map(str, range(40))), "number", ""),
+    ],
+)
+def test_what_a_column_holds(name, cells, kind, note):
+    column, notes, _ = read(cells, name)
+    assert (column.kind, note in notes, bool(notes)) == (kind, True, bool(note))
+
+
+def test_a_level_is_found_by_its_gist_unless_it_is_known_as_it_is_spelt():
+    column = Column("a", "category", ("NA", "007", "OSLO", "Oslo", "True"))
+    found = [column.place_of(text) for text in ("", "7", "Oslo", "OSLO", "true", "Bergen")]
+    np.testing.assert_array_equal(found, [0, 1, 3, 2, 4, np.nan])
