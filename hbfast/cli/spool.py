@@ -85,6 +85,17 @@ def spool(source: Source, read: Reader, schema: Schema, spelling: Spelling, grou
     return rows._replace(groups=labels, n_without_target=len(kept) - len(rows.X))
 
 
+def ends_with_totals(rows: Rows, ranks: Ranks) -> bool:
+    """Whether a last target is the sum of the others, and far beyond any of them, as under a spreadsheet's table."""
+    y = as_columns(rows.y)
+    total, sizes = np.zeros(1), np.zeros(2)
+    for span in row_chunks(*y.shape):
+        total += (values := y[span][:, 0]).sum()
+        sizes = np.sort(np.r_[sizes, np.abs(values)])[-2:]
+    lasts, runner_up = np.concatenate(ranks.gather(y[-1:][:, 0])), np.sort(np.ravel(ranks.gather(sizes)))[-2]
+    return bool((np.isclose(2 * lasts, ranks.sum(total), rtol=1e-4, atol=0) & (np.abs(lasts) > 3 * runner_up)).any())
+
+
 def split(rows: Rows, schema: Schema, share: float, seed: int, ranks: Ranks) -> tuple[Rows, Rows]:
     """Those to train on, and the `share` that is held out."""
     if not share:

@@ -15,7 +15,7 @@ from hbfast.cli import output
 from hbfast.cli.schema import Schema, infer_schema, roles
 from hbfast.cli.scores import held_out_scores
 from hbfast.cli.sources import Source, open_source, spelling_of
-from hbfast.cli.spool import Rows, own_rows, rereadable, split, spool
+from hbfast.cli.spool import Rows, ends_with_totals, own_rows, rereadable, split, spool
 from hbfast.data.tables.columns import Coded
 from hbfast.data.tables.spelling import NUMBER
 from hbfast.losses import Quantile
@@ -125,6 +125,8 @@ def _table(arguments: Namespace, ranks: Ranks) -> tuple[Schema, Rows]:
         with ranks.failing_together():
             rows = spool(source, read, schema, spelling, arguments.groups)
     _account_for(rows, source, notes, ranks)
+    if not schema.classes and ends_with_totals(rows, ranks):
+        raise ValueError(f"The last row of {source.path} has the total of the target. Remove it.")
     return schema, rows
 
 

@@ -38,7 +38,7 @@ class CrossEntropy(Loss):
         return math.inf
 
     def worsened(self, mean_loss: float, nats: float) -> float:
-        return mean_loss + nats
+        return mean_loss + tuning.SCORE_PER_NAT * nats
 
     def link(self, outputs: np.ndarray) -> np.ndarray:
         return softmax(outputs, axis=1)

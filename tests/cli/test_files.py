@@ -91,6 +91,7 @@ def test_other_formats_and_dialects_give_the_same_model(hbfast_command, frame):
         ('a,b,y\n1,"Big Joe,2\n2,ok,3\n3,"fine",4\n', ["line 2", "stray quote"]),
         ('a,b,y\n1,"Big Joe,2\n2,ok,3\n3,pipe 6",4\n', ["line 2", "stray quote"]),
         ("a,y\n" + "".join(f"{row % 3},id{row}\n" for row in range(50)), ["'y' has 50 different labels in 50 rows"]),
+        ("kind,y\n" + "a,1.5\nb,2\n" * 5 + "Total,17.5\n", ["last row", "total"]),
         ("a,b\n1,2\n3,y\n", ["no column 'y'"]),
         ("a,b,y\n1,2,3\n4,inf,6\n", ["'b'", "'inf'", "row 2"]),
         ("a;b;y\n1;2;3,5\n4;5;6,5\n", ["'y'", "'3,5'", "--decimal-comma"]),

@@ -67,7 +67,7 @@ def text_of(cell: object) -> str:
     if isinstance(cell, bytes):
         cell = cell.decode(errors="backslashreplace")
     if isinstance(cell, str):
-        return unicodedata.normalize("NFC", cell.strip())
+        return unicodedata.normalize("NFC", cell.strip().replace("\N{NO-BREAK SPACE}", " "))
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
     text = str(cell.item() if isinstance(cell, np.floating) else cell)
