@@ -27,7 +27,8 @@ bench: .venv/has-bench
 	$(BENCH) -m benches.splines
 
 bench-accuracy: .venv/has-bench
-	$(BENCH) -m benches.accuracy $(DATA) $(FRESH)
+	$(BENCH) -m benches.raw_tables
+	$(BENCH) -m benches.accuracy $(DATA)
 
 bench-large: .venv/has-test
 	$(BENCH) -m benches.large

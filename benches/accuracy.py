@@ -1,4 +1,4 @@
-"""hbfast's defaults against its rivals: `python -m benches.accuracy [FOLDER [FRESH]]`. Writes docs/accuracy.md."""
+"""hbfast's defaults against its rivals: `python -m benches.accuracy [FOLDER]`. Writes docs/accuracy.md."""
 
 import sys
 import time
@@ -55,9 +55,8 @@ def comparison(sets: list[datasets.Dataset], rivals: list[str]) -> str:
         errors = [found[name].error if name in found else "" for name in ("hbfast", *rivals)]
         size = "{:,} x {}".format(*data.X_train.shape)
         rows.append([data.name + " (classes)" * data.classifies, data.origin, size, *errors, ratio])
-    whose = "the best rival's" if len(rivals) > 1 else f"{rivals[0]}'s"
     lines = [
-        f"- {task}: error over {whose} has a geometric mean of {geometric_mean(values):.2f} "
+        f"- {task}: error over the best rival's has a geometric mean of {geometric_mean(values):.2f} "
         f"and is at worst {max(values):.2f}."
         for task, values in zip(("Regression", "Classification"), ratios.values(), strict=True)
         if values
@@ -110,12 +109,10 @@ def sets_in(folder: str) -> list[datasets.Dataset]:
 
 def main() -> None:
     warnings.simplefilter("ignore")  # the rivals' notes on convergence
-    known, *fresh = list(map(sets_in, sys.argv[1:3])) or [datasets.shipped()]
+    known = sets_in(sys.argv[1]) if sys.argv[1:] else datasets.shipped()
     publish("accuracy.md", "machine", f"Measured on {machine()}.")
     publish("accuracy.md", "small fit", small_fit())
     publish("accuracy.md", "noise-free", noise_free())
-    for sets in fresh:
-        publish("accuracy.md", "fresh", comparison(sets, ["LightGBM"]))
     publish("accuracy.md", "known", comparison(known, list(RIVALS)))
 
 

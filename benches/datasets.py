@@ -11,11 +11,7 @@ from sklearn import datasets
 from benches.functions import robot_arm
 
 ORIGINS = {
-    "adult": "Becker and Kohavi",
     "airfoil": "Brooks, Pope and Marcolini",
-    "bank": "Moro, Cortez and Rita",
-    "beijing_pm25": "Liang, Chen et al.",
-    "bike_hour": "Fanaee-T and Gama",
     "breast_cancer": "Wolberg, Street and Mangasarian",
     "california": "Pace and Barry",
     "diabetes": "Efron, Hastie, Johnstone and Tibshirani",
@@ -23,8 +19,6 @@ ORIGINS = {
     "elevators": "Camacho",
     "energy": "Tsanas and Xifara",
     "flights": "US Bureau of Transportation Statistics; Wickham",
-    "german_credit": "Hofmann",
-    "hitters": "StatLib; James, Witten, Hastie and Tibshirani",
     "kin40k": "Schwaighofer, after DELVE",
     "kin8nm": "Ghahramani, DELVE",
     "letter": "Frey and Slate",
@@ -36,8 +30,6 @@ ORIGINS = {
     "protein": "Rana",
     "sarcos_small": "Vijayakumar and Schaal",
     "satimage": "Srinivasan, Statlog",
-    "telco": "IBM",
-    "titanic": "Cason and Harrell",
 }
 
 

@@ -22,7 +22,10 @@ REPEATS = {
 }
 
 
-@parametrize_with_checks([kind() for kind in KINDS], expected_failed_checks=lambda _: REPEATS)
+@parametrize_with_checks(
+    [HyperBFRegressor(effort=0.05), HyperBFClassifier(effort=0.05), RBFRegressor(), RBFClassifier()],
+    expected_failed_checks=lambda _: REPEATS,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
