@@ -94,7 +94,7 @@ def build_parser() -> ArgumentParser:
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
 
     compare = command("compare", "set HyperBF against plain RBF on a table", _data, _columns, _seed, _threads)
-    compare.set_defaults(groups=None)
+    compare.set_defaults(groups=None, loss=None)
     compare.add_argument("--n-units", "--units", type=_at_least(1), nargs="+", metavar="K", help="the sizes to try")
     compare.add_argument("--metric", choices=METRICS, nargs="+", help="the metrics to try")
     compare.add_argument("--plot", type=Path, metavar="PICTURE", help="draw error against size and time")
@@ -117,7 +117,7 @@ def _model(parser: ArgumentParser) -> None:
 def _data(parser: ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a CSV or TSV file with a header, a .parquet file or a .npy array")
     parser.add_argument("--decimal-comma", action="store_true", help="numbers are written like 3,14")
-    parser.add_argument("--dates", choices=("dmy", "mdy"), help="the order in dates like 01/02/2024")
+    parser.add_argument("--dates", choices=("dmy", "mdy", "ymd"), help="the order in dates like 01/02/2024")
     parser.add_argument(
         "--encoding", type=_codec, default="utf-8", metavar="CODEC", help="such as cp1252 (default utf-8)"
     )

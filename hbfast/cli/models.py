@@ -13,7 +13,7 @@ import numpy as np
 import hbfast
 from hbfast.cli import output
 from hbfast.cli.sources import Source, open_source, spelling_of
-from hbfast.data.tables.cells import Chunk, distinct
+from hbfast.data.tables.cells import distinct
 from hbfast.data.tables.columns import coded_chunks
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.spelling import NUMBER
@@ -38,7 +38,7 @@ class Predictions:
         names = [self._encoder.columns[place].name for place in self._encoder.used]
         self._source = source = open_source(arguments.data, arguments, names[0] if has_names else None)
         self._features = source.find_all(names) if has_names else _by_position(source, self._encoder)
-        self._kept = [source.find(name) for name in arguments.keep]
+        self._kept, source.keeps_empty_rows = source.find_all(arguments.keep), len(self._features) == len(source.names)
         self.notes: list[str] = []
 
     @property
@@ -47,24 +47,17 @@ class Predictions:
         single = n_outputs == 1 or self._classes is not None
         unnamed = ["prediction"] if single else [f"prediction_{number}" for number in range(n_outputs)]
         targets = ["predicted " * (name in kept) + name for name in getattr(self._model, "target_names_", unnamed)]
-        return (
-            kept
-            + targets
-            + [f"p({label})" for label in getattr(self._model, "classes_", ()) if self._arguments.probabilities]
-        )
+        classes = getattr(self._model, "classes_", ()) if self._arguments.probabilities else ()
+        return [*kept, *targets, *(f"p({label})" for label in classes)]
 
     def __iter__(self) -> Iterator[list[Any]]:
-        encoder, latest, n_rows = self._encoder, Chunk([], ()), 0
-        n_gaps, n_kept = np.zeros(len(encoder.columns), int), len(self._kept)
-
-        def chunks() -> Iterator[Chunk]:
-            nonlocal latest
-            for latest in self._source.chunks(self._kept + self._features):
-                yield latest._replace(columns=latest.columns[n_kept:])
-
-        for values in coded_chunks(chunks(), encoder.columns, spelling_of(self._arguments, may_change_roles=False)):
+        encoder, spelling = self._encoder, spelling_of(self._arguments, may_change_roles=False)
+        n_gaps, n_rows = np.zeros(len(encoder.columns), int), 0
+        for values, chunk in coded_chunks(self._source.chunks(self._features + self._kept), encoder.columns, spelling):
             n_gaps, n_rows = n_gaps + np.isnan(values).sum(axis=0), n_rows + len(values)
-            kept = [np.array(texts, object)[which] for texts, which in map(distinct, latest.columns[:n_kept])]
+            kept = [
+                np.array(texts, object)[which] for texts, which in map(distinct, chunk.columns[len(self._features) :])
+            ]
             outputs = self._network.predict(encoder(values), n_threads=self._arguments.threads)
             yield from map(list, zip(*kept, *self._columns(outputs), strict=True))
         if not n_rows:
@@ -75,10 +68,10 @@ class Predictions:
         predicted = outputs if self._model is self._network else self._model.plan_.loss.link(outputs)
         if self._classes is None:
             return predicted.T.tolist()
-        return [
-            self._classes[outputs.argmax(axis=1)].tolist(),
-            *(predicted.T.tolist() if self._arguments.probabilities else ()),
+        labels = (self._classes.astype(str) if hasattr(self._model, "target_names_") else self._classes)[
+            outputs.argmax(axis=1)
         ]
+        return [labels.tolist(), *(predicted.T.tolist() if self._arguments.probabilities else ())]
 
 
 def predict(arguments: Namespace) -> None:

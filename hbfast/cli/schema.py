@@ -1,5 +1,6 @@
 """Which columns of a file are a model's features and targets, and what they hold."""
 
+import re
 from argparse import Namespace
 from typing import NamedTuple
 
@@ -11,13 +12,23 @@ from hbfast.data.labels import require_classes
 from hbfast.data.tables.columns import UNUSED, Column
 from hbfast.data.tables.kinds import Reader, alike_levels, category, find_columns, tallies
 from hbfast.data.tables.spelling import BOOLEANS, SURE_GAPS, Spelling
+from hbfast.losses import LOSSES, SquaredError
 from hbfast.runtime.ranks import Ranks
+
+WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class Schema(NamedTuple):
     features: tuple[Column, ...]
     targets: tuple[Column, ...]
     classes: tuple[str, ...] = ()
+    allows_negatives: bool = True  # among the targets
+
+    def typed_classes(self) -> np.ndarray:
+        """As pandas would read them, if they can be written back as they were."""
+        if all(map(WHOLE_NUMBER.fullmatch, self.classes)):
+            return np.array(self.classes).astype(np.int64)
+        return np.array([False, True] if self.classes == ("False", "True") else self.classes)
 
     def class_numbers(self) -> np.ndarray:
         """For each level of the target; NaN for a gap."""
@@ -49,23 +60,25 @@ def infer_schema(
     )
     if not (used := tuple(column for column in found if column.kind != UNUSED)):
         raise ValueError(f"{source.path} has no columns left to use as features. {' '.join(more)}{source.advice}")
-    return Schema(used, columns, classes), notes + more
+    return Schema(used, columns, classes, not LOSSES[arguments.loss or SquaredError.name].logarithmic), notes + more
 
 
 def roles(source: Source, arguments: Namespace) -> tuple[list[int], list[int], set[int], list[str]]:
     """The places of the features, the targets and the declared categories, and notes."""
-    targets, declared = ([source.find(name) for name in names] for names in (arguments.target, arguments.categorical))
-    dropped = {source.find(name) for name in (*filter(None, arguments.drop), *filter(None, [arguments.groups]))}
+    targets, declared = source.find_all(arguments.target), source.find_all(arguments.categorical)
+    dropped = set(source.find_all(list(filter(None, [*arguments.drop, arguments.groups]))))
     if len(named := {*targets, *declared, *dropped}) < len(targets) + len(declared) + len(dropped):
         raise ValueError("A column may be named only once among --target, --categorical, --drop and --groups.")
     features, notes = [], []
     for place, name in enumerate(source.names):
         if place in declared or (place not in named and name and name not in source.index):
-            features.append(source.find(name))
+            features.append(place)
         elif place not in named and (name or "" not in arguments.drop):
             reason = f"{name!r} is a pandas index" if name else f"{place + 1} has no name, as with a pandas index"
             notes.append(f"Column {reason}, and is left out.")
-    return features, targets, set(declared), notes
+    source.find_all([source.names[place] for place in features])  # which refuses two of one name
+    typed = set(source.categorical)
+    return features, targets, {*declared, *(place for place in features if source.names[place] in typed)}, notes
 
 
 def _classifies(
@@ -91,8 +104,11 @@ def _classes(labels: set[str]) -> tuple[str, ...]:
     named = {label for label in labels if label.lower() not in SURE_GAPS}
     if len(named) > 1 and all(len(label) == 2 and label.isupper() for label in named):
         named |= labels & {"NA"}
-    return tuple(sorted({_merged(label): label for label in sorted(named)}.values()))
+    kept = {_merged(label): label for label in sorted(named, key=lambda label: (-len(label), label))}.values()
+    return tuple(sorted(kept, key=int if all(map(WHOLE_NUMBER.fullmatch, kept)) else str))
 
 
 def _merged(label: str) -> str:
-    return label.lower() if label.lower() in BOOLEANS else label
+    """One class may be written as 1 and 1.0, or as True and TRUE."""
+    whole = label.removesuffix(".0")
+    return label.lower() if label.lower() in BOOLEANS else whole if WHOLE_NUMBER.fullmatch(whole) else label

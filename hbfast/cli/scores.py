@@ -39,6 +39,7 @@ def held_out_scores(model: Any, train: Rows, held_out: Rows, ranks: Ranks) -> di
     if loss.classifies:
         return scores | _area(np.concatenate(ranks.gather(np.concatenate(samples))))
     variation = second - first**2 / count
+    variation *= variation > 1e-12 * second  # or it is rounding
     explained = np.where(variation > 0, 1 - squares / np.where(variation > 0, variation, 1), squares == 0)
     return scores | {"held_out_r2": float(explained.mean())}
 

@@ -2,10 +2,8 @@
 
 from abc import ABC, abstractmethod
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ import pyarrow.parquet as pq
 
 from hbfast.cli.text import Delimited
 from hbfast.data.tables.cells import Chunk, Table, index_columns, plain_arrow
-from hbfast.data.tables.spelling import Spelling, loosely
+from hbfast.data.tables.spelling import Spelling, matches
 
 CHUNK_CELLS = 1 << 18
 UNREADABLE = (".xlsx", ".xls", ".ods", ".npz", ".zip", ".xz", ".json")
@@ -26,6 +24,8 @@ class Source(ABC):
     path: Path
     names: list[str]
     index: Sequence[str] = ()  # the columns that hold a pandas index
+    categorical: Sequence[str] = ()  # by their type
+    keeps_empty_rows = False  # of separators alone, which else are a spreadsheet's padding
 
     @abstractmethod
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]: ...
@@ -40,29 +40,17 @@ class Source(ABC):
         return ""
 
     def find(self, name: str) -> int:
-        """The column of this name or, failing that, the one that differs only in case, accents' coding or spaces."""
-        alike = self._places[loosely(name)]
-        matches = [column for column in alike if self.names[column] == name] or alike
-        if len(matches) > 1:
-            raise ValueError(f"{self.path} has {len(matches)} columns named {name!r}. Rename all but one.")
-        if not matches:
-            shown = ", ".join(repr(own[:40]) for own in self.names[:20]) + ", ..." * (len(self.names) > 20)
-            raise ValueError(f"{self.path} has no column {name!r}. Its columns are {shown}.{self.advice}")
-        return matches[0]
+        return self.find_all([name])[0]
 
     def find_all(self, names: Sequence[str]) -> list[int]:
-        """No column stands in for another whose name differs only in case."""
-        places = {self.find(name): name for name in reversed(names)}
-        for name in set(names) - set(places.values()):
-            raise ValueError(f"{self.path} has one column for both {name!r} and {places[self.find(name)]!r}.")
-        return list(reversed(places))
-
-    @cached_property
-    def _places(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for column, name in enumerate(self.names):
-            places[loosely(name)].append(column)
-        return places
+        found = matches(names, self.names)
+        for name, places in zip(names, found, strict=True):
+            if len(places) > 1:
+                raise ValueError(f"{self.path} has {len(places)} columns named {name!r}. Rename all but one.")
+            if not places:
+                shown = ", ".join(repr(own[:40]) for own in self.names[:20]) + ", ..." * (len(self.names) > 20)
+                raise ValueError(f"{self.path} has no column {name!r}. Its columns are {shown}.{self.advice}")
+        return [places[0] for places in found]
 
 
 class Array(Source):
@@ -85,6 +73,7 @@ class Parquet(Source):
         self.path = path
         with _reading(path), pq.ParquetFile(pa.OSFile(str(path))) as file:
             self.names, self.index = file.schema_arrow.names, index_columns(file.schema_arrow)
+            self.categorical = [each.name for each in file.schema_arrow if pa.types.is_dictionary(each.type)]
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         names, start = [self.names[column] for column in columns], 1
@@ -106,14 +95,17 @@ class Text(Source):
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         start, width = 1, len(self.names)
         with _reading(self.path):
-            for cells in self._file.cells(CHUNK_CELLS):
+            for cells in self._file.cells(CHUNK_CELLS, self.keeps_empty_rows):
                 texts = (pa.array(cells[column::width], pa.string()) for column in columns)
                 yield Chunk(list(texts), range(start, start := start + len(cells) // width))
 
     @property
     def notes(self) -> list[str]:
-        counts = (self._file.n_title_rows, "above the header"), (self._file.n_blank_rows, "with no cell filled")
-        return [f"Passed over {n:,} row{'s' * (n > 1)} of {self.path} {which}." for n, which in counts if n]
+        return [
+            f"Passed over {n:,} row{'s' * (n > 1)} of {self.path} {which}."
+            for which, n in self._file.passed_over.items()
+            if n
+        ]
 
     @property
     def advice(self) -> str:
@@ -138,10 +130,10 @@ def spelling_of(arguments: Namespace, may_change_roles: bool) -> Spelling:
     roles = " Or name the column in --categorical or --drop; for a target of classes, pass --task classification."
     return Spelling(
         arguments.decimal_comma,
-        arguments.dates and arguments.dates == "dmy",
+        arguments.dates,
         "data row",
         f"Write plain numbers, and leave gaps blank. {commas}{roles * may_change_roles}",
-        "Write dates as 2024-01-31, or pass --dates dmy or --dates mdy.",
+        f"Write dates as 2024-01-31, or pass --dates dmy, mdy or ymd.{roles * may_change_roles}",
     )
 
 

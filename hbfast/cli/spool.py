@@ -15,7 +15,8 @@ from hbfast.data.dataset import Dataset
 from hbfast.data.disk import DiskArray
 from hbfast.data.holdout import rows_to_hold_out
 from hbfast.data.tables.cells import Chunk, distinct
-from hbfast.data.tables.columns import coded_chunks
+from hbfast.data.tables.choice import with_flags_for_levels
+from hbfast.data.tables.columns import Coded, coded_chunks
 from hbfast.data.tables.kinds import Reader
 from hbfast.data.tables.spelling import Spelling
 from hbfast.network.inputs import as_columns, row_chunks
@@ -71,12 +72,15 @@ def rereadable(source: Source, columns: Sequence[int], ranks: Ranks) -> Iterator
 def spool(source: Source, read: Reader, schema: Schema, spelling: Spelling, groups: str | None = None) -> Rows:
     """`groups` names the column that labels them."""
     columns, rows, has_target = (*schema.features, *schema.targets), Rows.empty(schema), [np.zeros(0, bool)]
-    for values in coded_chunks(read(source.find_all([column.name for column in columns])), columns, spelling):
+    for values, chunk in coded_chunks(read(source.find_all([column.name for column in columns])), columns, spelling):
         X, Y = np.hsplit(values, [len(schema.features)])
         if schema.classes:
             if np.isnan(Y).any():
                 raise ValueError(f"{source.path} has a class that training lacks. It has {list(schema.classes[:20])}.")
             Y = schema.class_numbers()[Y.astype(np.intp)]
+        elif not schema.allows_negatives and (negative := (Y < 0).any(axis=1)).any():
+            row = chunk.rows[int(negative.argmax())]
+            raise ValueError(f"{source.path} has a negative target in data row {row}. Use another --loss.")
         has_target.append(kept := ~np.isnan(Y).any(axis=1))
         rows.X.append(X[kept])
         rows.y.append(Y[kept])
@@ -101,7 +105,8 @@ def split(rows: Rows, schema: Schema, share: float, seed: int, ranks: Ranks) -> 
     if not share:
         return rows, Rows.empty(schema)
     held_out, spans = np.zeros(len(rows.X), bool), list(row_chunks(*rows.X.shape))
-    dataset = Dataset(rows.X, as_columns(rows.y), None, ranks, n_outputs=len(schema.classes), groups=rows.groups)
+    places = with_flags_for_levels(Coded(rows.X, schema.features))
+    dataset = Dataset(places, as_columns(rows.y), None, ranks, n_outputs=len(schema.classes), groups=rows.groups)
     held_out[rows_to_hold_out(dataset, share, np.random.default_rng(seed))] = True
     if schema.classes:  # none may be lost
         counts = np.zeros(len(schema.classes), int)
@@ -122,9 +127,9 @@ def _labels(source: Source, read: Reader, name: str) -> Iterator[np.ndarray]:
     """Hashes, on which ranks agree without a word."""
     for (cells,), rows in read([source.find(name)]):
         texts, which = distinct(cells)
-        for row in np.flatnonzero(np.array([not text for text in texts])[which])[:1]:
+        if (empty := np.array([not text for text in texts])[which]).any():
             raise ValueError(
-                f"Column {name!r} of {source.path} has an empty cell in data row {rows[row]}. "
+                f"Column {name!r} of {source.path} has an empty cell in data row {rows[empty.argmax()]}. "
                 "Give that row a group, or remove it."
             )
         hashes = [int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) for text in texts]

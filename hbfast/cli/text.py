@@ -29,8 +29,6 @@ class Header(NamedTuple):
 class Delimited:
     """Python's reader is the one at hand that refuses a stray quote. Others take the rest of the file for one cell."""
 
-    n_blank_rows = 0
-
     def __init__(self, path: Path, encoding: str, separator: str | None, known_name: str | None) -> None:
         csv.field_size_limit(LONGEST_CELL)
         self._path, self._encoding = path, encoding
@@ -40,26 +38,26 @@ class Delimited:
             raise ValueError("it is empty")
         separators = [separator.replace("\\t", "\t")] if separator else SEPARATORS
         self._header = max(_header(self._top, each, known_name) for each in separators)
-        self.names, self.n_title_rows = self._header.names, self._header.n_title_rows
+        self.names, self.passed_over = self._header.names, Counter[str]()
 
     @property
     def advice(self) -> str:
         return f" It begins {''.join(self._top)[:100]!r}. If it is cut wrongly, name its --separator or --encoding."
 
-    def cells(self, count: int) -> Iterator[list[str]]:
+    def cells(self, count: int, keeps_empty_rows: bool) -> Iterator[list[str]]:
         """About so many at a time, of whole rows."""
         width, cells, n_rows, line = len(self.names), [], 0, 0
-        self.n_blank_rows, n_skipped = 0, self._header.n_lines
+        self.passed_over, n_skipped = Counter({"above the header": self._header.n_title_rows}), self._header.n_lines
+        looked_at = ("", self.names[0], "\N{BYTE ORDER MARK}" + self.names[0])
         reader = _reader(islice(self._lines(), n_skipped, None), self._header.separator, strict=True)
         try:
             for row in reader:
                 if reader.line_num > line + 1 and _are_several_rows(row, self._header.separator):
                     raise csv.Error("it takes in the rows below")
                 line = reader.line_num
-                if len(row) != width or not row[0].strip():
-                    # Of one column, a row with a gap is told from an empty line.
-                    if not any(map(str.strip, row)) and (width > 1 or not row):
-                        self.n_blank_rows += 1
+                if len(row) != width or row[0].strip() in looked_at:
+                    if reason := self._why_no_data(row, keeps_empty_rows):
+                        self.passed_over[reason] += 1
                         continue
                     if len(row) < width or any(map(str.strip, row[width:])):
                         raise ValueError(
@@ -78,6 +76,13 @@ class Delimited:
             ) from None
         if cells:
             yield cells
+
+    def _why_no_data(self, row: list[str], keeps_empty_rows: bool) -> str | None:
+        cells = [cell.strip().lstrip("\N{BYTE ORDER MARK}") for cell in row]
+        if not any(cells):
+            return None if keeps_empty_rows and len(cells) >= len(self.names) else "with no cell filled"
+        is_header = cells[: len(self.names)] == self.names and not any(map(NUMBER.fullmatch, cells))
+        return "that repeat the header" if is_header and len(self.names) > 1 else None
 
     def _lines(self) -> Any:
         """Arrow unpacks by the suffix, and refuses a truncated file."""
@@ -117,6 +122,7 @@ def _header(top: list[str], separator: str, known_name: str | None) -> Header:
 
 
 def _are_several_rows(row: list[str], separator: str) -> bool:
-    """Whether two stray quotes have made one row of several: each of its lines is then a whole row with numbers."""
+    """Whether two stray quotes have made one row of several: its first and last lines, and most, are then whole."""
     lines = [line.split(separator) for line in separator.join(row).split("\n") if line]
-    return all(len(cells) == len(row) and any(NUMBER.fullmatch(cell.strip()) for cell in cells) for cells in lines)
+    whole = [len(cells) >= len(row) and not any(cells[len(row) :]) for cells in lines]
+    return len(row) > 1 and whole[0] and whole[-1] and 2 * sum(whole) > len(whole)

@@ -182,9 +182,11 @@ def _name(model: Any, schema: Schema) -> None:
     """The model was trained on class numbers."""
     model.target_names_ = [column.name for column in schema.targets]
     if schema.classes:
-        model.classes_ = np.array(schema.classes)
+        model.classes_ = schema.typed_classes()
         if isinstance(model.class_weight, dict):
-            model.class_weight = {schema.classes[number]: weight for number, weight in model.class_weight.items()}
+            model.class_weight = {
+                model.classes_[number].item(): weight for number, weight in model.class_weight.items()
+            }
 
 
 def _world() -> Any:

@@ -17,7 +17,7 @@ from hbfast.data.tables.columns import NUMBER, UNUSED, Coded, Column, coded_chun
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.inputs import Inputs, Value
 from hbfast.data.tables.kinds import IDENTIFIER_NAME, find_columns
-from hbfast.data.tables.spelling import Spelling
+from hbfast.data.tables.spelling import Spelling, matches
 from hbfast.network import inputs
 from hbfast.network.model import Network
 from hbfast.runtime.memory import require_memory
@@ -212,7 +212,7 @@ def coded(table: Table, columns: Sequence[Column], places: Sequence[int]) -> np.
     """`places` says where the table has each column."""
     used = [place for place, column in zip(places, columns, strict=True) if column.kind != UNUSED]
     values, start = np.empty((table.shape[0], len(columns))), 0
-    for chunk in coded_chunks(table.chunks(used), columns, Spelling()):
+    for chunk, _ in coded_chunks(table.chunks(used), columns, Spelling()):
         values[start : (start := start + len(chunk))] = chunk
     return values
 
@@ -244,7 +244,8 @@ def _without_identifiers(table: Table, ranks: Ranks) -> Any:
 
 
 def _by_name(columns: Sequence[Column], names: Sequence[str]) -> list[int]:
-    places, counts = {name: place for place, name in enumerate(names)}, Counter(names)
-    if faulty := [column.name for column in columns if column.kind != UNUSED and counts[column.name] != 1]:
+    found = matches([column.name for column in columns], names)
+    pairs = zip(columns, found, strict=True)
+    if faulty := [column.name for column, places in pairs if column.kind != UNUSED and len(places) != 1]:
         raise ValueError(f"X must have the columns {faulty}, once each, as in the fit.")
-    return [places.get(column.name, -1) for column in columns]
+    return [places[0] if places else -1 for places in found]

@@ -26,7 +26,7 @@ from hbfast.estimators.parameters import (
 )
 from hbfast.estimators.targets import CLASS_WEIGHT, Classifier, Regressor
 from hbfast.kernels.bases import Basis, traits_of
-from hbfast.losses import LOSSES, Loss, SquaredError
+from hbfast.losses import LOSSES, Loss, Quantile, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.runtime.ranks import Ranks
 from hbfast.selection.budget import require_room
@@ -266,6 +266,8 @@ class HyperBFRegressor(Regressor, HyperBF):
         """A plan's loss stands in for the default one, and its parameter for a default parameter."""
         follows = self.plan is not None and self.loss == SquaredError.name and not self.plan.loss.classifies
         loss = self.plan.loss if follows else LOSSES[self.loss]()
+        if self.quantile != Quantile.quantile and not isinstance(loss, Quantile):
+            raise ValueError(f"quantile={self.quantile} has no effect without loss='quantile'. Give that too.")
         given = {field.name: value for field in fields(loss) if (value := getattr(self, field.name)) != field.default}
         return replace(loss, **given)
 

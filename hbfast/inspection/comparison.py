@@ -15,7 +15,7 @@ from hbfast.data.dataset import Dataset
 from hbfast.data.holdout import rows_to_hold_out
 from hbfast.data.labels import require_classes
 from hbfast.data.tables.cells import is_frame
-from hbfast.data.tables.choice import encoded
+from hbfast.data.tables.choice import encoded, with_flags_for_levels
 from hbfast.data.tables.columns import Coded
 from hbfast.estimators.features import read_table
 from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
@@ -292,7 +292,9 @@ def _split(
         Y, n_classes = numbers[:, None], len(classes)
         require_classes(n_classes, len(rows), "y")
     Y = inputs.as_numbers(Y, "y")
-    test = rows_to_hold_out(Dataset(values, Y, n_outputs=n_classes), share, rng)
+    test = rows_to_hold_out(
+        Dataset(with_flags_for_levels(table._replace(values=values)), Y, n_outputs=n_classes), share, rng
+    )
     train = np.delete(np.arange(len(rows)), test)
     n_gaps, kept = inputs.count_gaps(values, "X"), table._replace(values=values[train])
     encoder, training = encoded(Dataset(kept.values, Y[train], n_outputs=n_classes), kept, n_gaps)

@@ -85,9 +85,9 @@ class Poisson(Loss):
 
     def check_targets(self, targets: np.ndarray) -> None:
         for rows in row_chunks(len(targets), math.prod(targets.shape[1:])):
-            for place in np.argwhere(targets[rows] < 0)[:1]:
+            if len(places := np.argwhere(targets[rows] < 0)):
                 raise ValueError(
-                    f"y is negative at row {rows.start + place[0]}, but the Poisson loss is for counts and other "
+                    f"y is negative at row {rows.start + places[0, 0]}, but the Poisson loss is for counts and other "
                     "amounts from zero up. Use another loss."
                 )
 

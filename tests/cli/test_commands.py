@@ -301,8 +301,8 @@ def test_a_signal_during_a_read_leaves_nothing_behind(frame, tmp_path, sent, com
 import signal, sys
 from hbfast.cli import main, text
 signal.signal(signal.SIGINT, signal.default_int_handler)
-def cells(self, count, read=text.Delimited.cells):
-    yield from read(self, count)
+def cells(*arguments, read=text.Delimited.cells):
+    yield from read(*arguments)
     signal.raise_signal({int(sent)})
 text.Delimited.cells = cells
 sys.exit(main.main())

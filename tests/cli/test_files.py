@@ -33,6 +33,7 @@ SAVED_AS = {
     "quotes": lambda text: "".join('"' + line.replace(",", '","') + '"\n' for line in text.splitlines()),
     "trailing separators": lambda text: text.replace("\n", ",\n"),
     "a late trailing separator": lambda text: text[:-1] + ",\n",
+    "a repeated header": lambda text: text + text.splitlines()[0],
     "mixed line ends": lambda text: text.replace("\n", "\r\n", 50).replace("\r\n", "\r", 20),
     "a title that names the target": lambda text: "y\ntarget,y\n" + text,
     "spaces after quotes": lambda text: "".join(
@@ -92,6 +93,7 @@ def test_other_formats_and_dialects_give_the_same_model(hbfast_command, frame):
         ('a,b,y\n1,"Big Joe,2\n2,ok,3\n3,pipe 6",4\n', ["line 2", "stray quote"]),
         ("a,y\n" + "".join(f"{row % 3},id{row}\n" for row in range(50)), ["'y' has 50 different labels in 50 rows"]),
         ("kind,y\n" + "a,1.5\nb,2\n" * 5 + "Total,17.5\n", ["last row", "total"]),
+        ('a;b;y\np;"q;r\ns;t;u;\n;;v\np;q";r\n', ["line 2", "stray quote"]),
         ("a,b\n1,2\n3,y\n", ["no column 'y'"]),
         ("a,b,y\n1,2,3\n4,inf,6\n", ["'b'", "'inf'", "row 2"]),
         ("a;b;y\n1;2;3,5\n4;5;6,5\n", ["'y'", "'3,5'", "--decimal-comma"]),
@@ -135,7 +137,7 @@ def test_names_that_differ_in_case_are_different_columns(hbfast_command, frame):
     model = fitted(hbfast_command, "data.parquet")
     assert (model.feature_names_in_.tolist(), model.score(table, table.y) > 0.9) == (["t", "T"], True)
     table[["t"]].to_csv("data.csv", index=False)
-    assert "one column for both" in hbfast_command("predict", "m.npz", "data.csv", status=1)
+    assert "no column 'T'" in hbfast_command("predict", "m.npz", "data.csv", status=1)
 
 
 def test_a_row_that_holds_the_name_of_the_target_is_no_header(hbfast_command, frame):
@@ -170,3 +172,30 @@ def test_times_do_not_follow_the_zone_of_the_machine(hbfast_command, frame, pyth
     expected = fitted(hbfast_command, "data.parquet").predict(table)
     program = "from hbfast.cli.main import main; main(['predict', 'm.npz', 'data.csv', '--json'])"
     np.testing.assert_allclose(np.ravel(json.loads(python(program, TZ="Asia/Tokyo"))["rows"]), expected, rtol=1e-7)
+
+
+def test_a_file_of_features_alone_may_have_a_row_of_gaps(hbfast_command, frame):
+    fitted(hbfast_command, "clean.csv")
+    write("Größe,flow rate\n1,1\n,\n\n0,0\n")
+    assert len(hbfast_command("predict", "m.npz", "data.csv").split()) == 1 + 3
+
+
+@pytest.mark.parametrize("labels", [[2, 10], [False, True]])
+def test_the_model_takes_the_file_as_pandas_reads_it(hbfast_command, frame, labels):
+    write(frame.assign(y=np.where(frame.y > 0, *labels)).to_csv(index=False).replace(",flow", ", flow"))
+    model, table = fitted(hbfast_command, "data.csv", "--task", "classification"), pd.read_csv("data.csv")
+    assert (model.classes_.tolist(), model.score(table, table.y) > 0.9) == (labels, True)
+    assert set(hbfast_command("predict", "m.npz", "data.csv").split()) == {"y", *map(str, labels)}
+
+
+def test_categories_in_parquet_stay_so_and_do_not_skew_the_rows_held_out(hbfast_command):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=2000), "c": pd.Categorical(rng.choice(list("012"), 2000))})
+    table.assign(y=table.x + rng.normal(size=2000)).to_parquet("data.parquet")
+    model = fitted(hbfast_command, "data.parquet")
+    assert (model.network_.feature_names, model.n_samples_seen_) == (("x", "c=0", "c=1", "c=2"), 1800)
+
+
+def test_a_negative_count_is_placed(hbfast_command):
+    write("a,y\n1,\n2,3\n3,-1\n")
+    assert "data row 3" in hbfast_command("fit", "data.csv", "--target", "y", "--loss", "poisson", "-o", "m", status=1)

@@ -30,9 +30,7 @@ def read(cells, name="a", **spelling):
     for table in (Table(pa.table({name: cells})), Table(np.array(cells, object)[:, None])):
         columns, notes = find_columns(table.chunks, [name], (), Spelling(**spelling), Ranks())
         chunks = table.chunks([0] * (columns[0].kind != "unused"))
-        found.append(
-            (columns[0], " ".join(notes), np.vstack(list(coded_chunks(chunks, columns, Spelling(**spelling)))))
-        )
+        found.append((columns[0], " ".join(notes), next(coded_chunks(chunks, columns, Spelling(**spelling)))[0]))
     assert found[0][:2] == found[1][:2]
     np.testing.assert_allclose(found[0][2], found[1][2], rtol=1e-15)
     return found[0][0], found[0][1], found[0][2][:, 0]
@@ -50,13 +48,27 @@ def test_dates_are_read_as_strptime_reads_them(form, clock):
 
 
 def test_offsets_are_applied_and_an_ambiguous_order_must_be_given():
-    assert time_of("2024-01-31 10:00-05", True) == time_of("31 Jan 2024 15:00 GMT", True)
+    assert time_of("2024-01-31 10:00-05", "dmy") == time_of("31JAN2024:15:00:00 GMT", "dmy")
     assert read(["1970-01-02T06:00+06:00", "1970-01-02T12:00Z"])[2].tolist() == [1, 1.5]
-    assert [read(["01/02/1970"], day_first=first)[2][0] for first in (True, False)] == [31, 1]
-    with pytest.raises(ValueError, match="'01/02/1970' in row 2, which may have the day or the month first"):
+    assert [read(["01/02/1970"], order=order)[2][0] for order in ("dmy", "mdy")] == [31, 1]
+    with pytest.raises(ValueError, match="'01/02/1970' in row 2, which has day, month and year in an unknown order"):
         read(["01/01/1970", "", "01/02/1970"])
     with pytest.raises(ValueError, match="not a date"):
         read(["13/01/1970", "01/13/1970"])
+
+
+def test_a_year_of_two_digits_is_last_only_if_it_would_scatter_the_dates_to_have_it_first():
+    days = [datetime.fromordinal(738_000 + 9 * step) for step in range(100)]
+    assert np.ptp(read([day.strftime("%d-%m-%y") for day in days])[2]) == 891
+    assert np.ptp(read([day.strftime("%y/%m/%d") for day in days], order="ymd")[2]) == 891
+    with pytest.raises(ValueError, match="unknown order"):
+        read([day.strftime("%y/%m/%d") for day in days])
+
+
+def test_the_last_date_of_all_has_a_value_in_any_zone():
+    column = Column("a", "time", zone="Asia/Tokyo")
+    found = column.coded(np.array(["9999/12/31 23:00 -05:00"], object), Spelling())
+    assert found == pytest.approx((datetime(9999, 12, 31) - datetime(1970, 1, 1)).days + 37 / 24, abs=1e-6)
 
 
 def test_numbers_gaps_and_booleans():
@@ -78,6 +90,7 @@ def test_numbers_gaps_and_booleans():
         [f"{text}%" for text in MANY],
         [f"${row * 1000:,}" for row in range(100)],
         [f"{text} kg" for text in MANY],
+        [f"{row}kg" for row in range(30)] * 3,
     ],
     ids=lambda cells: cells[-1],
 )

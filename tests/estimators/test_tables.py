@@ -227,3 +227,10 @@ def test_compare_encodes_for_its_networks_and_gives_others_the_table(mixed):
     with warnings.catch_warnings(action="ignore"):
         *networks, other = hbfast.compare(*mixed, n_units=[8], metrics=["diag"], others={"line": rival})
     assert networks[-1].test_error < 0.3 * other.test_error
+
+
+def test_levels_beyond_the_digits_of_a_float_stay_apart(rng):
+    X = pd.DataFrame({"x": rng.random(90), "key": pd.Categorical(2**60 + np.arange(90) % 3)})
+    expected = (model := quick(max_iter=1).fit(X, X.x)).encode(X)
+    for form in (X, X.astype({"key": int}), pa.table(X.astype({"key": int}))):
+        np.testing.assert_array_equal(np.vstack([model.encode(form[:1]), model.encode(form[1:])]), expected)

@@ -37,6 +37,8 @@ def test_poisson_ignores_the_unit_of_y_and_goes_on_training_after_saving(tmp_pat
         model.set_params(loss="huber").fit(X, y)
     with pytest.raises(ValueError, match="y is negative at row 3"):
         HyperBFRegressor(loss="poisson").fit(X, np.where(np.arange(2000) == 3, -1, y))
+    with pytest.raises(ValueError, match="no effect without loss='quantile'"):
+        HyperBFRegressor(quantile=0.9).fit(X, y)
     several = HyperBFRegressor(8, loss="poisson", random_state=0).fit(X, np.c_[y, 0 * y]).predict(QUERIES)
     assert np.corrcoef(several[:, 0], truth)[0, 1] > 0.98 > 1e6 * several[:, 1].max()
 

@@ -26,7 +26,7 @@ class Table:
     def __init__(self, X: Any) -> None:
         self.array: np.ndarray | None = None
         self.declared: set[int] = set()
-        self._columns: list[Any]
+        self._columns: Any
         if hasattr(X, "iloc"):
             self._from_pandas(X)
         elif not isinstance(X, np.ndarray):
@@ -35,7 +35,7 @@ class Table:
         elif X.dtype.names:
             self._columns = [X[name] for name in X.dtype.names]
         elif X.dtype.kind in "fiub":
-            self.array = X
+            self.array, self._columns = X, X.T
         else:
             self._columns = list(X.T)
         self.names: tuple[str, ...] | None = X.dtype.names if isinstance(X, np.ndarray) else column_names(X)
@@ -49,9 +49,11 @@ class Table:
         types = list(frame.dtypes)
         if all(kind.kind in "fiub" for kind in types):
             plain = all(isinstance(kind, np.dtype) and kind.kind != "b" for kind in types)
+            self._columns = _ByPlace(frame)  # since the array may round large whole numbers
             self.array = frame.to_numpy() if plain else frame.to_numpy(float, na_value=np.nan)
         else:
-            self._columns = _single(frame.iloc[0]) if len(frame) == 1 else [each.array for _, each in frame.items()]
+            is_exact = len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O"
+            self._columns = _single(row) if is_exact else [each.array for _, each in frame.items()]
             self.declared = {number for number, kind in enumerate(types) if hasattr(kind, "categories")}
 
     def _from_arrow(self, table: pa.Table) -> None:
@@ -65,7 +67,7 @@ class Table:
             self._columns = _single([column.to_pylist()[0] for column in self._columns])
 
     def _cells(self, column: int, rows: slice) -> Cells:
-        cells = self.array[:, column] if self.array is not None else self._columns[column]
+        cells = self._columns[column]
         cells = cells if rows.stop - rows.start == len(cells) else cells[rows]
         if isinstance(cells, pa.ChunkedArray):
             return plain_arrow(cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks())
@@ -73,6 +75,14 @@ class Table:
             return times.combine_chunks() if isinstance(times := pa.array(cells), pa.ChunkedArray) else times
         array = np.asarray(cells)
         return pa.array(array.astype(f"{array.dtype.kind}8[us]")) if array.dtype.kind in "mM" else array
+
+
+class _ByPlace:
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+
+    def __getitem__(self, column: int) -> Any:
+        return self._frame.iloc[:, column].array
 
 
 def is_frame(X: Any) -> bool:

@@ -42,6 +42,17 @@ def for_training(encoder: Encoder, rows: Dataset, values: Any, folds: np.ndarray
     return rows
 
 
+def with_flags_for_levels(table: Coded) -> Derived:
+    """For finding rows that lie close together. A level's place is no length, so each bit of it becomes a flag."""
+    bits = {at: np.arange(len(column.levels).bit_length()) for at, column in enumerate(table.columns) if column.levels}
+
+    def expanded(values: np.ndarray) -> np.ndarray:
+        flags = (np.nan_to_num(values[:, [at]]).astype(np.int64) >> own & 1 for at, own in bits.items())
+        return np.hstack([np.delete(values, list(bits), axis=1), *flags])
+
+    return Derived(expanded, (table.values,))
+
+
 def _folds(rows: Dataset, values: Any) -> np.ndarray:
     """For each of this rank's rows, of any weight. Copies share a fold, and so do the rows of a group."""
     folds = np.random.default_rng(rows.ranks.rank).integers(tuning.EFFECT_FOLDS, size=len(values), dtype=np.uint8)

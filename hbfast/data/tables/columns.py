@@ -10,10 +10,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from hbfast.data.tables.cells import Cells, Chunk, as_days, as_numbers, distinct
-from hbfast.data.tables.spelling import Spelling, gist, is_gap, time_of
+from hbfast.data.tables.spelling import Spelling, gist, is_gap, readings
 
 NUMBER, CATEGORY, TIME, UNUSED = "number", "category", "time", "unused"
 EPOCH, DAY = datetime(1970, 1, 1), timedelta(1)
+ZONED_DAYS = (-700_000, 2_900_000)  # well within the years that Python has
 ZONE_STEPS = 96  # in a day; clocks change on the quarter hour
 
 
@@ -31,7 +32,7 @@ class Column:
     kind: str = NUMBER
     levels: tuple[str, ...] = ()
     zone: str | None = None  # whose clock times are read on; None is UTC
-    day_first: bool | None = None  # in dates such as 01/02/2024
+    order: str | None = None  # in dates such as 01/02/2024
 
     def coded(self, cells: Cells, spelling: Spelling) -> np.ndarray | Unreadable:
         if self.kind == CATEGORY:
@@ -59,27 +60,25 @@ class Column:
     def _days(self, cells: Cells, spelling: Spelling) -> np.ndarray | Unreadable:
         if found := as_days(cells):
             days, zone = found
-            return days if zone is None or self._clock is UTC else days + self._offsets(days)
+            return days if zone is None else days + self._offsets(days)
         texts, which = distinct(cells)
-        order = self.day_first if spelling.day_first is None else spelling.day_first
-        readings = [
-            [self._day(text, first) for text in texts] for first in ([True, False] if order is None else [order])
-        ]
-        best, *others = sorted(readings, key=lambda days: days.count(None))
-        if None in best:
-            return _first([day is None for day in best], which, "is not a date", spelling.date_advice)
-        if others and None not in others[0] and others[0] != best:
-            differ = [one is not other and one != other for one, other in zip(best, others[0], strict=True)]
-            return _first(differ, which, "may have the day or the month first", spelling.date_advice)
-        return np.array(best)[which]
-
-    def _day(self, text: str, day_first: bool) -> float | None:
-        if (time := time_of(text, day_first)) is None:
-            return np.nan if is_gap(text) else None
-        return ((time.astimezone(self._clock) if time.tzinfo else time).replace(tzinfo=None) - EPOCH) / DAY
+        times, *others = readings(texts, spelling.order or self.order).values()
+        if any(faulty := [not (time or is_gap(text)) for time, text in zip(times, texts, strict=True)]):
+            return _first(faulty, which, "is not a date", spelling.date_advice)
+        if any(faulty := [len(set(each)) > 1 for each in zip(times, *others, strict=True)]):
+            return _first(faulty, which, "has day, month and year in an unknown order", spelling.date_advice)
+        days = np.array([(time.replace(tzinfo=None) - EPOCH) / DAY if time else np.nan for time in times])
+        zoned = np.array([bool(time and time.tzinfo) for time in times])
+        days[zoned] -= [(time.utcoffset() or 0 * DAY) / DAY for time in times if time and time.tzinfo]
+        days[zoned] += self._offsets(days[zoned])
+        return days[which]
 
     def _offsets(self, days: np.ndarray) -> np.ndarray:
-        steps, which = np.unique(np.floor(np.nan_to_num(days) * ZONE_STEPS + 1e-6), return_inverse=True)
+        if self._clock is UTC:
+            return np.zeros(len(days))
+        steps, which = np.unique(
+            np.floor(np.nan_to_num(days).clip(*ZONED_DAYS) * ZONE_STEPS + 1e-6), return_inverse=True
+        )
         times = (EPOCH.replace(tzinfo=UTC) + DAY / ZONE_STEPS * step for step in steps)
         return np.array([(time.astimezone(self._clock).utcoffset() or 0 * DAY) / DAY for time in times])[which]
 
@@ -99,14 +98,16 @@ class Coded(NamedTuple):
         return tuple(column.name for column in self.columns)
 
 
-def coded_chunks(chunks: Iterable[Chunk], columns: Sequence[Column], spelling: Spelling) -> Iterator[np.ndarray]:
-    """The chunks have the columns that are used, and the others are coded as 0. After a fault the rest is still
+def coded_chunks(
+    chunks: Iterable[Chunk], columns: Sequence[Column], spelling: Spelling
+) -> Iterator[tuple[np.ndarray, Chunk]]:
+    """Each chunk begins with the columns that are used, and the others are coded as 0. After a fault the rest is still
     read, so that all columns with faults are named at once."""
     used = [place for place, column in enumerate(columns) if column.kind != UNUSED]
     faults, advice = dict[int, str](), dict[str, None]()
     for chunk in chunks:
         values = np.zeros((len(chunk.rows), len(columns)))
-        for place, cells in zip(used, chunk.columns, strict=True):
+        for place, cells in zip(used, chunk.columns, strict=False):
             if place in faults:
                 continue
             found = columns[place].coded(cells, spelling)
@@ -119,7 +120,7 @@ def coded_chunks(chunks: Iterable[Chunk], columns: Sequence[Column], spelling: S
             else:
                 values[:, place] = found
         if not faults:
-            yield values
+            yield values, chunk
     if faults:
         raise ValueError(" ".join([*(faults[place] for place in sorted(faults)), *advice]))
 

@@ -11,7 +11,18 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.tables.cells import Cells, Chunk, are_booleans, as_days, as_numbers, distinct
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, UNUSED, Column
-from hbfast.data.tables.spelling import BOOLEANS, DRESSED_NUMBER, NUMBER_WITH_UNIT, Spelling, gist, is_gap, time_of
+from hbfast.data.tables.spelling import (
+    ANY_ORDER,
+    BOOLEANS,
+    DRESSED_NUMBER,
+    NUMBER_WITH_UNIT,
+    ORDERS,
+    Spelling,
+    gist,
+    is_gap,
+    readings,
+    time_of,
+)
 from hbfast.runtime.ranks import Ranks
 
 # Only a name tells a row's number from a time step or a year.
@@ -27,7 +38,7 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     texts: Counter[str] = field(default_factory=Counter)  # of all but numbers and times, until there are too many
     numbers: set[float] = field(default_factory=set)  # a few of the different ones
-    misfits: Counter[bool] = field(default_factory=Counter)  # dates that cannot have the day first, or the month
+    orders: Counter[str] = field(default_factory=Counter)  # of day, month and year: the chunks that each suits
     zones: set[str] = field(default_factory=set)
     repeats: bool = False  # whether some numbers are equal, or not whole
 
@@ -54,7 +65,7 @@ class Tally:
             self._add_texts(*distinct(cells), spelling, as_levels)
 
     def absorb(self, other: "Tally") -> None:
-        for name in ("counts", "texts", "numbers", "misfits", "zones"):
+        for name in ("counts", "texts", "numbers", "orders", "zones"):
             getattr(self, name).update(getattr(other, name))
         self.repeats |= other.repeats
 
@@ -69,24 +80,23 @@ class Tally:
             self.repeats |= len(different) < len(numbers) or bool((different != different.round()).any())
 
     def _add_texts(self, texts: list[str], which: np.ndarray, spelling: Spelling, as_levels: bool) -> None:
-        numbers = np.full(len(texts), np.nan)
+        numbers, times = np.full(len(texts), np.nan), []
         for place, (text, count) in enumerate(zip(texts, np.bincount(which).tolist(), strict=True)):
-            kind = "gap" if is_gap(text) else "word" if as_levels else self._kind_of(text, spelling)
+            kind = "gap" if is_gap(text) else "word" if as_levels else _kind_of(text, spelling)
             self.counts[kind] += count
             if kind == "number":
                 numbers[place] = spelling.number(text)
-            elif kind != "time":
+            elif kind == "time":
+                times.append(text)
+            else:
                 self.texts[text] += count
         self._add_numbers(numbers[which][~np.isnan(numbers)[which]])
+        self.orders.update(filter(None, readings(times, spelling.order)))
 
-    def _kind_of(self, text: str, spelling: Spelling) -> str:
-        if spelling.number(text) is not None:
-            return "boolean" if text.lower() in BOOLEANS else "number"
-        misfits = [day_first for day_first in (True, False) if not time_of(text, day_first)]
-        if len(misfits) < 2:
-            self.misfits.update(misfits)
-            return "time"
-        return "dressed" if DRESSED_NUMBER.fullmatch(text) else "unit" if NUMBER_WITH_UNIT.fullmatch(text) else "word"
+    def order(self) -> str | None:
+        """If just one suits best."""
+        best = [order for order, count in self.orders.items() if count == max(self.orders.values())]
+        return best[0] if len(best) == 1 else None
 
 
 def tallies(
@@ -130,10 +140,9 @@ def find_columns(
                     f"Column {name!r} has numbers beside text such as {word!r}, so all are taken as categories."
                 )
         else:
-            day_first = spelling.day_first
-            if day_first is None and tally.misfits:
-                day_first = tally.misfits[True] < tally.misfits[False]
-            columns.append(Column(name, kind, (), min(tally.zones, default=None), day_first if kind == TIME else None))
+            columns.append(
+                Column(name, kind, (), min(tally.zones, default=None), tally.order() if kind == TIME else None)
+            )
     return tuple(columns), notes
 
 
@@ -156,6 +165,14 @@ def is_mostly_different(tally: Tally) -> bool:
 
 def numbers_rows(name: str, tally: Tally) -> bool:
     return bool(IDENTIFIER_NAME.fullmatch(name)) and not tally.repeats and len(tally.numbers) > tuning.FEW_LEVELS
+
+
+def _kind_of(text: str, spelling: Spelling) -> str:
+    if spelling.number(text) is not None:
+        return "boolean" if text.lower() in BOOLEANS else "number"
+    if any(time_of(text, order) for order in ORDERS[: 3 if ANY_ORDER.match(text) else 1]):
+        return "time"
+    return "dressed" if DRESSED_NUMBER.fullmatch(text) else "unit" if NUMBER_WITH_UNIT.fullmatch(text) else "word"
 
 
 def _kind(tally: Tally) -> str:

@@ -3,8 +3,10 @@
 import math
 import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +20,7 @@ DRESSED_NUMBER = re.compile(
     r"[-+\u2212(]?(?:[A-Z]{0,2}[$€£¥₹]|[A-Z]{3}\s)?\s?[-\u2212]?"
     r"(\d*|\d{1,3}([,.'\u2019\s]\d{3})+)[.,]?\d*(?<=\d)([eE][-+]?\d+)?\s?[$€£¥₹%)-]?"
 )
-NUMBER_WITH_UNIT = re.compile(r"[-+<>]?\s?(\d+\s|\d*[.,]\d+\s?)[^\d\s]{0,8}")
+NUMBER_WITH_UNIT = re.compile(r"[-+<>]?\s?(\d+\s|\d*[.,]\d+\s?)[^\d\s]{0,8}|\d+[a-z°]{1,4}")
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 DATES = [
@@ -28,14 +30,16 @@ DATES = [
         r"(?P<year>(19|20)\d\d)-(?P<month>\d\d)",
         r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
         r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
-        r"(?P<one>\d\d?)/(?P<other>\d\d?)/(?P<year>\d{4}|\d\d)",
-        r"(?P<one>\d\d?)-(?P<other>\d\d?)-(?P<year>\d{4})",
+        r"(?P<month>\d\d?|[a-z]{3,9})[-/ ](?P<year>(19|20)\d\d)",
         r"(\w+,? )?(?P<day>\d\d?)(st|nd|rd|th|\.)?[- /]?(?P<month>[a-z]{3,9})\.?,?[- /]?(?P<year>\d{4}|\d\d)",
         r"(\w+,? )?(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(st|nd|rd|th)?,? (?P<year>\d{4})",
     )
 ]
+ANY_ORDER = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4}|\d\d)")
+ORDERS = ("dmy", "mdy", "ymd")
 CLOCK = re.compile(
-    r"(?:^|t|,? +)(\d\d?):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?\s?([ap]m)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?$"
+    r"(?:^|t|,? +|(?<=\d{4}):)([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?"
+    r"\s?([ap]m)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?$"
 )
 
 
@@ -43,10 +47,10 @@ class Spelling(NamedTuple):
     """What the user has said of the text, and how a message tells them to say more."""
 
     decimal_comma: bool = False
-    day_first: bool | None = None
+    order: str | None = None  # of day, month and year
     row: str = "row"
     number_advice: str = 'Write plain numbers, mark gaps with NaN, or make the column categories by astype("category").'
-    date_advice: str = "Convert the column to dates first, or write them as 2024-01-31."
+    date_advice: str = "Convert the column to dates first, write them as 2024-01-31, or make it categorical."
 
     def number(self, text: str) -> float | None:
         """NaN for a gap. With decimal commas a point may mark thousands, so it is not read at all."""
@@ -80,6 +84,19 @@ def loosely(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def matches(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:
+    """For each wanted name, the places of those like it: exactly, or else but for case, accents' coding and spaces."""
+    places = defaultdict(list)
+    for place, name in enumerate(names):
+        places[loosely(name)].append(place)
+    exact = set(wanted)
+    found = []
+    for name in wanted:
+        alike = places[loosely(name)]
+        found.append([at for at in alike if names[at] == name] or [at for at in alike if names[at] not in exact])
+    return found
+
+
 def gist(text: str) -> str:
     """What stays the same when another program saves a category."""
     loose = loosely(text)
@@ -88,16 +105,28 @@ def gist(text: str) -> str:
     return "" if loose in GAPS else loose
 
 
-def time_of(text: str, day_first: bool) -> datetime | None:
+def readings(texts: Sequence[str], order: str | None) -> dict[str, list[datetime | None]]:
+    """By each order of day, month and year that suits these texts best. One is given if it makes no difference."""
+    orders = [order] if order else ORDERS if any(map(ANY_ORDER.match, texts)) else [""]
+    found = {each: [time_of(text, each or ORDERS[0]) for text in texts] for each in orders}
+    fewest = min(times.count(None) for times in found.values())
+    found = {each: times for each, times in found.items() if times.count(None) == fewest}
+    # Most dates with two digits for the year could have it first. Days taken for years would span decades.
+    spans = {each: np.ptp([time.toordinal() for time in times if time] or [0]) for each, times in found.items()}
+    if spans.get("ymd", 0) > 2 * min(spans.values()):
+        del found["ymd"]
+    return found
+
+
+def time_of(text: str, order: str) -> datetime | None:
     """A time of day alone is taken to be on the first day of 1970."""
     lower = text.lower()
     clock = CLOCK.search(lower)
     date = lower[: clock.start()] or "1970-01-01" if clock else lower
-    parts = next((found.groupdict() for pattern in DATES if (found := pattern.fullmatch(date))), None)
-    if parts is None:
+    if numbers := ANY_ORDER.fullmatch(date):
+        parts: Any = {name: numbers.group(1, 3, 4)[order.index(name[0])] for name in ("day", "month", "year")}
+    elif not (parts := next((found.groupdict() for pattern in DATES if (found := pattern.fullmatch(date))), None)):
         return None
-    if "one" in parts:
-        parts["day"], parts["month"] = (parts["one"], parts["other"])[:: 1 if day_first else -1]
     year = int(parts["year"])
     try:
         midnight = datetime(
