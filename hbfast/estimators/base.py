@@ -34,7 +34,6 @@ from hbfast.estimators.parameters import (
 from hbfast.estimators.saving import is_fitted_attribute, save
 from hbfast.kernels.backends import BACKENDS, resolve_backend
 from hbfast.kernels.bases import BASES, Basis
-from hbfast.losses import Loss
 from hbfast.network import inputs
 from hbfast.network.validation import checked_dtype, frozen
 from hbfast.runtime.ranks import Ranks
@@ -265,7 +264,4 @@ class NetworkEstimator(TableEstimator):
         raise NotImplementedError
 
     def _encode_validation(self, y: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray | None]:
-        raise NotImplementedError
-
-    def _loss(self) -> Loss:
         raise NotImplementedError

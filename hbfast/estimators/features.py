@@ -18,6 +18,7 @@ from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.inputs import Inputs, Value
 from hbfast.data.tables.kinds import IDENTIFIER_NAME, find_columns
 from hbfast.data.tables.spelling import Spelling, matches
+from hbfast.losses import Loss
 from hbfast.network import inputs
 from hbfast.network.model import Network
 from hbfast.runtime.memory import require_memory
@@ -90,7 +91,9 @@ class TableEstimator(BaseEstimator):
         n_gaps = ranks.sum(inputs.count_gaps(values, "X") if n_gaps is None else n_gaps)
         if self.plan is not None and not planned and (n_gaps.any() or any(each.kind != NUMBER for each in columns)):
             planned = tuple(map(Value, range(len(columns))))
-        self.encoder_, rows = encoded(dataset_of(values), Coded(values, columns), n_gaps, planned)
+        self.encoder_, rows = encoded(
+            dataset_of(values), Coded(values, columns), n_gaps, planned, self._loss().logarithmic
+        )
         return rows
 
     def _further_rows(self, values: Any, dataset_of: Callable[[Any], Dataset], ranks: Ranks) -> Dataset:
@@ -102,6 +105,9 @@ class TableEstimator(BaseEstimator):
             return rows
         self._warn_of_surprises(n_gaps, encoder := self._encoder())
         return for_training(encoder, rows, values)
+
+    def _loss(self) -> Loss:
+        raise NotImplementedError
 
     def _planned_inputs(self) -> tuple[Inputs, ...]:
         return () if self.plan is None else self.plan.inputs

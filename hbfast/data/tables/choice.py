@@ -16,18 +16,19 @@ from hbfast.network.inputs import row_chunks
 
 
 def encoded(
-    rows: Dataset, table: Coded, n_gaps: np.ndarray, planned: Sequence[Inputs] = ()
+    rows: Dataset, table: Coded, n_gaps: np.ndarray, planned: Sequence[Inputs] = (), logarithmic: bool = False
 ) -> tuple[Encoder | None, Dataset]:
     """An encoder unless all is finite numbers, and the `rows` of this `table` as it gives them for training.
 
-    `n_gaps` counts each column's on all ranks. With `planned` inputs, none are chosen.
+    `n_gaps` counts each column's on all ranks. With `planned` inputs, none are chosen. For a `logarithmic`
+    network, effects multiply.
     """
     if all(column.kind == UNUSED for column in table.columns):
         raise ValueError("There is no column to learn from: all are empty, identifiers or free text.")
     if not (planned or n_gaps.any()) and all(column.kind == NUMBER for column in table.columns):
         return None, rows
     _require_same_kinds(planned, table.columns)
-    encoder = _fit(rows, folds := _folds(rows, table.values), table.columns, n_gaps, planned)
+    encoder = _fit(rows, folds := _folds(rows, table.values), table.columns, n_gaps, planned, logarithmic)
     return encoder, for_training(encoder, rows, table.values, folds)
 
 
@@ -72,12 +73,20 @@ def _require_same_kinds(planned: Sequence[Inputs], columns: Sequence[Column]) ->
 
 
 def _fit(
-    rows: Dataset, folds: np.ndarray, columns: tuple[Column, ...], n_gaps: np.ndarray, planned: Sequence[Inputs]
+    rows: Dataset,
+    folds: np.ndarray,
+    columns: tuple[Column, ...],
+    n_gaps: np.ndarray,
+    planned: Sequence[Inputs],
+    logarithmic: bool,
 ) -> Encoder:
     size = max(tuning.EFFECT_VALUES // (len(columns) + rows.n_targets), tuning.MIN_SEARCH_ROWS)
     batch, folds = rows.changed(groups=folds).sample_with_groups(size, np.random.default_rng(0))  # type: ignore[assignment]
     weighty = batch.is_weighty()
     batch, folds = batch.take(weighty), folds[weighty]
+    if logarithmic:
+        small = [np.quantile(each[each > 0], tuning.SMALL_COUNTS) if each.any() else 1 for each in batch.Y.T]
+        batch = batch._replace(Y=np.log1p(batch.Y / small))
 
     def fit() -> Encoder:
         terms = additive_terms(batch, folds, columns, rows.n_outputs * rows.has_classes)
