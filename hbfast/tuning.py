@@ -59,14 +59,14 @@ ORDERING_COST = 250  # of putting one row in spatial order, in vector multiply-a
 # Losses
 HUBER_DELTA = 0.2  # in spreads of the target: above most noise, below any wild value
 WILD_RESIDUAL = 3.0  # in spreads; under Huber's loss, a held-out row counts for no more
-SCORE_POWER = 0.3  # of the score for classes, between log loss at 0 and Brier's at 1; no row costs more than 1 / this
-SCORE_PER_NAT = 0.5  # by about which it follows the log loss
+SCORE_POWER = 0.2  # of the score for classes, between log loss at 0 and Brier's at 1; no row costs more than 1 / this
+SCORE_PER_NAT = 0.6  # by about which it follows the log loss
 MAX_LOG_MEAN = 40.0  # beyond, Poisson's exponential is cut off, well before its gradient's square overflows float32
 LEAST_DEVIANCE = 1e-4  # of a constant, over the mean, by which its targets are scaled; less is lost in float32
 QUANTILE_ROUNDING = 1e-3  # in spreads: to Gauss-Newton, the corner of the quantile loss is so wide
 REWEIGHTINGS = 20  # rounds that find Huber's best constant, from the median
 NOISY_LOSS = 0.02  # above this, data is taken to hold noise
-NOISY_LABELS = 0.15  # a score for classes, at which about one label in eight cannot be told
+NOISY_LABELS = 0.18  # a score for classes, at which about one label in ten cannot be told
 SLIGHT_LOSS = 0.002  # below this, a fit is close
 NOISE_FREE_LOSS = 1e-3  # below this, an exact finish may
 

@@ -78,8 +78,8 @@ class Sizing:
                 break
             plan = larger
         # An average gains from members that are each a little longer trained, and larger, than is best alone.
-        # Labels, though, are only met more confidently by longer training, and noisy ones gain from neither.
-        for_labels = (wider, wider, longer) if self.loss < tuning.NOISY_LABELS else ()
+        # Clear labels gain most from units, as longer training only adds confidence. Noisy ones gain little.
+        for_labels = (wider, wider, longer) if self.loss < tuning.NOISY_LABELS else (longer,)
         for grow in for_labels if plan.loss.classifies else (longer, longer, wider):
             wanted = self._useful_members(plan)
             applies = grow in self.growths and grow(plan).skips == plan.skips and (wanted > 1 or grow is longer)

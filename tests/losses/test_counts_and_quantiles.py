@@ -61,3 +61,11 @@ def test_other_solvers_take_them_too(loss, solver):
     y = np.random.default_rng(1).poisson(20 * np.exp(wave(X)))
     model = HyperBFRegressor(10, metric="diag", loss=loss, solver=solver, max_iter=80, random_state=0).fit(X, y)
     assert model.score(QUERIES, 20 * np.exp(wave(QUERIES))) > 0.97
+
+
+def test_the_effects_of_levels_multiply_under_the_poisson_loss():
+    rng = np.random.default_rng(1)
+    towns, sizes = rng.integers(100, size=2000), rng.normal(4, 1.5, 100)
+    table, y = np.c_[X[:, 0].astype(object), np.char.add("t", towns.astype(str))], np.exp(sizes[towns] + X[:, 0])
+    model = HyperBFRegressor(8, metric="diag", loss="poisson", max_iter=1).fit(table, rng.poisson(y))
+    assert np.corrcoef(model.encode(table)[:, -1], sizes[towns])[0, 1] > 0.97

@@ -67,4 +67,4 @@ def test_the_score_for_classes_is_bounded_and_least_at_the_true_probabilities(sh
     score, labels = LOSSES["cross_entropy"]().validation_score, np.arange(3.0)[:, None]
     best = minimize(lambda logits: shares @ score(np.tile(logits, (3, 1)), labels), np.zeros(3), tol=1e-12).x
     np.testing.assert_allclose(np.exp(best) / np.exp(best).sum(), shares, rtol=1e-2)
-    assert score(np.tile([1e4, 0, 0], (3, 1)), labels).tolist() == pytest.approx([0, 1 / 0.3, 1 / 0.3])
+    assert score(np.tile([1e4, 0, 0], (3, 1)), labels).tolist() == pytest.approx([0, 5, 5])
