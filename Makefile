@@ -32,6 +32,7 @@ bench-accuracy: .venv/has-bench
 
 bench-large: .venv/has-test
 	$(BENCH) -m benches.large
+	$(BENCH) -m benches.files
 
 check-dist:
 	PYTHON="$(PYTHON)" bash .ci/check-dist

@@ -65,7 +65,8 @@ def test_a_year_of_two_digits_is_last_only_if_it_would_scatter_the_dates_to_have
         read([day.strftime("%y/%m/%d") for day in days])
 
 
-def test_the_last_date_of_all_has_a_value_in_any_zone():
+def test_the_first_and_last_dates_of_all_keep_their_values():
+    assert read(["0001-01-01"])[2] == (datetime(1, 1, 1) - datetime(1970, 1, 1)).days
     column = Column("a", "time", zone="Asia/Tokyo")
     found = column.coded(np.array(["9999/12/31 23:00 -05:00"], object), Spelling())
     assert found == pytest.approx((datetime(9999, 12, 31) - datetime(1970, 1, 1)).days + 37 / 24, abs=1e-6)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 
@@ -60,6 +61,22 @@ def test_files_of_format_2_always_load_and_train_further(name):
     targets = Y > 0 if name == "classifier" else Y
     assert type(model)(plan=model.plan_, random_state=0).fit(X, targets).score(X, targets) > 0.9
     assert not hasattr(model, "partial_fit") or model.partial_fit(X, targets).score(X, targets) > 0.8
+
+
+def test_an_encoder_of_format_2_always_loads():
+    model, saved = (
+        hbfast.load(FILES / "format_2" / "table.npz"),
+        json.loads((FILES / "format_2" / "table.json").read_text()),
+    )
+    assert {type(each).__name__ for each in model.plan_.inputs} == {
+        "Value",
+        "Gap",
+        "Compressed",
+        "Indicators",
+        "Cycle",
+        "Effect",
+    }
+    np.testing.assert_allclose(model.predict(pa.table(saved["rows"])), saved["expected"], rtol=1e-9)
 
 
 @pytest.fixture

@@ -159,14 +159,6 @@ def alike_levels(column: Column) -> list[str]:
     ]
 
 
-def is_mostly_different(tally: Tally) -> bool:
-    return tally.overflows or len(tally.texts) > max(tally.n_filled / 2, tuning.FEW_LEVELS)
-
-
-def numbers_rows(name: str, tally: Tally) -> bool:
-    return bool(IDENTIFIER_NAME.fullmatch(name)) and not tally.repeats and len(tally.numbers) > tuning.FEW_LEVELS
-
-
 def _kind_of(text: str, spelling: Spelling) -> str:
     if spelling.number(text) is not None:
         return "boolean" if text.lower() in BOOLEANS else "number"
@@ -191,10 +183,15 @@ def _kind(tally: Tally) -> str:
 def _why_unused(name: str, kind: str, tally: Tally) -> str | None:
     if not tally.n_filled:
         return "is empty"
-    if kind == NUMBER and numbers_rows(name, tally):
+    if (
+        kind == NUMBER
+        and IDENTIFIER_NAME.fullmatch(name)
+        and not tally.repeats
+        and len(tally.numbers) > tuning.FEW_LEVELS
+    ):
         return "numbers the rows"
     if kind == CATEGORY and tally.overflows:
         return f"has over {tuning.MAX_LEVELS:,} different values"
-    if kind == CATEGORY and is_mostly_different(tally):
+    if kind == CATEGORY and len(tally.texts) > max(tally.n_filled / 2, tuning.FEW_LEVELS):
         return "differs in most rows, as an identifier or free text does"
     return None

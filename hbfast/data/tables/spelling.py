@@ -128,10 +128,9 @@ def time_of(text: str, order: str) -> datetime | None:
     elif not (parts := next((found.groupdict() for pattern in DATES if (found := pattern.fullmatch(date))), None)):
         return None
     year = int(parts["year"])
+    year += (len(parts["year"]) <= 2) * (2000 if year < 69 else 1900)  # as in POSIX
     try:
-        midnight = datetime(
-            year + (year < 100) * (2000 if year < 69 else 1900), _month(parts["month"]), int(parts.get("day", 1))
-        )
+        midnight = datetime(year, _month(parts["month"]), int(parts.get("day", 1)))
         return _at(midnight, *clock.groups("")) if clock else midnight
     except ValueError:
         return None
