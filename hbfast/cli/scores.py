@@ -27,11 +27,12 @@ def held_out_scores(model: Any, train: Rows, held_out: Rows, ranks: Ranks) -> di
     names = list(_measures(loss, level[None], np.zeros((1, Y.shape[1]))))
     sums, moments = np.zeros((len(names), 2)), np.zeros((4, n_outputs))
     for rows, outputs in _outputs(model, held_out):
+        truth, predicted = Y[rows], loss.link(outputs)
         for side, each in enumerate((outputs, np.broadcast_to(level, outputs.shape))):
-            sums[:, side] += [values.sum() for values in _measures(loss, each, Y[rows]).values()]
-        predicted, centred = loss.link(outputs), Y[rows] - loss.link(level[None])
-        moments += np.sum([np.ones_like(outputs), (predicted - Y[rows]) ** 2, centred, centred**2], axis=1)
-        samples.append(np.c_[Y[rows][::step, 0], predicted[::step]])
+            sums[:, side] += [values.sum() for values in _measures(loss, each, truth).values()]
+        centred = truth - loss.link(level[None])
+        moments += np.sum([np.ones_like(outputs), (predicted - truth) ** 2, centred, centred**2], axis=1)
+        samples.append(np.c_[truth[::step, 0], predicted[::step]])
     count, squares, first, second = ranks.sum(moments)
     scores = {}
     for name, means in zip(names, ranks.sum(sums) / count[0], strict=True):

@@ -72,12 +72,13 @@ def rereadable(source: Source, columns: Sequence[int], ranks: Ranks) -> Iterator
 def spool(source: Source, read: Reader, schema: Schema, spelling: Spelling, groups: str | None = None) -> Rows:
     """`groups` names the column that labels them."""
     columns, rows, has_target = (*schema.features, *schema.targets), Rows.empty(schema), [np.zeros(0, bool)]
+    class_numbers = schema.class_numbers()
     for values, chunk in coded_chunks(read(source.find_all([column.name for column in columns])), columns, spelling):
         X, Y = np.hsplit(values, [len(schema.features)])
         if schema.classes:
             if np.isnan(Y).any():
                 raise ValueError(f"{source.path} has a class that training lacks. It has {list(schema.classes[:20])}.")
-            Y = schema.class_numbers()[Y.astype(np.intp)]
+            Y = class_numbers[Y.astype(np.intp)]
         elif not schema.allows_negatives and (negative := (Y < 0).any(axis=1)).any():
             row = chunk.rows[int(negative.argmax())]
             raise ValueError(f"{source.path} has a negative target in data row {row}. Use another --loss.")

@@ -212,11 +212,6 @@ class NetworkEstimator(TableEstimator):
                 stacklevel=3,
             )
 
-    def _fitted_queries(self, X: Any) -> Any:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self._queries(X)
-
     def _chunks_of_outputs(self, values: Any) -> Iterator[tuple[slice, np.ndarray]]:
         return self._evaluated(values, partial(self.network_.predict, backend=self.backend, n_threads=self.n_threads))
 

@@ -50,8 +50,7 @@ class TableEstimator(BaseEstimator):
         >>> hbfast.RBFRegressor().fit(table, [1, 2] * 20).encode(table[:2]).tolist()
         [[0.5, 0.0, 1.0], [0.5, 1.0, 0.0]]
         """
-        check_is_fitted(self)
-        return self._encoded(self._queries(X))
+        return self._encoded(self._fitted_queries(X))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -86,8 +85,8 @@ class TableEstimator(BaseEstimator):
         else:
             columns = columns_of(table, range(len(names)), names, ranks)
             with ranks.failing_together():
-                if values is None or any(column.kind not in (NUMBER, UNUSED) for column in columns):
-                    values, n_gaps = coded(table, columns, range(len(names))), None
+                values = _values_of(table, columns)
+            n_gaps = n_gaps if values is table.array else None
         n_gaps = ranks.sum(inputs.count_gaps(values, "X") if n_gaps is None else n_gaps)
         if self.plan is not None and not planned and (n_gaps.any() or any(each.kind != NUMBER for each in columns)):
             planned = tuple(map(Value, range(len(columns))))
@@ -111,6 +110,11 @@ class TableEstimator(BaseEstimator):
 
     def _planned_inputs(self) -> tuple[Inputs, ...]:
         return () if self.plan is None else self.plan.inputs
+
+    def _fitted_queries(self, X: Any) -> Any:
+        if not hasattr(self, "network_"):  # scikit-learn's check is slow beside one row's prediction
+            check_is_fitted(self)
+        return self._queries(X)
 
     def _queries(self, X: Any, min_rows: int = 0) -> Any:
         """Coded, in the columns of the fit."""
@@ -206,8 +210,7 @@ def read_table(X: Any) -> Coded:
     table = as_table(X, min_rows=1)
     places = range(table.shape[1])
     columns = columns_of(table, places, table.names or numbered_names(len(places)), Ranks())
-    is_coded = table.array is not None and all(column.kind in (NUMBER, UNUSED) for column in columns)
-    return Coded(table.array if is_coded else coded(table, columns, places), columns)
+    return Coded(_values_of(table, columns), columns)
 
 
 def numbered_names(count: int) -> tuple[str, ...]:
@@ -236,6 +239,13 @@ def columns_of(table: Table, places: Sequence[int], names: Sequence[str], ranks:
     if notes and ranks.rank == 0:
         warnings.warn(" ".join(notes), stacklevel=2)
     return columns
+
+
+def _values_of(table: Table, columns: Sequence[Column]) -> np.ndarray:
+    """Numbers are their own code, and are not copied."""
+    if table.array is not None and all(column.kind in (NUMBER, UNUSED) for column in columns):
+        return table.array
+    return coded(table, columns, range(len(columns)))
 
 
 def _without_identifiers(table: Table, ranks: Ranks) -> Any:

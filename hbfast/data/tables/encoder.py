@@ -63,13 +63,11 @@ class Encoder:
 
     def surprises(self, n_gaps: np.ndarray) -> str | None:
         """A warning, given the NaN in each coded column, on those that training did not prepare for."""
-        places = [place for place in np.flatnonzero(n_gaps) if place not in self.with_gaps and place in self.used]
-        found = [
-            f"{column.name!r} has {'an unseen category' if column.kind == CATEGORY else 'a gap'} "
-            f"in {n_gaps[place]:,} row{'s' * int(n_gaps[place] > 1)}"
-            for place in places
-            for column in [self.columns[place]]
-        ]
+        found = []
+        for place in sorted(set(np.flatnonzero(n_gaps).tolist()).intersection(self.used).difference(self.with_gaps)):
+            column, count = self.columns[place], int(n_gaps[place])
+            what = "an unseen category" if column.kind == CATEGORY else "a gap"
+            found.append(f"{column.name!r} has {what} in {count:,} row{'s' * (count > 1)}")
         return f"Unlike in training, column {'; column '.join(found)}. A typical value stands in." if found else None
 
 
