@@ -42,7 +42,7 @@ y = robot_arm(X) + rng.normal(0, 0.1, len(X)).astype(np.float32)
 X_part, y_part = (np.array_split(array[:N_ROWS], comm.size)[comm.rank] for array in (X, y))
 
 net = Case("full", 8, 64).network()
-rows = Dataset(X_part, y_part[:, None], None, Ranks(comm))
+rows = Dataset(X_part, y_part[:, None], ranks=Ranks(comm))
 data = ScaledDataset(rows, Scaling(ColumnMap.identity(8), ColumnMap.identity(1)))
 start = Parameters(net.centers, net.factors, net.weights, net.bias, None)
 mean_loss = MeanLoss(data, unsearched_plan(HyperBFOptions(metric="full"), N_ROWS, 8), start, Resources(), "float64")

@@ -315,6 +315,70 @@ MANY_PEAKS_NODES, MANY_STARTS = 80, 3  # on so few a Gaussian's often has, and f
 LOG_SCALES, MAX_NUGGET = (-9.0, 6.0), 1e3  # from ignoring a feature to a spike on each row
 LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows are too few to tell them apart
 
+# Given gradients
+JACOBIAN_SHARE = 4.0  # of the targets' loss, for all the derivatives together
+BALANCING_DIVISOR = 10  # the fits that weigh them are so much shorter than a usual one
+LEAST_TRUST = 0.01  # in a derivative on which those gain nothing; a longer fit may
+LEAST_JACOBIAN_ERROR, MAX_JACOBIAN_WEIGHT = 0.1, 1000  # of the median feature's, and over a spread; more stalls Adam
+CHECKED_OUTPUTS, CHECKED_ROWS, CHECKED_NEIGHBOURS = 8, 200, 2  # a slip in sign or units shows on any few
+LEAST_CHECKED_PAIRS = 12  # beside two for each column
+WRONG_FACTOR, WRONG_EVIDENCE = 1.7, 8  # curvature between neighbours explains less; and in standard errors
+WRONG_SHARE = 0.01  # of the changes that the gradients imply; a lesser term is lost among the others' errors
+HERMITE_LIKELIHOOD_VALUES = 700  # values and derivatives; the cost grows as their cube
+DIFFERENCE_STEP = 1e-7  # in spreads, about the root of the rounding
+MAX_HERMITE_NODES = 1500  # times the outputs, each with four units; beyond, there is room for few of their gradients
+HERMITE_CAUTION = 100  # on the least ridge, since differences of units lose some digits
+
+# A limit on every row's error
+TOLERANCE_BUDGETS, LEAST_TOLERANCE_BUDGET = 6, 12 * CORE_SECOND  # times the usual one
+POOL_ROWS, MISSED_ROWS = 1 << 16, 4096  # a sample to train on, and the most of the other rows that join it in a round
+TOLERANCE_HELD_OUT, FIRST_TOLERANCE_UNITS = 2000, 4  # enough to see noise, and few enough for a plane
+STRESSED_SHARE, STRESSED_RESIDUAL = 0.5, 2  # of the limit and of the RMS miss; a row beyond both counts for more
+STRESS_POWER, STRESS_RANGE, STRESS_MEMORY = (
+    1.2,
+    (0.7, 100),
+    0.9,
+)  # on the miss over that, which is clipped; and on its count
+MAX_STRESS = 200  # copies; more drown the rows around it
+NEAR_LIMIT, ROUND_GAIN = 2, 0.95  # within so many limits, a round that gains this much is repeated without growth
+GROWTH_QUANTILE, LEAST_GROWTH = 0.999, 1.15  # units multiply by the root of that miss over the limit, or by this
+GROWTH, EXACT_GROWTH = (2, 2.5), (1.4, 1)  # the most, and the narrowing of new units; the last digits need wide ones
+GROWING_RATE = 0.7  # of a fresh run's
+STALLED_GROWTH, ROUGH_CORRELATION = 3, 0.3  # times the units for no gain, and between neighbours' residuals, mean noise
+NOISY_MISSES = ((1, 0.1), (5, 0.005))  # if so many limits are passed by such a share of held-out rows, it fits noise
+LIMIT_OVER_NOISE, MAX_TOLERANCE_CROWDING = 6, 5  # where noise just stays within it; parameters per value, at most
+TIGHT_LIMIT, ROUND_LM_ITERATIONS = 1e-3, 120  # in spreads: under it, Levenberg-Marquardt is worth its cost
+SOLVED_ROWS_PER_UNIT, MAX_SOLVED_UNITS = 50, 512  # for the closing solve of such a round, whose cost is their cube
+LM_ROWS_PER_PARAMETER, LM_ROUNDS_LEFT = 6, 2  # that it trains on; and the budget must have room for so many
+
+# Error bars: gaps
+CALIBRATION_ROWS, SEEN_ROWS = 8192, 4096  # held out, and trained on; more change no interval by a percent
+GAP_VALUES, GAP_NODES = 1 << 15, (256, 2048)  # kept to measure distances from: 256 kB, in so many rows
+ROWS_PER_COARSE_NODE = 8  # where noise hides the gaps between rows, and only large ones need show
+LEAST_GAP_STRETCH = 0.1  # a feature that seems not to matter may yet, further out
+REACH_QUANTILE, LEAST_REACH = 0.995, 1e-3  # of held-out rows' distances; and in radii of the data
+GROWTH_BEYOND_REACH = 1.0  # in e-folds for each reach: slow to start, but soon as fast as a smooth fit goes wrong
+GAP_POWERS, N_FLOORS, LEAST_FLOOR = (1.0, 2.0), 6, 1e-4  # for rough and smooth errors; and the floors that are tried
+NOISE_PRIOR, NOISY_FLOOR = 5, 0.9  # nats against a floor of 1; from the second on, gaps make no difference
+
+# Error bars: sizes and quantiles
+MAX_BANDS, MAX_NOISE_FEATURES = 8, 32  # more outputs share one band; and of more features, the steepest are looked at
+FEATURE_HATS, LEVEL_HATS, LEVEL_QUANTILES = (
+    5,
+    8,
+    65,
+)  # bells along a feature and the prediction, which is ranked by these
+HAT_SHARPNESS, FEATURE_HAT_HEIGHT = 0.7, 0.5  # each falls to half at the next; lower ones feel the ridge more
+SQUASHING = 1.5  # the logistic function of so many spreads is about a row's rank
+ROWS_PER_BELL, MAX_BELLS = 20, 64  # round ones, for noise in patches; more gain nothing
+FLAT_SLOPE = 0.1  # of the mean; flatter is no safer
+NOISE_RIDGES, NOISE_ITERATIONS = (1e4, 300, 100, 30, 10, 3, 1), 4  # each goes on from the last
+MAX_ERROR_RATIO = 8  # to its expected size, beyond which an error pulls no harder
+MEMORISING, MEMORISED = (1.15, 0.8), 0.3  # a factor and a power on a gain at training rows; and of the held-out error
+PRIOR_FREEDOM, POOLED_PRIOR_ROWS = 6, 30  # Student's t, which few rows' quantiles lean on, and what it counts for
+ROWS_PER_LEVEL, MAX_ERROR_LEVELS, LEVEL_PRIOR_ROWS = 200, 10, 100  # ten rows in each tail; and the lean on all levels
+PILE_UP = 5  # times the count of the next values, for an end of the targets' range to be a bound
+
 # Importances
 IMPORTANCE_ROWS, MIN_IMPORTANCE_ROWS = 16384, 256  # that are shuffled, over all columns, and in each
 CHECKED_IMPORTANCES = 48  # the columns with the steepest slopes, each of which costs a prediction

@@ -16,7 +16,7 @@ FLOORS = [
     {"network", "config"},
     {"data", "losses"},
     {"training", "embed"},
-    {"selection"},
+    {"selection", "uncertainty"},
     {"estimators"},
     {"inspection"},
     {"cli", "plot"},

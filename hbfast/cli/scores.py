@@ -21,7 +21,7 @@ def held_out_scores(model: Any, train: Rows, held_out: Rows, ranks: Ranks) -> di
     loss, n_outputs, Y = model.plan_.loss, model.network_.n_outputs, as_columns(held_out.y)
     size, targets = SAMPLE_VALUES // n_outputs + 1, as_columns(train.y)
     level = loss.baseline(
-        Dataset(targets, targets, None, ranks).sample(size, np.random.default_rng(0)).Y, None, n_outputs
+        Dataset(targets, targets, ranks=ranks).sample(size, np.random.default_rng(0)).Y, None, n_outputs
     )
     step, samples = sum(ranks.gather(len(Y))) // size + 1, [np.zeros((0, 1 + n_outputs))]
     names = list(_measures(loss, level[None], np.zeros((1, Y.shape[1]))))

@@ -107,7 +107,7 @@ def split(rows: Rows, schema: Schema, share: float, seed: int, ranks: Ranks) -> 
         return rows, Rows.empty(schema)
     held_out, spans = np.zeros(len(rows.X), bool), list(row_chunks(*rows.X.shape))
     places = with_flags_for_levels(Coded(rows.X, schema.features))
-    dataset = Dataset(places, as_columns(rows.y), None, ranks, n_outputs=len(schema.classes), groups=rows.groups)
+    dataset = Dataset(places, as_columns(rows.y), ranks=ranks, n_outputs=len(schema.classes), groups=rows.groups)
     held_out[rows_to_hold_out(dataset, share, np.random.default_rng(seed))] = True
     if schema.classes:  # none may be lost
         counts = np.zeros(len(schema.classes), int)

@@ -54,9 +54,10 @@ class Batch(NamedTuple):
     X: np.ndarray
     Y: np.ndarray
     weights: np.ndarray | None
+    jacobians: np.ndarray | None = None  # the gradients given: [output][feature] in each row, or NaN
 
     def take(self, rows: slice | np.ndarray) -> "Batch":
-        return Batch(self.X[rows], self.Y[rows], None if self.weights is None else self.weights[rows])
+        return Batch._make(None if part is None else part[rows] for part in self)
 
     def weighted(self, values: np.ndarray) -> np.ndarray:
         """One value for each row, times its weight."""
@@ -77,11 +78,12 @@ class Batch(NamedTuple):
 
     @classmethod
     def join(cls, batches: list["Batch"]) -> "Batch":
-        X, Y, weights = zip(*batches, strict=True)
-        if all(part is None for part in weights):
-            return cls(np.concatenate(X), np.concatenate(Y), None)
-        filled = [np.ones(len(batch.X)) if batch.weights is None else batch.weights for batch in batches]
-        return cls(np.concatenate(X), np.concatenate(Y), np.concatenate(filled))
+        X, Y, weights, jacobians = zip(*batches, strict=True)
+        joined = cls(np.concatenate(X), np.concatenate(Y), None)
+        if any(part is not None for part in weights):
+            filled = [np.ones(len(batch.X)) if batch.weights is None else batch.weights for batch in batches]
+            joined = joined._replace(weights=np.concatenate(filled))
+        return joined if jacobians[0] is None else joined._replace(jacobians=np.concatenate(jacobians))
 
 
 class Dataset:
@@ -94,14 +96,16 @@ class Dataset:
 
     observations_per_row = 1.0  # against whose number the penalties are set
     target_map: ColumnMap | None = None  # to the scale of training, where that is not to be measured
+    jacobian_scales: np.ndarray | None = None  # by which the errors of given Jacobians count as the scaled targets' do
 
     def __init__(
         self,
         X: Rows,
         Y: Rows,
         weights: np.ndarray | Derived | None = None,
-        ranks: Ranks | None = None,
+        jacobians: Rows | None = None,
         *,
+        ranks: Ranks | None = None,
         n_outputs: int | None = None,
         feature_names: tuple[str, ...] | None = None,
         left_out: np.ndarray | None = None,
@@ -109,6 +113,7 @@ class Dataset:
         validation: Batch | None = None,
     ) -> None:
         self._X, self._Y, self._weights, self._left_out = X, Y, weights, left_out
+        self._jacobians, self.has_jacobians = jacobians, jacobians is not None
         self.groups, self.validation = groups, validation
         self.ranks = ranks or Ranks()
         self.n_features, self.n_targets = X.shape[1], Y[:0].shape[1]
@@ -124,7 +129,7 @@ class Dataset:
             counts.append(span.stop - start if kept is None else len(kept))
             weight_sum += counts[-1] if weights is None else weights[kept].sum(dtype=np.longdouble)  # type: ignore[index]
         self._kept_before = np.cumsum(counts)
-        self.n_local = int(self._kept_before[-1])
+        self.n_given, self.n_local = len(X), int(self._kept_before[-1])  # on this rank, and without those of no weight
         self._counts, weight_sums = zip(*self.ranks.gather((self.n_local, weight_sum)), strict=True)
         self.n_rows: int = sum(self._counts)
         self.mean_weight = float(sum(weight_sums) / max(self.n_rows, 1))  # as given
@@ -133,10 +138,15 @@ class Dataset:
         """Other rows for the same outputs, for this rank alone."""
         return self._inheriting(Dataset(*batch, n_outputs=self.n_outputs))
 
+    def dealt_out(self, batch: Batch) -> "Dataset":
+        """Other rows for the same outputs, which all ranks have and now share out."""
+        own = batch.take(slice(self.ranks.rank, None, self.ranks.size))
+        return self._inheriting(Dataset(*own, ranks=self.ranks, n_outputs=self.n_outputs))
+
     def changed(self, **changes: Any) -> "Dataset":
         """With other arguments for the constructor."""
         given = {name: getattr(self, name) for name in ("ranks", "n_outputs", "feature_names", "groups", "validation")}
-        given |= {name: getattr(self, f"_{name}") for name in ("X", "Y", "weights", "left_out")}
+        given |= {name: getattr(self, f"_{name}") for name in ("X", "Y", "weights", "jacobians", "left_out")}
         return self._inheriting(Dataset(**given | changes))
 
     def with_targets(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], scale: ColumnMap) -> "Dataset":
@@ -148,6 +158,15 @@ class Dataset:
         changed = self.changed(Y=derived, n_outputs=None, validation=given and given._replace(Y=function(*given[:2])))
         changed.target_map = scale
         return changed
+
+    def with_jacobians_less(self, function: Callable[[np.ndarray], np.ndarray]) -> "Dataset":
+        """Less a function of X, if any were given."""
+        if self._jacobians is None:
+            return self
+        sources = self._X, self._jacobians
+        return self.changed(
+            jacobians=Derived(lambda X, given: given - function(as_table(X)), sources, self._row_values)
+        )
 
     def with_weights_up_to(self, limit: float) -> "Dataset":
         if limit == np.inf:
@@ -162,7 +181,7 @@ class Dataset:
     @property
     def search_size(self) -> int:
         """How many of the rows a search may hold in memory."""
-        fitting = tuning.SAMPLE_VALUES // (self.n_features + self.n_targets - 1)
+        fitting = tuning.SAMPLE_VALUES // (self._row_values - 1)
         return min(tuning.SEARCH_ROWS, max(tuning.MIN_SEARCH_ROWS, fitting))
 
     @property
@@ -181,7 +200,13 @@ class Dataset:
     @property
     def row_bytes(self) -> int:
         """As float32, whatever the rows' type, so that a fit does not depend on it."""
-        return 4 * (self.n_features + self.n_targets)
+        return 4 * self._row_values
+
+    @property
+    def values_per_target(self) -> float:
+        """The target itself, and those of its derivatives that are known."""
+        given = None if self.jacobian_scales is None else self.summary.jacobians
+        return 1.0 if given is None else 1 + self.n_features * float(np.mean(~np.isnan(given)))
 
     def total(self, sums: np.ndarray) -> np.ndarray:
         """Turn sums over this part into sums over all rows, in place."""
@@ -190,6 +215,9 @@ class Dataset:
     def agreed(self, value: T) -> T:
         """One value for all parts, where each has computed its own and their last bits may differ."""
         return self.ranks.first(value)
+
+    def from_all_parts(self, value: T) -> list[T]:
+        return self.ranks.gather(value)
 
     def decide(self, choose: Callable[[], T]) -> T:
         """Have one part make a choice for all, from samples already drawn."""
@@ -212,7 +240,8 @@ class Dataset:
             given = np.ones(len(self._X[rows])) if self._weights is None else self._weights[rows].astype(np.float64)
             # Rounding to float32 hides the last bits, in which the weights' overall scale would show.
             weights = (given / self.mean_weight).astype(np.float32)
-        return Batch(as_table(self._X[rows]), as_table(self._Y[rows]), weights)
+        jacobians = None if self._jacobians is None else as_table(self._jacobians[rows])
+        return Batch(as_table(self._X[rows]), as_table(self._Y[rows]), weights, jacobians)
 
     def groups_at(self, rows: slice | np.ndarray) -> np.ndarray:
         assert self.groups is not None
@@ -225,7 +254,7 @@ class Dataset:
 
     def chunks(self, width: int = 0, least: int = 64) -> Iterator[Batch]:
         """All of this rank's rows in order, `least` or more at a time, leaving room for `width` numbers per row."""
-        return (self.take(rows) for rows in row_chunks(self.n_local, self.n_features + self.n_targets + width, least))
+        return (self.take(rows) for rows in row_chunks(self.n_local, self._row_values + width, least))
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         """The same random rows of all ranks on every rank; all rows if there are no more than `size`."""
@@ -245,7 +274,8 @@ class Dataset:
     @cached_property
     def summary(self) -> Batch:
         """The sample from which scales and checks are read. It depends on the rows alone."""
-        size = min(tuning.SUMMARY_ROWS, max(tuning.MIN_SUMMARY_ROWS, tuning.SAMPLE_VALUES // self.n_features))
+        width = self._row_values if self.has_jacobians else self.n_features
+        size = min(tuning.SUMMARY_ROWS, max(tuning.MIN_SUMMARY_ROWS, tuning.SAMPLE_VALUES // width))
         return self.sample(size, np.random.default_rng(0))
 
     def split(self, numbers: np.ndarray, size: int) -> tuple["Dataset", Batch]:
@@ -265,6 +295,10 @@ class Dataset:
             return self.take(np.concatenate(list(map(np.arange, starts, stops))))
         return Batch.join([self.take(slice(start, stop)) for start, stop in zip(starts, stops, strict=True)])
 
+    @property
+    def _row_values(self) -> int:
+        return self.n_features + self.n_targets * (1 + self.n_features * self.has_jacobians)
+
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """This rank's share of a sample of all ranks' rows: one from each of `size` equal stretches."""
         size = min(size, self.n_rows)
@@ -274,6 +308,7 @@ class Dataset:
     def _inheriting(self, other: "Dataset") -> "Dataset":
         other.observations_per_row, other.target_map = self.observations_per_row, self.target_map
         other.sources, other.n_columns = self.sources, self.n_columns
+        other.jacobian_scales = self.jacobian_scales if other.has_jacobians else None
         return other
 
     def _positions(self, rows: slice | np.ndarray) -> slice | np.ndarray:

@@ -1,10 +1,43 @@
-"""Holding a share out of any number of rows, in whole groups."""
+"""Holding a share out of any number of rows, in whole groups; and what was predicted for them."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.groups import are_replicates, fingerprints, grouping_of
 from hbfast.data.scaling import standardise
+
+
+class HeldOut(NamedTuple):
+    """Rows, and what fits that had not seen them predict. All is in the user's units."""
+
+    rows: Batch
+    predictions: np.ndarray
+    turns: np.ndarray  # shared by rows that were held out together
+    places: np.ndarray  # of the training rows, or a sample of them
+    place_turns: np.ndarray  # in which each was held out, or -1
+    were_trained_on: bool = True  # in the end
+    seen: Batch | None = None  # some training rows of those fits, if they were smaller than the final one
+    seen_predictions: np.ndarray | None = None
+
+    @classmethod
+    def beside(cls, places: np.ndarray, rows: Batch, predictions: np.ndarray) -> "HeldOut":
+        """Rows that were never among the `places`."""
+        return cls(rows, predictions, np.zeros(len(rows.X), int), places, np.full(len(places), -1), False)
+
+    @classmethod
+    def from_each_other(cls, rows: Batch) -> "HeldOut | None":
+        """Each place's targets, as the mean of the others' predicts them. For rows too few to fit twice."""
+        turns = np.unique(fingerprints(rows.X), return_inverse=True)[1]
+        if not turns.any():
+            return None
+        means = np.array([rows.Y[turns != turn].mean(axis=0, dtype=np.float64) for turn in range(turns.max() + 1)])
+        return cls(rows, means[turns], turns, rows.X, turns)
+
+    def up_to(self, count: int) -> "HeldOut":
+        some = slice(None, None, (len(self.turns) - 1) // count + 1)
+        return self._replace(rows=self.rows.take(some), predictions=self.predictions[some], turns=self.turns[some])
 
 
 def rows_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -21,7 +54,7 @@ def rows_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator) -> n
     singly, salt = are_replicates(rows.summary), rng.random()
     chosen = (
         rng.random(len(X)) < share if singly else (fingerprints(X) / 2.0**64 + salt) % 1 < share
-        for X, _, _ in rows.chunks()
+        for X, *_ in rows.chunks()
     )
     return np.flatnonzero(np.concatenate([np.zeros(0, bool), *chosen]))
 

@@ -32,6 +32,10 @@ class Scaling(NamedTuple):
         sizes = reciprocal(self.targets.transform)
         return sizes / (sizes.max() or 1.0)
 
+    def to_targets(self, predictions: np.ndarray) -> np.ndarray:
+        """From scaled ones."""
+        return self.targets.offset + predictions * reciprocal(self.targets.transform)
+
     def to_users(self, parameters: Parameters) -> Parameters:
         """For the inputs without the zoom, and the targets as given."""
         sizes = reciprocal(self.targets.transform)
@@ -64,17 +68,26 @@ class ScaledDataset:
     def targets(self, batch: Batch) -> np.ndarray:
         return self.scaling.targets.apply(batch.Y)
 
+    @property
+    def jacobian_scales(self) -> np.ndarray | None:
+        """For each entry of a Jacobian, the factor on the given one and that on one of the scaled outputs."""
+        if (scales := self.rows.jacobian_scales) is None:
+            return None
+        sizes = np.repeat(reciprocal(self.scaling.targets.transform), self.rows.n_features)
+        return np.stack([scales * (sizes > 0), scales * sizes], axis=1)
+
     def of(self, batch: Batch) -> "ScaledDataset":
         return replace(self, rows=self.rows.of(batch))
 
     @cached_property
     def premultiplied(self) -> "ScaledDataset":
         """The same, with a matrix transform applied once instead of at every step, if the result is small."""
-        if self.scaling.inputs.transform.ndim == 1 or self.rows.is_spread or count_windows(self.rows) > 1:
+        rows = self.rows
+        if self.scaling.inputs.transform.ndim == 1 or rows.is_spread or rows.has_jacobians or count_windows(rows) > 1:
             return self
-        batch = self.rows.take(slice(None))
+        batch = rows.take(slice(None))
         identity = self.scaling._replace(inputs=ColumnMap.identity(self.n_dims))
-        return ScaledDataset(self.rows.of(batch._replace(X=self.inputs(batch))), identity)
+        return ScaledDataset(rows.of(batch._replace(X=self.inputs(batch))), identity)
 
 
 def _zoomed(parameters: Parameters, zoom: float) -> Parameters:

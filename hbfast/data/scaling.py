@@ -13,8 +13,12 @@ NORMAL_GAP = 0.177
 
 def column_ranges(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The least and greatest value of each feature, over all ranks."""
+    return rows.remember("ranges", lambda: _measured_ranges(rows))
+
+
+def _measured_ranges(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
     low, high = np.full(rows.n_features, np.inf), np.full(rows.n_features, -np.inf)
-    for X, _, _ in rows.chunks():
+    for X, *_ in rows.chunks():
         # NumPy reduces a few long rows far faster than many short ones.
         whole = len(X) - len(X) % 64
         for part in (X[:whole].reshape(-1, 64 * X.shape[1]), X[whole:]):
@@ -59,6 +63,10 @@ def reciprocal(sizes: np.ndarray) -> np.ndarray:
 
 def standardise(rows: Dataset) -> ColumnMap:
     """Centre each feature and bring it to unit spread. A constant feature is ignored."""
+    return rows.remember("standard", lambda: _measured_scales(rows))
+
+
+def _measured_scales(rows: Dataset) -> ColumnMap:
     low, high = column_ranges(rows)
     offset, scale = np.empty(rows.n_features), np.zeros(rows.n_features)
     for feature, column in enumerate(rows.summary.without_negligible().X.T):
@@ -126,7 +134,7 @@ def standardise_targets(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
     # Measured from one of the targets and in long doubles, so that neither offset nor size loses digits.
     anchor = np.concatenate(rows.ranks.gather(rows.take(slice(0, 1)).Y))[0].astype(np.float64)
     sums = np.zeros((3, rows.n_targets), np.longdouble)
-    for _, Y, weights in rows.chunks(4 * rows.n_targets):
+    for _, Y, weights, _ in rows.chunks(4 * rows.n_targets):
         centred = (Y - anchor).astype(np.longdouble)
         weighted = centred if weights is None else weights[:, None] * centred
         sums[0] += len(Y) if weights is None else weights.sum(dtype=np.float64)

@@ -19,7 +19,11 @@ def merged(rows: Batch, u: np.ndarray) -> Batch:
     means = coo_array((shares, (groups, np.arange(len(u))))).tocsr()
     # As offsets from the first, so that a row without twins keeps every bit.
     X, Y = (part[firsts] + means @ (part.astype(np.float64) - part[firsts][groups]) for part in rows[:2])
-    return Batch(X, Y, masses.clip(min=1e-30)).take(np.argsort(firsts))
+    jacobians = None
+    if rows.jacobians is not None:
+        with np.errstate(invalid="ignore"):
+            jacobians = means @ np.nan_to_num(rows.jacobians) / (means @ np.isfinite(rows.jacobians))
+    return Batch(X, Y, masses.clip(min=1e-30), jacobians).take(np.argsort(firsts))
 
 
 def places(u: np.ndarray) -> np.ndarray:

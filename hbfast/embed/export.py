@@ -18,15 +18,23 @@ from hbfast.network.model import Network
 
 # Fortran allows 63 characters, from a letter on, and the longest suffix is "_predict_with_jacobian".
 IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
-# These would hide a header or a Fortran name that the exported code, or its caller, needs.
-TAKEN = {"math", "float", "stddef", "stdint", "stdio", "stdlib", "string", "features", "c_double", "iso_c_binding"}
+# With its folder on the include path, an export would hide these system headers, or else Fortran's names.
+TAKEN = """
+    assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp signal stdalign stdarg stdatomic
+    stdbit stdbool stdckdint stddef stdint stdio stdlib stdnoreturn string tgmath threads time uchar wchar wctype
+    aio cpio dirent dlfcn endian fcntl fmtmsg fnmatch ftw glob grp iconv langinfo libgen libintl monetary mqueue ndbm
+    netdb nl_types poll pthread pwd regex sched search semaphore spawn strings syslog tar termios ulimit unistd utime
+    utmpx wordexp alloca byteswap elf err error execinfo features getopt link malloc memory paths syscall ucontext
+    values wait cpuid immintrin mpi omp openacc unwind
+    c_bool c_double ieee_arithmetic ieee_exceptions ieee_features iso_c_binding iso_fortran_env omp_lib
+"""
 
 
 def export_c(network: Network, folder: str | os.PathLike[str], name: str = "model") -> list[Path]:
     """Write a network as C source, with a header and a Fortran module.
 
-    They define `<name>_predict(x, y)` and `<name>_jacobian(x, jacobian)` in double precision, and need
-    only C99 and libm.
+    They define `<name>_predict(x, y)`, `<name>_jacobian(x, jacobian)` and `<name>_is_inside(x)` in double
+    precision, and need only C99 and libm.
 
     Parameters
     ----------
@@ -51,8 +59,8 @@ def export_c(network: Network, folder: str | os.PathLike[str], name: str = "mode
     basis = require_built_in(require_network(network).basis, "exported")
     if not isinstance(name, str) or not IDENTIFIER.fullmatch(name):
         raise ValueError(f"name must be an identifier: a letter, then up to 39 letters, digits or _. Not {name!r}.")
-    if name.lower() in TAKEN:
-        raise ValueError(f"The name {name!r} is taken by C's or Fortran's standard library. Choose another.")
+    if name.lower() in TAKEN.split():
+        raise ValueError(f"The name {name!r} would hide a system header or Fortran module. Take '{name}_model'.")
     fields = _fields(network) | {"name": name, "basis": basis.upper()}
     Path(folder).mkdir(parents=True, exist_ok=True)
     paths = [Path(folder, name + suffix) for suffix in (".h", ".c", ".f90")]
@@ -91,6 +99,10 @@ def _fields(network: Network) -> dict[str, object]:
         "mixes_features": network.input_transform.ndim - 1,
         "offset": _initialiser(network.input_offset),
         "transform": _initialiser(network.input_transform.reshape(network.n_features, -1)),
+        "has_ranges": int(network.input_ranges is not None),
+        "ranges": _initialiser(
+            np.zeros((network.n_features, 2)) if network.input_ranges is None else network.input_ranges
+        ),
         "bias": _initialiser(network.bias),
         "linear": _initialiser(linear),
         "centers": blocks(network.centers),

@@ -45,7 +45,7 @@ Targets = tuple[np.ndarray | Derived, np.ndarray | Derived | None, int]  # with 
 
 
 class NetworkEstimator(TableEstimator):
-    """A subclass says what its targets are (`targets.py`) and how it is trained."""
+    """A subclass says what its targets are, and how it is trained."""
 
     _constraints: ClassVar[Constraints] = {
         "n_units": [AUTO, COUNT],
@@ -151,7 +151,9 @@ class NetworkEstimator(TableEstimator):
 
         def dataset_of(values: Any) -> Dataset:
             names = self._feature_names()
-            rows = Dataset(values, Y, row_weights, ranks, n_outputs=n_outputs, feature_names=names, groups=numbered)
+            rows = Dataset(
+                values, Y, row_weights, ranks=ranks, n_outputs=n_outputs, feature_names=names, groups=numbered
+            )
             if reset or not streams:
                 inputs.require_some_weight(rows.n_rows)
             return rows

@@ -98,7 +98,10 @@ loss : {"squared_error", "huber", "poisson", "quantile"}, default="squared_error
 huber_delta : float, default=0.2
     Where Huber's loss turns from square to straight, in spreads of the target.
 quantile : float, default=0.5
-    Which one `loss="quantile"` predicts."""
+    Which one `loss="quantile"` predicts.
+max_error : float, default=None
+    A limit on every row's error, in the units of y. In place of a search, a small network grows until it is met.
+    If that takes more than the `effort` allows, or fitting noise, a ConvergenceWarning gives the error reached."""
 
 _CLASS_WEIGHT = """\
 class_weight : dict or "balanced", default=None
@@ -148,6 +151,14 @@ width_ : float or ndarray
 validation_error_ : float or None
     The RMSE in the units of y, or the log loss, on rows held out while choosing. None if nothing was chosen."""
 
+_ERROR_BARS = """\
+error_bars_ : error bars or None
+    What `return_std` and `predict_interval` apply. None if nothing was held out, until `calibrate` is called."""
+
+_MAX_ERROR = """\
+max_error_ : float or None
+    Under `max_error`, the worst error of any row."""
+
 _CLASSES = """\
 classes_ : ndarray of shape (n_classes,)
     Every label in y, whatever its rows' weights.
@@ -175,7 +186,7 @@ _AMOUNT, _LABEL = "np.sin(3 * X[:, 0]) + X[:, 1]", 'np.where(X[:, 0] > X[:, 1] *
 HYPERBF_REGRESSOR = _docstring(
     "A HyperBF network for one or several numeric targets.",
     [_HYPERBF_PARAMETERS, _LOSS],
-    [_HYPERBF_ATTRIBUTES],
+    [_HYPERBF_ATTRIBUTES, _ERROR_BARS, _MAX_ERROR],
     _example("HyperBFRegressor", _AMOUNT),
 )
 HYPERBF_CLASSIFIER = _docstring(
@@ -187,7 +198,7 @@ HYPERBF_CLASSIFIER = _docstring(
 RBF_REGRESSOR = _docstring(
     "A plain RBF network for numeric targets, with weights from a ridge solve.",
     [_RBF_PARAMETERS],
-    [_RBF_ATTRIBUTES],
+    [_RBF_ATTRIBUTES, _ERROR_BARS],
     _example("RBFRegressor", _AMOUNT),
 )
 RBF_CLASSIFIER = _docstring(

@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -23,6 +23,8 @@ from hbfast.network import inputs
 from hbfast.network.model import Network
 from hbfast.runtime.memory import require_memory
 from hbfast.runtime.ranks import Ranks
+
+T = TypeVar("T")
 
 
 class TableEstimator(BaseEstimator):
@@ -93,6 +95,8 @@ class TableEstimator(BaseEstimator):
         self.encoder_, rows = encoded(
             dataset_of(values), Coded(values, columns), n_gaps, planned, self._loss().logarithmic
         )
+        if self.encoder_ and self._holds_every_row():  # so rows must be as `predict` has them, not cross-fitted
+            return rows.changed(X=Derived(self.encoder_, (values,), rows.n_features))
         return rows
 
     def _further_rows(self, values: Any, dataset_of: Callable[[Any], Dataset], ranks: Ranks) -> Dataset:
@@ -107,6 +111,10 @@ class TableEstimator(BaseEstimator):
 
     def _loss(self) -> Loss:
         raise NotImplementedError
+
+    def _holds_every_row(self) -> bool:
+        """Whether there is a limit on each row's error."""
+        return False
 
     def _planned_inputs(self) -> tuple[Inputs, ...]:
         return () if self.plan is None else self.plan.inputs
@@ -149,14 +157,12 @@ class TableEstimator(BaseEstimator):
         self._warn_of_surprises(n_gaps, encoder := self._encoder(fills))
         return encoder(values[:])
 
-    def _evaluated(
-        self, values: Any, evaluate: Callable[[np.ndarray], np.ndarray]
-    ) -> Iterator[tuple[slice, np.ndarray]]:
+    def _evaluated(self, values: Any, evaluate: Callable[[np.ndarray], T], width: int = 0) -> Iterator[tuple[slice, T]]:
         """A chunk at a time. Gaps among plain numbers are looked for only once the kernels have met one."""
         encoder = self.encoder_
         if encoder:
             self._warn_of_surprises(inputs.count_gaps(values, "X", self._feature_names()), encoder)
-        for rows in inputs.row_chunks(len(values), self.network_.n_features + 2 * self.network_.n_outputs):
+        for rows in inputs.row_chunks(len(values), self.network_.n_features + 2 * self.network_.n_outputs + width):
             try:
                 found = evaluate(encoder(values[rows]) if encoder else values[rows])
             except ValueError:

@@ -8,22 +8,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hbfast import tuning
 from hbfast.data.dataset import Dataset
+from hbfast.data.groups import count_distinct
+from hbfast.data.holdout import HeldOut
+from hbfast.data.jacobians import require_consistent
+from hbfast.data.scaling import column_ranges, standardise
 from hbfast.data.weights import weighed
 from hbfast.kernels import isa
 from hbfast.kernels.backends import resolve_backend
+from hbfast.losses.base import root_mean_square
 from hbfast.network.model import Network
-from hbfast.selection.budget import require_room, with_finish_if_exact
+from hbfast.selection.budget import require_room, tolerance_budget, with_finish_if_exact
 from hbfast.selection.hyperbf import select
 from hbfast.selection.onward import one_pass, onward_plan, stream_plan
-from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.selection.options import HyperBFOptions, default_plan, tolerance_plan, unsearched_plan
 from hbfast.selection.outputs import outputs_for
 from hbfast.selection.plain.choice import select_plain
 from hbfast.selection.plain.options import RBFOptions, require_plain_room, unsearched_plain_plan
 from hbfast.selection.verdict import beats_constant, error_on
+from hbfast.training.balance import jacobian_scales
 from hbfast.training.blend import train_blend
 from hbfast.training.checkpoint import Checkpoint, digest
-from hbfast.training.hyperbf import backend_for, train, train_onward
+from hbfast.training.hyperbf import backend_for, concluded, train, train_onward
 from hbfast.training.importances import feature_importances
 from hbfast.training.monitor import Monitor
 from hbfast.training.plain.fit import train_plain
@@ -32,6 +39,9 @@ from hbfast.training.resources import Resources
 from hbfast.training.solved import beside_solved_units
 from hbfast.training.state import State
 from hbfast.training.stream import running_mean_weight, train_one_pass
+from hbfast.training.tolerance.growth import train_to_tolerance
+from hbfast.uncertainty.bars import ErrorBars
+from hbfast.uncertainty.calibration import calibrate
 from hbfast.version import __version__
 
 
@@ -40,6 +50,7 @@ class Earlier(NamedTuple):
 
     plan: HyperBFPlan
     state: State
+    ranges: np.ndarray | None  # of the features so far
 
 
 class Watching(NamedTuple):
@@ -61,6 +72,9 @@ class Result(NamedTuple):
     search_results: tuple[dict[str, Any], ...] = ()
     beats_constant: bool = True
     penalty_unit: float = 1.0  # the plan's penalties, times this, stand beside the loss summed with the given weights
+    error_bars: ErrorBars | None = None
+    worst_error: float | None = None  # under a limit
+    fits_noise: bool = False  # to meet that, it has or would have to
 
 
 def fit(
@@ -70,7 +84,14 @@ def fit(
         dataset = weighed(dataset)
         unit = dataset.mean_weight / dataset.observations_per_row
         options = options.with_penalties_times(1 / unit)
-        result = _onward(dataset, options, resources, earlier) if earlier else _afresh(dataset, options, resources)
+        if dataset.has_jacobians:
+            require_consistent(dataset)
+            unsearched = default_plan(options, dataset.n_rows, dataset.n_features)
+            dataset.jacobian_scales = jacobian_scales(dataset, unsearched, resources)
+        if earlier:
+            result = _onward(dataset, options, resources, earlier)
+        else:
+            result = (_to_tolerance if options.limit else _afresh)(dataset, options, resources)
     if dataset.validation is not None:
         result = result._replace(validation_error=error_on(dataset.validation, result.plan, result.state, 1))
     return result._replace(penalty_unit=unit)
@@ -89,7 +110,7 @@ def partial_fit(dataset: Dataset, options: HyperBFOptions, resources: Resources,
         return train_one_pass(rows, one_pass(plan, options, dataset.n_rows), start, resources)
 
     state = beside_solved_units(dataset, plan, earlier.state, run) if earlier else run(dataset, None)
-    return _result(dataset, plan, state, resources)._replace(penalty_unit=unit)
+    return _result(dataset, plan, state, resources, earlier)._replace(penalty_unit=unit)
 
 
 def fit_plain(dataset: Dataset, options: RBFOptions, resources: Resources, verbose: bool) -> Result:
@@ -97,9 +118,9 @@ def fit_plain(dataset: Dataset, options: RBFOptions, resources: Resources, verbo
     options = replace(options, alpha=options.alpha and options.alpha / dataset.mean_weight)
     with Monitor(verbose and dataset.ranks.rank == 0) as monitor:
         resources = replace(resources, monitor=monitor)
-        plan, error = select_plain(dataset, options, resources)
+        plan, error, held_out = select_plain(dataset, options, resources)
         state = train_plain(dataset, plan, resources)
-    return _result(dataset, plan, state, resources)._replace(
+    return _with_error_bars(_result(dataset, plan, state, resources), dataset, held_out, resources)._replace(
         validation_error=error,
         beats_constant=beats_constant(dataset, plan, state, error, resources.n_threads),
         penalty_unit=dataset.mean_weight,
@@ -111,31 +132,72 @@ def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> 
     outputs = outputs_for(dataset, unsearched, resources)
     rows = outputs.dataset
     require_room(unsearched, rows.n_rows, rows.n_outputs)
-    plan, results, error, has_skill = select(outputs, options, resources)
+    plan, results, error, has_skill, held_out = select(outputs, options, resources)
     resources = replace(resources, backend=backend_for(rows, plan, resources.backend))
     state = (train_blend if plan.parts else train)(rows, plan, resources)
     if has_skill is None:
         has_skill = beats_constant(rows, plan, state, None, resources.n_threads)
     importances, state = feature_importances(rows, plan, state, resources.n_threads), outputs.restored(state)
-    network, backend = state.to_network(plan, dataset.feature_names), resolve_backend(resources.backend, plan.basis)
-    return Result(network, plan, state, importances, backend, error, results, has_skill)
+    network = state.to_network(plan, dataset.feature_names, _ranges(rows, None))
+    backend = resolve_backend(resources.backend, plan.basis)
+    result = Result(network, plan, state, importances, backend, error, results, has_skill)
+    return _with_error_bars(result, dataset, held_out and outputs.restored_rows(held_out), resources)
+
+
+def _to_tolerance(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> Result:
+    plan = tolerance_plan(options, dataset.n_rows, dataset.n_features)
+    require_room(replace(plan, lm_iterations=0), dataset.n_rows, dataset.n_outputs)
+    state, worst, held_out, fits_noise = train_to_tolerance(dataset, plan, tolerance_budget(plan, dataset), resources)
+    plan = replace(plan, n_units=len(state.parameters.centers))
+    result = _with_error_bars(
+        _result(dataset, plan, concluded(state, dataset), resources), dataset, held_out, resources
+    )
+    error = held_out and root_mean_square(held_out.predictions - held_out.rows.Y)
+    return result._replace(validation_error=error, worst_error=worst, fits_noise=fits_noise)
 
 
 def _onward(dataset: Dataset, options: HyperBFOptions, resources: Resources, earlier: Earlier) -> Result:
     plan = onward_plan(earlier.plan, earlier.state, options, dataset.n_rows)
-    plan = with_finish_if_exact(plan, options, dataset.n_rows, dataset.n_outputs)
+    plan = with_finish_if_exact(plan, options, dataset)
     require_room(plan, dataset.n_rows, dataset.n_outputs)
     resources = replace(resources, backend=backend_for(dataset, plan, resources.backend))
     state = beside_solved_units(
         dataset, plan, earlier.state, lambda rows, start: train_onward(rows, plan, start, resources)
     )
-    return _result(dataset, plan, state, resources)
+    return _with_error_bars(_result(dataset, plan, state, resources, earlier), dataset, None, resources)
 
 
-def _result(dataset: Dataset, plan: Plan, state: State, resources: Resources) -> Result:
+def _result(dataset: Dataset, plan: Plan, state: State, resources: Resources, earlier: Earlier | None = None) -> Result:
     importances = feature_importances(dataset, plan, state, resources.n_threads)
-    network = state.to_network(plan, dataset.feature_names)
+    network = state.to_network(plan, dataset.feature_names, _ranges(dataset, earlier))
     return Result(network, plan, state, importances, resolve_backend(resources.backend, plan.basis))
+
+
+def _with_error_bars(result: Result, dataset: Dataset, held_out: HeldOut | None, resources: Resources) -> Result:
+    """If any rows can speak for the network. The user's own come first."""
+    network, loss, sample, given = (
+        result.network,
+        result.plan.loss,
+        dataset.summary.without_negligible(),
+        dataset.validation,
+    )
+    if loss.classifies:
+        return result
+    if given is not None and (len(given.X) >= tuning.VALIDATION_ROWS[0] or held_out is None):
+        held_out = HeldOut.beside(sample.X, given, loss.link(network.predict(given.X, n_threads=resources.n_threads)))
+    elif held_out is None and count_distinct(sample)[0] < tuning.MIN_ROWS_TO_JUDGE:
+        held_out = HeldOut.from_each_other(sample)
+    if held_out is None:
+        return result
+    standard = standardise(dataset)
+    return result._replace(
+        error_bars=dataset.decide(lambda: calibrate(network, loss, held_out, standard, resources.n_threads))
+    )
+
+
+def _ranges(dataset: Dataset, earlier: Earlier | None) -> np.ndarray:
+    ends = np.transpose(column_ranges(dataset))
+    return ends if earlier is None or earlier.ranges is None else np.sort(np.c_[ends, earlier.ranges])[:, [0, -1]]
 
 
 @contextmanager

@@ -1,15 +1,20 @@
 """Estimators whose units learn their centres and metrics."""
 
 import os
+import warnings
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
 from hbfast import tuning
+from hbfast.data.dataset import Dataset
+from hbfast.data.jacobians import with_jacobians
 from hbfast.estimators import docs, fitting
 from hbfast.estimators.base import NetworkEstimator
+from hbfast.estimators.classifier import CLASS_WEIGHT, Classifier
 from hbfast.estimators.parameters import (
     ARRAY,
     AUTO,
@@ -24,7 +29,7 @@ from hbfast.estimators.parameters import (
     one_of,
     unless_auto,
 )
-from hbfast.estimators.targets import CLASS_WEIGHT, Classifier, Regressor
+from hbfast.estimators.regressor import Regressor
 from hbfast.kernels.bases import Basis, traits_of
 from hbfast.losses import LOSSES, Loss, Quantile, SquaredError
 from hbfast.network.metrics import METRICS
@@ -61,6 +66,7 @@ class HyperBF(NetworkEstimator):
     warm_start: bool
     checkpoint: str | os.PathLike[str] | None
     checkpoint_interval: float
+    max_error: float | None = None  # a regressor's
     loss_curve_: list[float]
 
     def fit(
@@ -72,6 +78,7 @@ class HyperBF(NetworkEstimator):
         groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
+        gradients: Any = None,
         comm: Any = None,
     ) -> Self:
         """Choose a plan, unless one is given, and train by it. With `warm_start`, train the fitted network further.
@@ -92,6 +99,8 @@ class HyperBF(NetworkEstimator):
             stopping judge by them, in place of held-out rows.
         y_val : array-like, default=None
             Their targets.
+        gradients : array-like of shape (n_samples, n_features) or (n_samples, n_outputs, n_features), default=None
+            For a regressor, dy/dX at each row in your own units, with NaN for what is unknown. It may be a memory map.
         comm : mpi4py communicator, default=None
             Each rank passes its own rows, and all end with the same model.
 
@@ -106,13 +115,38 @@ class HyperBF(NetworkEstimator):
         8
         """
         ranks, earlier = Ranks(comm), self._earlier() if self.warm_start else None
+        if earlier:
+            self._require_fresh_fit_for_limit("a warm start")
         with self._fitting():
             dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None, groups=groups)
+            dataset = self._with_gradients(dataset, gradients)
             dataset.validation, resources = self._validation(X_val, y_val, dataset), self._resources(ranks)
             result = fitting.fit(dataset, self._options(), resources, self._watching(resources.seed), earlier)
             self._record(result, earlier)
             self._warn_if_useless(result, dataset)
+            if ranks.rank == 0 and (complaint := _complaint(result)):
+                warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
         return self
+
+    def _with_gradients(self, dataset: Dataset, gradients: Any) -> Dataset:
+        dataset.ranks.require_same("whether there are gradients", gradients is not None)
+        if gradients is None:
+            return dataset
+        with dataset.ranks.failing_together():
+            if not self._loss().squares:
+                raise ValueError("gradients need a regressor with loss='squared_error' or 'huber'.")
+            if isinstance(self._options().basis or getattr(self.plan, "basis", None), Basis):
+                raise ValueError("gradients need the second derivative of the basis, which a hbfast.Basis lacks.")
+            if self.encoder_:
+                raise ValueError("gradients need an X of finite numbers, without gaps, categories or dates.")
+        return with_jacobians(dataset, gradients)
+
+    def _require_fresh_fit_for_limit(self, action: str) -> None:
+        if self._holds_every_row():
+            raise ValueError(f"max_error cannot be kept by {action}. Fit afresh on all the rows, or set it to None.")
+
+    def _holds_every_row(self) -> bool:
+        return self.max_error is not None or getattr(self.plan, "max_error", None) is not None
 
     def _has_partial_fit(self) -> bool:
         if self.solver not in ("auto", "adam"):
@@ -121,6 +155,7 @@ class HyperBF(NetworkEstimator):
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         ranks, earlier = Ranks(), self._earlier()
+        self._require_fresh_fit_for_limit("partial_fit")
         dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None, streams=True)
         if dataset.n_rows:
             self._record(fitting.partial_fit(dataset, self._options(), self._resources(ranks), earlier), earlier)
@@ -156,6 +191,7 @@ class HyperBF(NetworkEstimator):
             batch_size=unless_auto(self.batch_size),
             early_stopping=self.early_stopping,
             effort=float(self.effort),
+            max_error=self.max_error and float(self.max_error),
             plan=self.plan,
         )
 
@@ -163,7 +199,9 @@ class HyperBF(NetworkEstimator):
         require_room(unsearched_plan(self._options(), max(n_rows, 1), self.n_features_in_), max(n_rows, 1), 1)
 
     def _earlier(self) -> fitting.Earlier | None:
-        return None if self._state is None else fitting.Earlier(self.plan_, self._state.with_network(self.network_))
+        if self._state is None:
+            return None
+        return fitting.Earlier(self.plan_, self._state.with_network(self.network_), self.network_.input_ranges)
 
     def _watching(self, seed: int) -> fitting.Watching:
         settings = {} if self.checkpoint is None else self._described()
@@ -186,6 +224,22 @@ class HyperBF(NetworkEstimator):
         self.n_iter_, self.n_samples_seen_ = state.n_iterations, state.n_rows_seen
 
 
+def _complaint(result: fitting.Result) -> str | None:
+    """If a limit on the errors was not met, or not soundly."""
+    limit, worst = result.plan.max_error, result.worst_error
+    if worst is None or (worst <= limit and not result.fits_noise):
+        return None
+    reached = f"the worst error is {worst:.3g}, with {result.network.n_units:,} units"
+    if not result.fits_noise:
+        advice = "effort" if result.plan.prunes else "n_units"
+        return f"max_error={limit:g} was not met: {reached}. Raise {advice} or the limit, and look for jumps in y."
+    verdict = "was met, but only" if worst <= limit else "was not met, and could be only"
+    return (
+        f"max_error={limit:g} {verdict} by fitting noise, or detail finer than the rows: {reached}, and held-out rows "
+        f"have an RMS error of {result.validation_error:.3g}. Raise the limit, or give more rows."
+    )
+
+
 class HyperBFRegressor(Regressor, HyperBF):
     __doc__ = docs.HYPERBF_REGRESSOR
     _constraints: ClassVar[Constraints] = {
@@ -193,6 +247,7 @@ class HyperBFRegressor(Regressor, HyperBF):
         "loss": [one_of(name for name, kind in LOSSES.items() if not kind.classifies)],
         "huber_delta": [POSITIVE],
         "quantile": [SHARE],
+        "max_error": [NONE, POSITIVE],
     }
     loss: str
     huber_delta: float
@@ -229,6 +284,7 @@ class HyperBFRegressor(Regressor, HyperBF):
         loss: str = "squared_error",
         huber_delta: float = tuning.HUBER_DELTA,
         quantile: float = 0.5,
+        max_error: float | None = None,
     ) -> None:
         self._store(locals())
 
@@ -262,12 +318,18 @@ class HyperBFRegressor(Regressor, HyperBF):
         with self._fitting():
             return self._partial_fit(X, y, sample_weight)
 
+    def _adopt(self, result: fitting.Result) -> None:
+        super()._adopt(result)
+        self.max_error_ = result.worst_error
+
     def _loss(self) -> Loss:
         """A plan's loss stands in for the default one, and its parameter for a default parameter."""
         follows = self.plan is not None and self.loss == SquaredError.name and not self.plan.loss.classifies
         loss = self.plan.loss if follows else LOSSES[self.loss]()
         if self.quantile != Quantile.quantile and not isinstance(loss, Quantile):
             raise ValueError(f"quantile={self.quantile} has no effect without loss='quantile'. Give that too.")
+        if self._holds_every_row() and not loss.quadratic:
+            raise ValueError(f"max_error limits every row's error, and cannot go with loss={loss.name!r}.")
         given = {field.name: value for field in fields(loss) if (value := getattr(self, field.name)) != field.default}
         return replace(loss, **given)
 

@@ -8,6 +8,7 @@ import numpy as np
 from hbfast.estimators import format_1
 from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
 from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
+from hbfast.estimators.regressor import Regressor
 from hbfast.estimators.saving import RECORDS, is_fitted_attribute
 from hbfast.network import file
 from hbfast.network.model import Network
@@ -17,6 +18,7 @@ ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind for kind in (HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor)
 }
 PARTS = ("class", "parameters", "fitted", "state")
+OPTIONAL = {"encoder_": object, "error_bars_": Regressor, "max_error_": HyperBFRegressor}  # None if a file lacks them
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -54,7 +56,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         parameters, fitted = (
             {name: records.decode(value) for name, value in saved[part].items()} for part in ("parameters", "fitted")
         )
-        estimator, fitted = kind(**parameters), {"encoder_": None} | fitted
+        estimator = kind(**parameters)
+        fitted = {name: None for name, owner in OPTIONAL.items() if isinstance(estimator, owner)} | fitted
         _check_fits(network, fitted, hasattr(estimator, "predict_proba"))
         vars(estimator).update(fitted, network_=network)
         if header["version"] == 1:

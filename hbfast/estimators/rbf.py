@@ -7,6 +7,7 @@ import numpy as np
 
 from hbfast.estimators import docs, fitting
 from hbfast.estimators.base import NetworkEstimator
+from hbfast.estimators.classifier import CLASS_WEIGHT, Classifier
 from hbfast.estimators.parameters import (
     ARRAY,
     AUTO,
@@ -19,7 +20,7 @@ from hbfast.estimators.parameters import (
     one_of,
     unless_auto,
 )
-from hbfast.estimators.targets import CLASS_WEIGHT, Classifier, Regressor
+from hbfast.estimators.regressor import Regressor
 from hbfast.kernels.bases import Basis
 from hbfast.network.inputs import as_numbers
 from hbfast.runtime.ranks import Ranks

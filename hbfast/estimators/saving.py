@@ -10,9 +10,10 @@ from hbfast.network import file
 from hbfast.network.records import Records
 from hbfast.training.plan import HyperBFPlan, Part, RBFPlan
 from hbfast.training.state import STATE_RECORDS
+from hbfast.uncertainty.bars import ERROR_BAR_RECORDS
 
 # All the classes that a file may name.
-RECORDS = (HyperBFPlan, RBFPlan, Part, *LOSSES.values(), *STATE_RECORDS, *ENCODER_RECORDS)
+RECORDS = (HyperBFPlan, RBFPlan, Part, *LOSSES.values(), *STATE_RECORDS, *ENCODER_RECORDS, *ERROR_BAR_RECORDS)
 
 
 def save(estimator: Any, kind: str, parameter_names: Iterable[str], path: str | os.PathLike[str]) -> None:

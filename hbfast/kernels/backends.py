@@ -8,6 +8,7 @@ from hbfast.kernels.layout import Shape
 BACKENDS = ("auto", "cython", "numba")
 FORWARD_KERNELS = ("distances", "activate", "combine")
 GRADIENT_KERNELS = (*FORWARD_KERNELS, "backward")
+JACOBIAN_KERNELS = ("jacobians", "jacobians_backward")
 
 
 def resolve_backend(backend: str, basis: str | Basis) -> str:

@@ -7,6 +7,7 @@
 #   x         [dimension][TILE_ROWS]; outputs, targets and errors are [output][TILE_ROWS]
 #   values    [row][lane]: q, or G(q); decays are -G'(q), laid out alike
 #   moments   like a block: sums over rows of g d, of g d d^T and of dH/da, for g = -dH/dq, d = x - mu
+#   With given Jacobians, a tile's outputs and errors are [1 + n_dims][output][TILE_ROWS]: then those by each of x.
 # `n_rows` is a multiple of ROW_MULTIPLE. Rows past the data repeat its last row, with zero weight.
 
 from libc.stdint cimport int64_t
@@ -27,6 +28,8 @@ cdef enum:
     VALUES_STRIDE = 65
     # The most blocks in one call of `point` or `hessian`.
     POINT_BLOCKS = 8
+    # For each row and block, `jacobians` keeps a pull for each dimension, and G, its decay and its curvature.
+    KEPT_BESIDE_PULLS = 3
     # The most dimensions for which `extent` works.
     MAX_SPATIAL_DIMS = 4
 
@@ -66,6 +69,16 @@ cdef struct Map:  # (x - offset) @ transform - origin, in float64, then clamped 
     const double* transform
     const double* origin
 
+# Returns a tile's summed loss and turns `outputs` into errors, dH/d(output). `parameter` is the loss's own.
+ctypedef double (*LossKernel)(index n_outputs, double parameter, const vec* targets, const vec* weights,
+                              vec* outputs) noexcept nogil
+
+cdef struct GivenJacobians:
+    Table table  # [output][feature] in each row, with NaN for what is unknown
+    const double* scales  # for each of those, the factor on the given value and that on the network's
+    LossKernel loss
+    double parameter
+
 cdef struct Kernels:
     # Both back ends.
     void (*distances)(const Shape* shape, const vec* block, const real* x, index n_rows, vec* values) noexcept nogil
@@ -84,6 +97,11 @@ cdef struct Kernels:
     # Adds to the lower triangles of `hessian`. `matrices` is [block][lower triangle of R][lane].
     void (*hessian)(const Shape* shape, const vec* blocks, const vec* matrices, index n_blocks, const real* u,
                     double* hessian, vec* work) noexcept nogil
+    # Adds the outputs and their Jacobians to `sums`, lane by lane. `work` holds (2 n_dims + rank) ROW_MULTIPLE vectors.
+    void (*jacobians)(const Shape* shape, const vec* block, const real* x, index n_rows, vec* kept, vec* sums,
+                      vec* work) noexcept nogil
+    void (*jacobians_backward)(const Shape* shape, const vec* block, const real* x, const vec* kept,
+                               const real* errors, index n_rows, vec* moments, vec* work) noexcept nogil
 
     # Cheap beside those, so the Cython ones serve both back ends.
     # Lane by lane, the lowest q of blocks 0 to `block`, and which block had it.
@@ -96,15 +114,15 @@ cdef struct Kernels:
     void (*affine)(const Shape* shape, index n_slopes, const real* affine, const real* x, real* outputs) noexcept nogil
     void (*affine_backward)(const Shape* shape, index n_slopes, const real* x, const real* errors,
                             real* gradient) noexcept nogil
+    void (*add_lanes)(const vec* sums, index count, real* totals) noexcept nogil
+    # Carries Jacobians `by_u` through `map` to meet the given ones. Returns the loss, and writes its errors.
+    double (*jacobian_loss)(const Shape* shape, const Map* map, const GivenJacobians* given, const index* rows,
+                            const real* weights, const real* by_u, real* errors) noexcept nogil
     void (*prepare)(const Shape* shape, vec* block) noexcept nogil
     void (*add)(vec* total, const vec* part, double scale, index n_vectors) noexcept nogil
     void (*gradient)(const Shape* shape, const vec* block, const vec* moments, vec* gradient) noexcept nogil
     # A box, as [low, high] per dimension, outside which all of a block's units have q > reach.
     void (*extent)(const Shape* shape, const vec* block, double reach, double* box) noexcept nogil
-
-# Returns a tile's summed loss and turns `outputs` into errors, dH/d(output). `parameter` is the loss's own.
-ctypedef double (*LossKernel)(index n_outputs, double parameter, const vec* targets, const vec* weights,
-                              vec* outputs) noexcept nogil
 
 cdef struct Rule:  # what a solver does with each step's gradient
     void* state

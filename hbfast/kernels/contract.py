@@ -18,6 +18,7 @@ _CONSTANTS = {name: int(value) for name, value in re.findall(r"(\w+) = (\d+)", _
 TILE_ROWS = _CONSTANTS["TILE_ROWS"]
 ROW_MULTIPLE = _CONSTANTS["ROW_MULTIPLE"]
 VALUES_STRIDE = _CONSTANTS["VALUES_STRIDE"]
+KEPT_BESIDE_PULLS = _CONSTANTS["KEPT_BESIDE_PULLS"]
 MAX_SPATIAL_DIMS = _CONSTANTS["MAX_SPATIAL_DIMS"]
 
 BASIS_CODES = {name.lower(): code for code, name in enumerate(_body("enum BasisCode").split())}

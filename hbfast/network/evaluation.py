@@ -106,6 +106,7 @@ class Evaluator:
                 table,
                 as_table(Y[rows]),
                 None if weights is None else as_table(weights[rows]),
+                None,
                 self.row_order(table) if skipping else None,
                 total,
             )

@@ -17,10 +17,11 @@ from hbfast.network.evaluation import Evaluator
 from hbfast.network.metrics import lower_factors, metric_named
 from hbfast.network.parameters import Parameters
 from hbfast.network.records import require_known
-from hbfast.network.validation import check_range, checked_arrays, checked_dtype, checked_names, frozen
+from hbfast.network.validation import check_range, checked_arrays, checked_dtype, checked_names, checked_ranges, frozen
 from hbfast.runtime.threads import resolve_threads
 
-ARRAYS = ("centers", "factors", "weights", "bias", "linear", "input_offset", "input_transform")
+ARRAYS = ("centers", "factors", "weights", "bias", "linear", "input_offset", "input_transform", "input_ranges")
+OPTIONAL = ("linear", "input_ranges")
 SETTINGS = ("metric", "basis", "dtype", "feature_names")
 
 
@@ -55,6 +56,8 @@ class Network:
         The kernels' arithmetic.
     feature_names : sequence of str, default=None
         If given, a DataFrame must have these columns, in this order.
+    input_ranges : array-like of shape (n_features, 2), default=None
+        The least and greatest value of each feature in training, for exported code to check points against.
 
     Examples
     --------
@@ -71,6 +74,7 @@ class Network:
     linear: np.ndarray | None
     input_offset: np.ndarray
     input_transform: np.ndarray
+    input_ranges: np.ndarray | None
     metric: str
     basis: str | Basis
     dtype: np.dtype
@@ -92,6 +96,7 @@ class Network:
         input_transform: ArrayLike | None = None,
         dtype: DTypeLike = np.float64,
         feature_names: Sequence[str] | None = None,
+        input_ranges: ArrayLike | None = None,
     ) -> None:
         traits_of(basis)
         kind, dtype = metric_named(metric), checked_dtype(dtype)
@@ -104,6 +109,7 @@ class Network:
             parameters._asdict(),
             input_offset=input_map.offset,
             input_transform=input_map.transform,
+            input_ranges=checked_ranges(input_ranges, len(input_map.offset)),
             metric=metric,
             basis=basis,
             dtype=dtype,
@@ -445,7 +451,7 @@ class Network:
     def _from_contents(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Network":
         require_known("a setting", header["network"], SETTINGS)
         require_known("a basis", [header["network"]["basis"]], BASES)
-        given: dict[str, Any] = {name: arrays[name] for name in ARRAYS if name in arrays or name != "linear"}
+        given: dict[str, Any] = {name: arrays[name] for name in ARRAYS if name in arrays or name not in OPTIONAL}
         return cls(**given, **{name: header["network"][name] for name in SETTINGS})
 
     def _evaluate(

@@ -64,6 +64,15 @@ def checked_names(names: Sequence[str] | None, n_features: int) -> tuple[str, ..
     return tuple(map(str, names))
 
 
+def checked_ranges(ranges: Any, n_features: int) -> np.ndarray | None:
+    if ranges is None:
+        return None
+    ranges = frozen(ranges, "input_ranges", (n_features, 2))
+    if (ranges[:, 0] > ranges[:, 1]).any():
+        raise ValueError("input_ranges must have each feature's least value first, and then its greatest.")
+    return ranges
+
+
 def check_range(centred: Parameters, dtype: np.dtype) -> None:
     safe = SAFE_SIZE[dtype.name]
     for name, lowest, highest in (

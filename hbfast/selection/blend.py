@@ -83,7 +83,7 @@ def plan_for(blend: Blend, lead: Trial, sized: HyperBFPlan, trials: Trials) -> H
     for (share, trial), count in zip(blend.parts, counts.tolist(), strict=True):
         plan = trial.plan
         if trial.is_free:
-            plan = sized if trial.name == lead.name else sized_like(sized, plan, trial.outputs.shape[1])
+            plan = sized if trial.name == lead.name else sized_like(sized, plan, trials.sample.rows.n_outputs)
             plan = trials.carried_over(replace(plan, n_members=count))
         parts.append(Part(share, plan))
     return parts[0].plan if len(parts) == 1 and shares.any() else _joined(parts, sized)

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from hbfast import tuning
+from hbfast.data.dataset import Dataset
 from hbfast.data.scaled import ScaledDataset
 from hbfast.runtime.memory import require_memory
 from hbfast.selection.options import HyperBFOptions
@@ -21,22 +22,24 @@ def search_budget(options: HyperBFOptions, sample: ScaledDataset) -> float:
     return min(options.effort, 1) * budget_for(sample.rows.n_rows, sample.n_dims, sample.rows.n_outputs)
 
 
-def finish_iterations(plan: HyperBFPlan, n_rows: int, n_outputs: int, effort: float) -> int:
+def tolerance_budget(plan: HyperBFPlan, rows: Dataset) -> float:
+    """A limit that is met ends the work sooner, so it may have more."""
+    usual = budget_for(rows.n_rows, rows.n_features, rows.n_outputs)
+    return plan.effort * max(tuning.TOLERANCE_BUDGETS * usual, tuning.LEAST_TOLERANCE_BUDGET)
+
+
+def finish_iterations(plan: HyperBFPlan, rows: Dataset, effort: float) -> int:
     """How long a Levenberg-Marquardt finish can afford to be; 0 if too short, or if it could fit noise."""
-    size, n_targets = plan.n_members * plan.n_parameters(n_outputs), n_rows * n_outputs
-    product, jacobian, solve, overhead = tuning.LM_WORK
-    work = n_targets * size * (product * size + jacobian) + solve * size**3 + overhead
+    size, n_rows = plan.n_members * plan.n_parameters(rows.n_outputs), rows.n_rows * rows.values_per_target
     budget = min(tuning.SMALL_FINISH_BUDGET * (n_rows / tuning.SMALL_ROWS) ** 3, tuning.MAX_FINISH_BUDGET)
     fewest, most = tuning.FINISH_ITERATIONS
-    count = int(min(effort * budget / work, max(effort, 1) * most))
-    return count if count >= fewest and size <= tuning.MAX_FINISH_CROWDING * n_targets else 0
+    count = int(min(effort * budget / plan.lm_work(n_rows, rows.n_outputs), max(effort, 1) * most))
+    return count if count >= fewest and size <= tuning.MAX_FINISH_CROWDING * n_rows * rows.n_outputs else 0
 
 
-def with_finish_if_exact(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int, n_outputs: int) -> HyperBFPlan:
+def with_finish_if_exact(plan: HyperBFPlan, options: HyperBFOptions, rows: Dataset) -> HyperBFPlan:
     """Where no search has looked at the noise, Adam's last loss decides."""
-    count = (
-        finish_iterations(plan, n_rows, n_outputs, options.effort) if options.may_finish and plan.loss.quadratic else 0
-    )
+    count = finish_iterations(plan, rows, options.effort) if options.may_finish and plan.loss.quadratic else 0
     return replace(plan, lm_iterations=count, lm_below=tuning.NOISE_FREE_LOSS if count else None)
 
 

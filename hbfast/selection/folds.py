@@ -13,7 +13,10 @@ from hbfast.losses import Loss
 
 
 class Folds:
-    """Pairs of rows to fit and rows to judge by. Outputs on the latter are taken for all folds together."""
+    """Pairs of rows to fit and rows to judge by. Outputs on the latter are taken for all folds together.
+
+    Where gradients are given, they are judged too, and the outputs are followed by their Jacobians.
+    """
 
     def __init__(
         self,
@@ -35,14 +38,23 @@ class Folds:
         self._says = np.array([1 - say, say] if self.has_lines else [1.0])
         self._n_observations = n_observations or len(weights) * data.rows.observations_per_row
         levels = (loss.baseline(data.targets(train), train.weights, data.rows.n_outputs) for train, _ in pairs)
-        self.constant = self.scores(np.repeat(list(levels), [len(held_out.X) for _, held_out in pairs], axis=0))
+        constant = np.repeat(list(levels), [len(held_out.X) for _, held_out in pairs], axis=0)
+        self._scales, self._jacobians = data.jacobian_scales, judged.jacobians
+        self.constant = self.scores(np.pad(constant, [(0, 0), (0, 0 if self._scales is None else len(self._scales))]))
 
     @property
     def has_lines(self) -> bool:
         return len(self._parts) > 1
 
     def scores(self, outputs: np.ndarray) -> np.ndarray:
-        return self.kind.validation_score(outputs, self.targets) + tuning.ERROR_FLOOR
+        if self._scales is None or self._jacobians is None:
+            return self.kind.validation_score(outputs, self.targets) + tuning.ERROR_FLOOR
+        values, jacobians = np.hsplit(outputs, [self.targets.shape[1]])
+        misses = np.where(
+            np.isnan(self._jacobians), 0, self._scales[:, 1] * jacobians - self._scales[:, 0] * self._jacobians
+        )
+        both = self.kind.validation_score(values, self.targets) + self.kind.validation_score(misses, np.zeros(1))
+        return both / (1 + tuning.JACOBIAN_SHARE) + tuning.ERROR_FLOOR
 
     def loss(self, scores: np.ndarray) -> float:
         """Gains along any lines and between them each count in proportion, so that neither drowns the other."""

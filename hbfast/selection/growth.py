@@ -84,7 +84,7 @@ class Grower:
         sizes = [options.n_units] if options.n_units else tuning.FINISH_UNITS
         for shape in ({"metric": metric, "n_units": size} for metric in metrics for size in sizes):
             plan = replace(small.plan, **shape)
-            if count := finish_iterations(plan, self._default.n_rows, self._n_outputs, effort):
+            if count := finish_iterations(plan, self._trials.dataset, effort):
                 brief = shape | {"lm_iterations": count // tuning.TRIAL_FINISH_DIVISOR}
                 # A rival free to grow and be averaged has gains still to come.
                 to_beat = rival.loss / (1 if options.n_units else tuning.FINISH_GAIN)

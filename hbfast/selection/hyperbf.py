@@ -8,10 +8,11 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
-from hbfast.data.scaling import reciprocal
-from hbfast.selection.blend import Blend, Blender, plan_for
+from hbfast.data.holdout import HeldOut
+from hbfast.selection.blend import Blender, plan_for
 from hbfast.selection.budget import with_finish_if_exact
 from hbfast.selection.folds import Folds, folds_of
+from hbfast.selection.held_out import held_out_by, validation_error
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.selection.outputs import Outputs
 from hbfast.selection.plain.survey import relative_ranges
@@ -30,6 +31,7 @@ class Choice(NamedTuple):
     results: tuple[dict[str, Any], ...] = ()
     validation_error: float | None = None  # RMSE in the units of y, or log loss
     beats_constant: bool | None = None
+    held_out: HeldOut | None = None  # of a regressor
 
 
 def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> Choice:
@@ -38,7 +40,7 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
     default = unsearched_plan(options, dataset.n_rows, dataset.n_features)
     if options.plan is not None:
         return Choice(default)
-    unsearched = Choice(with_finish_if_exact(default, options, dataset.n_rows, dataset.n_outputs))
+    unsearched = Choice(with_finish_if_exact(default, options, dataset))
     if (options.n_units and options.metric) or not (trials := _trials(dataset, default, resources)):
         return unsearched
     if options.linear is None and relative_ranges(dataset).max() > tuning.MAX_SPLINE_RANGE:
@@ -61,23 +63,19 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
         for name, trial in trials.tried.items()
     )
     is_sure = None if is_field else folds.honest(blend.loss, 1) < folds.loss(folds.constant)
-    return dataset.agreed(Choice(plan_for(blend, lead, plan, trials), results, _error(blend, trials, outputs), is_sure))
+    choice = Choice(plan_for(blend, lead, plan, trials), results, validation_error(blend, trials, outputs), is_sure)
+    return dataset.agreed(choice)._replace(held_out=None if options.loss.classifies else held_out_by(blend, trials))
 
 
 def _trials(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> Trials | None:
     rows, groups = dataset.sample_with_groups(dataset.search_size, resources.random("search"))
     weighty = rows.is_weighty()
     sample = transformed(dataset, plan).of(rows if weighty.all() else rows.take(weighty))
-    if dataset.validation is not None and len(dataset.validation.X) >= tuning.VALIDATION_ROWS[0]:
-        folds: Folds | None = Folds(sample, plan.loss, [(sample.rows.take(slice(None)), dataset.validation)])
+    if (given := dataset.validation) is not None and len(given.X) >= tuning.VALIDATION_ROWS[0]:
+        if rows.jacobians is not None:
+            given = given._replace(jacobians=np.broadcast_to(np.nan, (len(given.X), rows.jacobians.shape[1])))
+        folds: Folds | None = Folds(sample, plan.loss, [(sample.rows.take(slice(None)), given)])
     else:
         groups = None if groups is None else groups[weighty]
         folds = dataset.decide(lambda: folds_of(sample, plan.loss, groups, resources.random("folds")))
     return None if folds is None else Trials(dataset, sample, folds, resources)
-
-
-def _error(blend: Blend, trials: Trials, outputs: Outputs) -> float:
-    folds, sizes = trials.folds, reciprocal(trials.sample.scaling.targets.transform)
-    if outputs.standard is None:
-        return folds.kind.error(blend.outputs, folds.targets, sizes, folds.weights)
-    return outputs.rmse((blend.outputs - folds.targets) * np.sqrt(folds.weights)[:, None] * sizes)

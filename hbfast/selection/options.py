@@ -61,11 +61,17 @@ class HyperBFOptions(Options):
     batch_size: int | None = None
     early_stopping: bool = False
     effort: float = 1.0
+    max_error: float | None = None
     plan: HyperBFPlan | None = None
 
     @property
     def bases(self) -> tuple[str | Basis, ...]:
         return (self.basis,) if self.basis else FREE_BASES
+
+    @property
+    def limit(self) -> float | None:
+        """On each row's error, from the options or their plan."""
+        return self.max_error or (self.plan.max_error if self.plan else None)
 
     @property
     def leaves_all_open(self) -> bool:
@@ -95,6 +101,19 @@ def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hy
     if options.plan is not None:
         return _following(options.checked(options.plan, n_features), options, n_rows)
     return with_cheap_preconditioner(paced(default_plan(options, n_rows, n_features), n_rows), n_rows)
+
+
+def tolerance_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
+    """For each round on the way to `max_error`. Penalties must not rise with an error that is to be removed."""
+    plan = unsearched_plan(options, min(n_rows, tuning.POOL_ROWS), n_features)
+    return replace(
+        plan,
+        n_members=1,
+        stiffens=False,
+        preconditions=True,
+        early_stopping=False,
+        lm_iterations=tuning.ROUND_LM_ITERATIONS * options.may_finish if options.plan is None else plan.lm_iterations,
+    )
 
 
 def _following(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:

@@ -10,11 +10,13 @@ from functools import cache, partial
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import tame_rows
 from hbfast.data.twins import merged
 from hbfast.kernels.bases import Basis
 from hbfast.selection.options import HyperBFOptions
+from hbfast.selection.plain.hermite import hermite_plan
 from hbfast.selection.plain.kriging import kriging_plans
 from hbfast.selection.plain.options import BELLS, GAUSSIAN, RBFOptions, unsearched_plain_plan
 from hbfast.selection.plain.survey import Survey
@@ -22,6 +24,7 @@ from hbfast.selection.trials import Trial, Trials, best_of
 from hbfast.training.coordinates import standardised
 from hbfast.training.monitor import Monitor
 from hbfast.training.plain.fit import solve
+from hbfast.training.plain.hermite import DERIVATIVES
 from hbfast.training.plan import HyperBFPlan, RBFPlan
 from hbfast.training.resources import Resources
 
@@ -46,15 +49,28 @@ class Solved:
         affordable = self._n_rows <= tuning.MAX_BLENDED_NODES * min(options.effort, 1) ** (1 / 3)
         if not (applies and affordable and self._standard.n_dims <= tuning.MAX_STRETCHED_DIMS):
             return []
-        found = self._tried([basis])
+        return self._of_values(rival) + self._with_gradients(rival)
+
+    def _of_values(self, rival: Trial) -> list[Trial]:
+        found = self._tried([basis := rival.plan.basis])
         if found and found[0].loss > rival.loss:
             return found
-        found += self._tried(other for other in BELLS if other != basis and options.basis is None)
+        found += self._tried(self._other_bases(basis))
         if found and self._n_rows <= tuning.FIRST_LIKELIHOOD_NODES and not self._trials.folds.has_lines:
             return _likely(found)
         if found and self._n_rows > tuning.REFINING_FROM and (best := best_of(found)).near_loss < tuning.NOISY_LOSS:
             found += self._tried([best.plan.basis], refined=True)
         return found
+
+    def _with_gradients(self, rival: Trial) -> list[Trial]:
+        rows, basis = self._standard.rows, rival.plan.basis
+        if not rows.has_jacobians or self._options.linear or self._n_rows * rows.n_outputs > tuning.MAX_HERMITE_NODES:
+            return []
+        bases = [each for each in (basis, *self._other_bases(basis)) if each in DERIVATIVES]
+        return self._trials.run({f"kriging with gradients, {each}": partial(self._hermite, each) for each in bases})
+
+    def _other_bases(self, basis: str) -> list[str]:
+        return [other for other in BELLS if other != basis and self._options.basis is None]
 
     def _tried(self, bases: Iterable[str], refined: bool = False) -> list[Trial]:
         """The lengths are from a few hundred rows, unless they are `refined`."""
@@ -85,18 +101,30 @@ class Solved:
         return at(best)
 
     def _kriging(self, basis: str, n_nodes: int, resources: Resources) -> Trial:
-        standard, quiet, pairs = self._standard, replace(resources, monitor=Monitor()), self._trials.folds.pairs
-        options = replace(self._common, basis=basis, centers="all", metric="diag", linear=bool(self._options.linear))
-        rows = standard.rows.take(slice(None))
-        rows = rows.take(resources.random("nodes").permutation(np.flatnonzero(tame_rows(standard.inputs(rows)))))
-        nodes, sizes = (
-            merged(some := rows.take(slice(n_nodes)), standard.inputs(some)),
-            standard.targets(rows).std(axis=0),
-        )
+        standard, quiet = self._standard, replace(resources, monitor=Monitor())
+        (options, plan), (rows, nodes) = self._on_every_row(basis), self._nodes(n_nodes, resources)
+        sizes = standard.targets(rows).std(axis=0)
         survey = Survey(rows, nodes, None, False, False, sizes / (sizes.max() or 1.0), 0 * sizes)
-        plan = unsearched_plain_plan(options, self._n_rows, standard.n_dims)
         ((deviance, plan),) = kriging_plans(standard, plan, options, survey, quiet)
-        return self._trial(plan, [standard.of(train) for train, _ in pairs], quiet)._replace(deviance=deviance)
+        return self._trial(plan, self._whole_folds(), quiet)._replace(deviance=deviance)
+
+    def _hermite(self, basis: str, resources: Resources) -> Trial:
+        nodes = self._nodes(tuning.FIRST_LIKELIHOOD_NODES, resources)[1]
+        plan = hermite_plan(self._standard, self._on_every_row(basis)[1], nodes, resources.n_threads)
+        return self._trial(plan, self._whole_folds(), replace(resources, monitor=Monitor()))
+
+    def _on_every_row(self, basis: str) -> tuple[RBFOptions, RBFPlan]:
+        options = replace(self._common, basis=basis, centers="all", metric="diag", linear=bool(self._options.linear))
+        return options, unsearched_plain_plan(options, self._n_rows, self._standard.n_dims)
+
+    def _nodes(self, count: int, resources: Resources) -> tuple[Batch, Batch]:
+        """The rows that are not wild, in random order; and the first so many without their twins."""
+        standard, rows = self._standard, self._standard.rows.take(slice(None))
+        rows = rows.take(resources.random("nodes").permutation(np.flatnonzero(tame_rows(standard.inputs(rows)))))
+        return rows, merged(some := rows.take(slice(count)), standard.inputs(some))
+
+    def _whole_folds(self) -> list[ScaledDataset]:
+        return [self._standard.of(train) for train, _ in self._trials.folds.pairs]
 
     def _trial(self, plan: RBFPlan, folds: list[ScaledDataset], resources: Resources) -> Trial:
         states = (solve(fold, plan, resources, rough=True) for fold in folds)

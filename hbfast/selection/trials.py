@@ -31,6 +31,7 @@ class Trial(NamedTuple):
 
     plans: list[Any]
     found: list[Parameters]
+    inputs: ColumnMap  # of the first
     outputs: np.ndarray  # on the held-out rows
     scores: np.ndarray
     loss: float
@@ -51,6 +52,7 @@ class Fitted(NamedTuple):
     """On one fold."""
 
     parameters: Parameters
+    inputs: ColumnMap
     outputs: np.ndarray
 
 
@@ -96,14 +98,22 @@ class Trials:
 
     def fitted(self, plan: Plan, state: State, fold: int, n_threads: int) -> Fitted:
         evaluator, held_out = plan.evaluator(state.parameters, state.scaling.inputs), self.folds.pairs[fold][1]
-        return Fitted(state.parameters, evaluator.evaluate(Quantity.OUTPUTS, held_out.X, n_threads=n_threads))
+        wanted = [Quantity.OUTPUTS] + [Quantity.JACOBIANS] * (self.sample.jacobian_scales is not None)
+        found = [evaluator.evaluate(quantity, held_out.X, n_threads=n_threads) for quantity in wanted]
+        return Fitted(state.parameters, state.scaling.inputs, np.hstack(found))
 
     def scored(self, plans: Sequence[Plan], fits: list[Fitted]) -> Trial:
-        found, outputs = zip(*fits, strict=True)
+        found, inputs, outputs = zip(*fits, strict=True)
         with np.errstate(all="ignore"):
             scores = self.folds.scores(joined := np.concatenate(outputs))
             return Trial(
-                list(plans), list(found), joined, scores, self.folds.loss(scores), self.folds.near_loss(scores)
+                list(plans),
+                list(found),
+                inputs[0],
+                joined,
+                scores,
+                self.folds.loss(scores),
+                self.folds.near_loss(scores),
             )
 
     def _train(self, plan: HyperBFPlan, fold: int, resources: Resources) -> Fitted:

@@ -43,6 +43,11 @@ def survey(objective: Objective, parameters: Parameters, sample: Batch) -> Surve
     return Survey(outputs, means, contributions, sample.weighted((residuals**2).sum(axis=1)))
 
 
+def narrowed_copies(centers: np.ndarray, factors: np.ndarray, places: np.ndarray, narrowing: float) -> np.ndarray:
+    """Factors for new units at these places, from the nearest unit's."""
+    return narrowing * factors[KDTree(centers).query(places)[1]]
+
+
 def relocate(objective: Objective, parameters: Parameters, rng: np.random.Generator) -> Relocation:
     """The idlest units go to rows drawn by their squared residual. There each starts with no weight, as a
     narrower copy of the nearest unit that works, whose metric has learned the local shape."""
@@ -64,7 +69,7 @@ def relocate(objective: Objective, parameters: Parameters, rng: np.random.Genera
     if not objective.metric.shared and "metrics" not in objective.plan.fixed:
         factors, working = factors.copy(), np.flatnonzero(~quiet)
         if len(working):
-            factors[moved] = tuning.NARROWING * factors[working[KDTree(centers[working]).query(places)[1]]]
+            factors[moved] = narrowed_copies(centers[working], factors[working], places, tuning.NARROWING)
         else:
             sizes = np.full(count, objective.start.factor_scale)
             factors[moved] = round_factors(sizes, objective.metric, objective.layout.shape, rng)

@@ -7,7 +7,7 @@ import numpy as np
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels import spatial
-from hbfast.kernels.backends import GRADIENT_KERNELS, replacement_kernels
+from hbfast.kernels.backends import GRADIENT_KERNELS, JACOBIAN_KERNELS, replacement_kernels
 from hbfast.kernels.driver import Engine, Quantity, Stepper
 from hbfast.kernels.layout import ColumnMap, aligned_zeros
 from hbfast.network.metrics import METRICS
@@ -62,9 +62,9 @@ class MeanLoss:
         """The driver, on these packed parameters."""
         (inputs, targets, *_), loss, shape = self._data.scaling, self._loss, self.layout.shape
         engine = Engine(self.layout, packed, inputs, np.zeros(shape.n_outputs), self.reach)
-        engine.use(replacement_kernels(shape, self._resources.backend, GRADIENT_KERNELS))
-        n_threads = self._resources.n_threads
-        return engine, Stepper(engine, n_threads, loss.name, loss.parameter, targets, ColumnMap.identity(1))
+        scales, n_threads, backend = self._data.jacobian_scales, self._resources.n_threads, self._resources.backend
+        engine.use(replacement_kernels(shape, backend, GRADIENT_KERNELS if scales is None else JACOBIAN_KERNELS))
+        return engine, Stepper(engine, n_threads, loss.name, loss.parameter, targets, ColumnMap.identity(1), scales)
 
     def _load(self, parameters: Parameters) -> np.ndarray:
         """Hand these to the kernels, and return the order in which they have the units."""

@@ -38,7 +38,8 @@ class Objective:
     @cached_property
     def crowding(self) -> float:
         """Free parameters per target value."""
-        return float(self.free.sum() / (self.data.rows.n_observations * self.data.rows.n_outputs))
+        rows = self.data.rows
+        return float(self.free.sum() / (rows.n_observations * rows.n_outputs * rows.values_per_target))
 
     def to_vector(self, parameters: Parameters) -> np.ndarray:
         return _flatten(parameters)[self.free]

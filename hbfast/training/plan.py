@@ -66,6 +66,7 @@ class RBFPlan(Plan):
     linear: bool = False
     linear_alpha: float = 0.0  # its own ridge, unless there is a unit on each row
     output_alphas: np.ndarray | None = None  # in place of `alpha`, where outputs differ in their noise
+    jacobian_alpha: float | None = None  # the ridge on given gradients, if kriging is to pass through them
 
     @property
     def interpolates(self) -> bool:
@@ -120,6 +121,7 @@ class HyperBFPlan(Plan):
     early_stopping: bool
     lm_iterations: int = 0  # a Levenberg-Marquardt finish after Adam
     lm_below: float | None = None  # if only where Adam's loss ends under this
+    max_error: float | None = None  # in the units of y; rounds of training, and if it `prunes` of growth, go on to it
     parts: tuple[Part, ...] = ()  # if any, the network is their sum, and the fields above describe that
 
     @property
@@ -171,6 +173,11 @@ class HyperBFPlan(Plan):
         per_step = n_parameters * (tuning.STEP_WORK + tuning.TURNING_WORK * n_parameters * self.turns_axes(shape))
         per_step += tuning.SKIPPING_STEP_WORK * self.skips
         return self.total_steps(n_rows) * (per_row * self.batch_rows(n_rows) + n_units * per_step)
+
+    def lm_work(self, n_rows: float, n_outputs: int) -> float:
+        """The multiply-adds of one iteration of Levenberg-Marquardt on all members."""
+        size, (product, jacobian, solve, overhead) = self.n_members * self.n_parameters(n_outputs), tuning.LM_WORK
+        return n_rows * n_outputs * size * (product * size + jacobian) + solve * size**3 + overhead
 
 
 def _shown(value: Any) -> str:

@@ -12,11 +12,10 @@ from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.training.mean_loss import row_losses
-from hbfast.training.monitor import Monitor
 from hbfast.training.objective import Objective
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
-from hbfast.training.runs import run_afresh
+from hbfast.training.runs import probe, probe_rows
 from hbfast.training.solvers.adam import peak_rate
 from hbfast.training.state import State
 
@@ -66,22 +65,12 @@ def require_sound_rate(data: ScaledDataset, plan: HyperBFPlan, state: State, res
         return
     if rate <= peak_rate(plan, len(state.parameters.centers), plan.batch_rows(n_rows)):
         return
-    brief = replace(
-        plan,
-        n_units=min(plan.n_units, tuning.PROBE_UNITS) if plan.centers is None else plan.n_units,
-        n_steps=min(plan.total_steps(n_rows), tuning.PROBE_STEPS),
-        n_passes=0,
-        batch_size=None,
-        learning_rate=None,
-    )
-    sample = data.rows.of(data.rows.summary)
-    judges = np.flatnonzero(resources.random("probe").permutation(sample.n_rows) % tuning.PROBE_JUDGES == 0)
-    rest, held_out = sample.split(judges, len(judges))
-    probe = run_afresh(replace(data, rows=rest), brief, replace(resources, monitor=Monitor()))
+    rest, held_out = probe_rows(data.rows.of(data.rows.summary), resources)
+    brief = probe(replace(data, rows=rest), plan, resources, min(plan.total_steps(n_rows), tuning.PROBE_STEPS))
     targets = data.targets(held_out)
     level = plan.loss.baseline(targets, held_out.weights, rest.n_outputs)
     constant = held_out.weighted(plan.loss.value(np.tile(level, (len(targets), 1)), targets)).mean()
-    found, possible = (row_losses(plan, each, held_out, resources.n_threads) for each in (state, probe))
+    found, possible = (row_losses(plan, each, held_out, resources.n_threads) for each in (state, brief))
     lost = np.mean(found - possible) - tuning.STRONG_EVIDENCE * np.std(found - possible) / math.sqrt(len(found))
     if data.rows.agreed(
         lost > max(tuning.RUINED_SHARE * (constant - possible.mean()), tuning.RUINED_MARGIN * constant)

@@ -5,6 +5,7 @@ Their weights cancel to many digits, and any step would ruin them. So they stay,
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def beside_solved_units(
     evaluator = plan.evaluator(solved, inputs)
     left = dataset.with_targets(
         lambda X, Y: Y - evaluator.evaluate(Quantity.OUTPUTS, X), target_map(dataset, plan.loss)
-    )
+    ).with_jacobians_less(partial(evaluator.evaluate, Quantity.JACOBIANS))
 
     state = train(left, replace(earlier, parameters=free._replace(bias=free.bias + level), n_solved=0))
     solved = solved.with_outputs(lambda values: values * state.scaling.targets.transform)

@@ -34,7 +34,9 @@ class State:
     n_iterations: int = 0
     finished: bool = False  # by Levenberg-Marquardt, after Adam
 
-    def to_network(self, plan: Plan, feature_names: tuple[str, ...] | None) -> Network:
+    def to_network(
+        self, plan: Plan, feature_names: tuple[str, ...] | None = None, ranges: np.ndarray | None = None
+    ) -> Network:
         centers, factors, weights, bias, linear = self.scaling.to_users(self.parameters)
         return Network(
             centers,
@@ -48,6 +50,7 @@ class State:
             input_transform=self.scaling.inputs.transform / self.scaling.zoom,
             dtype=plan.dtype or "float64",
             feature_names=feature_names,
+            input_ranges=ranges,
         )
 
     def without_network(self) -> "State":

@@ -89,7 +89,7 @@ def _recent_loss(dataset: Dataset, plan: HyperBFPlan, state: State, batch_weight
 
 def _as_given(dataset: Dataset) -> Batch:
     """A copy of the rows, since the caller may reuse its arrays, with weights on their own scale."""
-    X, Y, _ = batch = dataset.take(slice(None))
+    X, Y, *_ = batch = dataset.take(slice(None))
     return Batch(X.astype(np.float64), Y.astype(np.float64), batch.weighted(np.full(len(X), dataset.mean_weight)))
 
 

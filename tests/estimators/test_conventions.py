@@ -89,9 +89,11 @@ def test_saving_and_pickling_keep_the_whole_estimator(case, tmp_path):
     for again in (hbfast.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
         assert type(again) is type(model)
         np.testing.assert_equal(again.get_params(), model.get_params())
-        for name in vars(model).keys() - {"network_", "_state"}:
+        for name in vars(model).keys() - {"network_", "_state", "error_bars_"}:
             np.testing.assert_equal(getattr(again, name), getattr(model, name))
         np.testing.assert_array_equal(again.predict(X), model.predict(X))
+        if getattr(model, "error_bars_", None):
+            np.testing.assert_array_equal(again.predict_interval(2 * X), model.predict_interval(2 * X))
     np.testing.assert_array_equal(hbfast.Network.load(tmp_path / "model.npz").predict(X), model.network_.predict(X))
 
 

@@ -16,7 +16,7 @@ def bump(**options):
 def test_python_reads_the_contract_as_it_is_written():
     assert (contract.TILE_ROWS, contract.BASIS_CODES["gaussian"], contract.SHAPE_FIELDS[0]) == (64, 0, "n_dims")
     assert contract.SIGNATURES["combine"] == ["Shape*", "vec*", "index*", "index", "vec*", "index", "real*"]
-    assert len(contract.SIGNATURES) == contract.SOURCE.read_text().split("LossKernel")[0].count("(*") - 1
+    assert len(contract.SIGNATURES) == contract.SOURCE.read_text().split("cdef struct Rule")[0].count("(*") - 1
     assert list(contract.BASIS_CODES) == [*bases.BASES, "users_own"]
 
 

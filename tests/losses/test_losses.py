@@ -56,7 +56,7 @@ def test_the_kernel_agrees_with_the_class(case):
     packed = layout.pack_parameters(np.zeros((1, 9)), np.vstack([np.zeros(3), np.eye(3)]))
     engine, total = Engine(layout, packed, ColumnMap.identity(3), np.zeros(3)), np.zeros(layout.size)
     stepper = Stepper(engine, 1, loss.name, loss.parameter, ColumnMap.identity(targets.shape[1]), ColumnMap.identity(1))
-    assert stepper.add_gradient(outputs, targets, weights, None, total) == pytest.approx(
+    assert stepper.add_gradient(outputs, targets, weights, None, None, total) == pytest.approx(
         weights @ loss.value(outputs, targets)
     )
     assert_close(layout.unpack(total)[1][1:], (weights * outputs.T) @ loss.gradient(outputs, targets), 1e-12)

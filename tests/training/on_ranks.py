@@ -39,7 +39,7 @@ def fits(model, targets, least, part=mine, weights=None, n_threads=1):
 def gradient():
     unscaled = Scaling(ColumnMap.identity(2), ColumnMap.identity(1))
     alone = ScaledDataset(Dataset(X, y[:, None]), unscaled)
-    together = ScaledDataset(Dataset(X[mine], y[mine, None], None, Ranks(comm)), unscaled)
+    together = ScaledDataset(Dataset(X[mine], y[mine, None], ranks=Ranks(comm)), unscaled)
     plan = unsearched_plan(HyperBFOptions(alpha=100, metric_alpha=100, feature_alpha=100), 1200, 2)
     start = first_state(alone, plan, np.random.default_rng(0))
     objectives = [Objective(each, plan, start, Resources(), "float64") for each in (alone, together)]

@@ -61,6 +61,15 @@ class Encoder:
         ]
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
+    def by_columns(self, values: np.ndarray, by_inputs: np.ndarray) -> np.ndarray:
+        """Jacobians by the chain rule, and NaN by a gap or a category."""
+        slopes = np.hstack([each.slopes(values[:, [each.column]].astype(np.float64)) for each in self.inputs])
+        jacobians = (by_inputs * np.nan_to_num(slopes)[:, None]) @ (
+            self.sources[:, None] == np.arange(len(self.columns))
+        )
+        undefined = np.isnan(values) | [column.kind == CATEGORY for column in self.columns]
+        return np.where(undefined[:, None], np.nan, jacobians)
+
     def surprises(self, n_gaps: np.ndarray) -> str | None:
         """A warning, given the NaN in each coded column, on those that training did not prepare for."""
         found = []

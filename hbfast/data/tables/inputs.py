@@ -58,6 +58,10 @@ class Inputs:
     def in_training(self, values: np.ndarray, folds: np.ndarray) -> np.ndarray:
         return self(values)
 
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        """Of each input by the column's values. Most inputs only step."""
+        return np.zeros(self(values).shape)
+
 
 @dataclass(frozen=True)
 class Value(Inputs):
@@ -79,6 +83,9 @@ class Value(Inputs):
         filled = np.where(np.isnan(values), self.fill, values)
         return filled.clip(*self.span) if self.span else filled
 
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        return 1.0 * (self(values) == values)
+
 
 @dataclass(frozen=True)
 class Gap(Value):
@@ -89,6 +96,8 @@ class Gap(Value):
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.isnan(values)
+
+    slopes = Inputs.slopes
 
 
 @dataclass(frozen=True)
@@ -105,6 +114,9 @@ class Compressed(Value):
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh((super().__call__(values) - self.fill) / self.size)
+
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        return 1 / np.hypot(self.size, values - self.fill)
 
 
 @dataclass(frozen=True)
@@ -137,6 +149,9 @@ class Cycle(Inputs):
     def __call__(self, values: np.ndarray) -> np.ndarray:
         angles = values % self.period * (2 * np.pi / self.period) - [0, np.pi / 2]
         return np.where(np.isnan(values), 0, np.cos(angles))
+
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        return self(values)[:, ::-1] * [-1, 1] * (2 * np.pi / self.period)
 
 
 @dataclass(frozen=True)

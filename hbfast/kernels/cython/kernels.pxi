@@ -13,6 +13,7 @@ include "bases.pxi"
 include "combine.pxi"
 include "backward.pxi"
 include "point.pxi"
+include "jacobians.pxi"
 include "rows.pxi"
 include "losses.pxi"
 include "units.pxi"
@@ -21,7 +22,8 @@ require_current(__name__, CONTRACT_CHECKSUM)
 
 cdef Kernels table = Kernels(
     distances=distances, activate=activate, combine=combine, backward=backward, point=point, hessian=hessian,
-    keep_lowest=keep_lowest, tally=tally, load=load, affine=affine, affine_backward=affine_backward, prepare=prepare,
+    jacobians=jacobians, jacobians_backward=jacobians_backward, keep_lowest=keep_lowest, tally=tally, load=load,
+    affine=affine, affine_backward=affine_backward, add_lanes=add_lanes, jacobian_loss=jacobian_loss, prepare=prepare,
     add=add, gradient=gradient, extent=extent,
 )
 KERNELS = PyCapsule_New(&table, "hbfast.Kernels", NULL)

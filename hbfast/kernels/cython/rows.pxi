@@ -1,7 +1,8 @@
 # Work done once per row. Here lanes run across rows.
 
 from libc.float cimport DBL_MAX
-from libc.math cimport fabs
+from libc.math cimport fabs, isnan
+from libc.string cimport memset
 
 
 cdef inline double clamp(double value, double limit) noexcept nogil:
@@ -85,3 +86,47 @@ cdef void affine_backward(
                 sum += errors[i] * x[dim * width + i]
             gradient[(1 + dim) * shape.n_outputs + output] += total(sum)
         errors += width
+
+
+cdef void add_lanes(const vec* sums, index count, real* totals) noexcept nogil:
+    cdef index i
+    for i in range(count):
+        totals[i] += total(sums[i])
+
+
+cdef inline void add_multiple(double factor, const void* source, void* target) noexcept nogil:
+    """Of one column of a tile."""
+    cdef index i
+    for i in range(TILE_ROWS // LANES):
+        (<vec*>target)[i] += splat(factor) * (<const vec*>source)[i]
+
+
+cdef double jacobian_loss(
+    const Shape* shape, const Map* map, const GivenJacobians* given, const index* rows, const real* weights,
+    const real* by_u, real* errors,
+) noexcept nogil:
+    cdef index starts[TILE_ROWS]
+    cdef double values[TILE_ROWS]
+    cdef vec found[TILE_ROWS]  # more than a column needs, whatever the lanes
+    cdef vec wanted[TILE_ROWS]
+    cdef index n_outputs = shape.n_outputs, entry, output, column, first, end, dim, row
+    cdef const double* transform
+    cdef double loss = 0, scale, own_scale
+    for row in range(TILE_ROWS):
+        starts[row] = rows[row] * given.table.row_stride
+    memset(errors, 0, shape.n_dims * n_outputs * TILE_ROWS * sizeof(real))
+    for entry in range(n_outputs * map.n_columns):
+        output, column = entry // map.n_columns, entry % map.n_columns
+        scale, own_scale = given.scales[2 * entry], given.scales[2 * entry + 1]
+        first, end = 0 if map.is_matrix else column, map.n_dims if map.is_matrix else column + 1
+        transform = map.transform + map.is_matrix * column * map.n_dims
+        memset(found, 0, TILE_ROWS * sizeof(real))
+        for dim in range(first, end):
+            add_multiple(own_scale * transform[dim], by_u + (dim * n_outputs + output) * TILE_ROWS, found)
+        read_column(&given.table, entry, starts, values)
+        for row in range(TILE_ROWS):
+            (<real*>wanted)[row] = (<real*>found)[row] if isnan(values[row]) else clamp(scale * values[row], map.limit)
+        loss += given.loss(1, given.parameter, wanted, <const vec*>weights, found)
+        for dim in range(first, end):
+            add_multiple(own_scale * transform[dim], found, errors + (dim * n_outputs + output) * TILE_ROWS)
+    return loss

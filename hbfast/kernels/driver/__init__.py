@@ -4,7 +4,8 @@ Work is cut into pieces that depend on the problem alone and the pieces are adde
 every thread count gives the same bits. Each array is checked here against the shape that the kernels
 will assume, whatever the floors above have checked.
 
-`engine` computes row by row, from `tiles` and `points`; `steps` sums gradients and applies a solver's rule.
+`engine` computes row by row, from `tiles` and `points`; `steps` sums gradients, of given `jacobians` too,
+and applies a solver's rule.
 """
 
 from hbfast.kernels.driver.arrays import NonFiniteInput, is_table

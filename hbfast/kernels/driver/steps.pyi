@@ -13,12 +13,14 @@ class Stepper:
         loss_parameter: float,
         target_map: ColumnMap,
         weight_map: ColumnMap,
+        jacobian_scales: np.ndarray | None = None,
     ) -> None: ...
     def add_gradient(
         self,
         inputs: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray | None,
+        jacobians: np.ndarray | None,
         order: np.ndarray | None,
         total: np.ndarray,
     ) -> float: ...
@@ -27,6 +29,7 @@ class Stepper:
         inputs: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray | None,
+        jacobians: np.ndarray | None,
         order: np.ndarray | None,
         total: np.ndarray,
     ) -> None: ...
@@ -35,6 +38,7 @@ class Stepper:
         inputs: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray | None,
+        jacobians: np.ndarray | None,
         order: np.ndarray | None,
         rule: object,
         steps: range,

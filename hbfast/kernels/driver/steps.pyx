@@ -12,12 +12,13 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from hbfast.kernels.contract cimport *
 from hbfast.kernels.driver.arrays cimport address, as_map, as_table, checked, checked_order
 from hbfast.kernels.driver.batches cimport Batches, choose_rows
 from hbfast.kernels.driver.engine cimport Engine
+from hbfast.kernels.driver.jacobians cimport *
 from hbfast.kernels.driver.model cimport Model, block_at, read_real, vectors_in, write_real
 from hbfast.kernels.driver.skipping cimport GROUP_BLOCKS, bound_group, list_blocks
 from hbfast.kernels.driver.team cimport *
@@ -44,12 +45,13 @@ cdef struct Steps:
     bint tallies  # sum the units' values and their squares, in the place of their moments
     LossKernel loss
     double loss_parameter, scale
+    GivenJacobians jacobians  # none unless it has scales
     Batches batches
     const Rule* rule
     double* total
     # Memory: per piece its moments, which blocks it has touched and its loss; per thread a scratch.
     index piece_tiles, n_pieces, group_blocks
-    index piece_bytes, touched_at, loss_at, thread_bytes
+    index piece_bytes, touched_at, loss_at, tile_bytes, thread_bytes
     char* pieces
     char* scratch
     vec* gradient
@@ -86,6 +88,18 @@ cdef inline vec* touch(const Steps* job, char* piece, index block) noexcept nogi
     return moments
 
 
+cdef inline double meet_targets(const Steps* job, const Scratch* scratch, real* outputs, char* piece) noexcept nogil:
+    """Turn `outputs` into errors, add the affine part's gradient to the piece, and return the loss."""
+    cdef const Model* model = job.model
+    cdef double loss = job.loss(
+        model.shape.n_outputs, job.loss_parameter, <vec*>scratch.targets, <vec*>scratch.weights, <vec*>outputs
+    )
+    model.kernels.affine_backward(
+        &model.shape, model.n_slopes, scratch.x, outputs, <real*>touch(job, piece, model.n_blocks)
+    )
+    return loss
+
+
 cdef inline double differentiate_tile(
     const Steps* job, const Scratch* scratch, index n_listed, index n_rows, char* piece
 ) noexcept nogil:
@@ -95,18 +109,32 @@ cdef inline double differentiate_tile(
     cdef index slot, block
     model.kernels.affine(shape, model.n_slopes, model.affine, scratch.x, scratch.outputs)
     forward(model, scratch, scratch.listed, n_listed, n_rows, True)
-    cdef double loss = job.loss(
-        shape.n_outputs, job.loss_parameter, <vec*>scratch.targets, <vec*>scratch.weights, <vec*>scratch.outputs
-    )
-    model.kernels.affine_backward(
-        shape, model.n_slopes, scratch.x, scratch.outputs, <real*>touch(job, piece, model.n_blocks)
-    )
+    cdef double loss = meet_targets(job, scratch, scratch.outputs, piece)
     # Backwards, since the last blocks' values are the likeliest still to be in the cache.
     for slot in range(n_listed - 1, -1, -1):
         block = scratch.listed[slot]
         model.kernels.backward(
             shape, block_at(model, model.blocks, block), scratch.x, slot_at(model, scratch.values, slot),
             slot_at(model, scratch.decays, slot), scratch.outputs, n_rows, touch(job, piece, block), scratch.work,
+        )
+    return loss
+
+
+cdef double differentiate_with_jacobians(
+    const Steps* job, const Scratch* scratch, index n_listed, index n_rows, char* piece
+) noexcept nogil:
+    cdef const Model* model = job.model
+    cdef JacobianScratch own
+    cdef index slot, block
+    lay_jacobian_scratch(model, <char*>scratch.rows + job.tile_bytes, &own)
+    forward_with_jacobians(model, scratch, &own, n_listed, n_rows)
+    cdef double loss = meet_targets(job, scratch, own.errors, piece)
+    loss += meet_jacobians(model, &job.jacobians, scratch, &own, touch(job, piece, model.n_blocks))
+    for slot in range(n_listed - 1, -1, -1):
+        block = scratch.listed[slot]
+        model.kernels.jacobians_backward(
+            &model.shape, block_at(model, model.blocks, block), scratch.x, kept_at(model, &own, slot), own.errors,
+            n_rows, touch(job, piece, block), own.work,
         )
     return loss
 
@@ -125,19 +153,24 @@ cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number
     cdef const Model* model = job.model
     cdef char* piece = job.pieces + number * job.piece_bytes
     cdef index tile = number * job.piece_tiles, n_rows, n_padded, n_listed
+    cdef index next_rows[TILE_ROWS]
     cdef double loss = 0
     memset(piece + job.touched_at, False, model.n_blocks + 1)
-    n_rows = choose_rows(&job.batches, step, tile, scratch.rows)
+    n_rows = choose_rows(&job.batches, step, tile, next_rows)
     while n_rows > 0:
+        memcpy(scratch.rows, next_rows, n_rows * sizeof(index))
         n_padded = pad_rows(scratch.rows, n_rows)
         if not load_tile(job, scratch, n_rows):
             job.finite = False
         tile += 1
-        n_rows = choose_rows(&job.batches, step, tile, scratch.rows) if tile % job.piece_tiles else 0
-        prefetch_rows(&job.inputs, scratch.rows, n_rows)
+        n_rows = choose_rows(&job.batches, step, tile, next_rows) if tile % job.piece_tiles else 0
+        prefetch_rows(&job.inputs, next_rows, n_rows)
         n_listed = list_blocks(model, scratch.x, scratch.listed)
         if job.tallies:
             tally_tile(job, scratch, n_listed, n_padded, piece)
+        elif job.jacobians.scales != NULL:
+            prefetch_rows(&job.jacobians.table, scratch.rows, n_padded)
+            loss += differentiate_with_jacobians(job, scratch, n_listed, n_padded, piece)
         else:
             loss += differentiate_tile(job, scratch, n_listed, n_padded, piece)
     (<double*>(piece + job.loss_at))[0] = loss
@@ -230,7 +263,10 @@ cdef double take_steps(
 
 
 cdef class Stepper:
-    """Gradients of the loss that `losses.pxi` has under this name, for an engine. For one caller at a time."""
+    """Gradients of the loss that `losses.pxi` has under this name, for an engine. For one caller at a time.
+
+    With `jacobian_scales`, as in `GivenJacobians`, rows come with Jacobians, whose errors have that loss too.
+    """
 
     cdef Steps job
     cdef Engine engine
@@ -240,10 +276,14 @@ cdef class Stepper:
     cdef object kept_alive, pieces, scratches, counters
     cdef readonly object gradient
 
-    def __init__(self, Engine engine, index n_threads, str loss, double loss_parameter, target_map, weight_map):
+    def __init__(
+        self, Engine engine, index n_threads, str loss, double loss_parameter, target_map, weight_map,
+        jacobian_scales=None,
+    ):
         cdef Steps* job = &self.job
         cdef const Model* model = &engine.model
         cdef Scratch scratch
+        cdef JacobianScratch jacobian_scratch
         losses = engine.layout.shape.cython_build().LOSSES
         if loss not in losses:
             raise ValueError(f"The kernels have no loss {loss!r}, only {', '.join(losses)}.")
@@ -257,43 +297,48 @@ cdef class Stepper:
         job.loss_at = ceil_div(job.touched_at + model.n_blocks + 1, 8) * 8
         job.piece_bytes = ceil_div(job.loss_at + 8, 128) * 128
         job.group_blocks = GROUP_BLOCKS if model.boxes != NULL else 1 + model.n_blocks // MAX_PIECES
-        job.thread_bytes = lay_scratch(model, True, NULL, &scratch)
+        job.thread_bytes = job.tile_bytes = lay_scratch(model, True, NULL, &scratch)
+        if jacobian_scales is not None:
+            size = 2 * model.shape.n_outputs * model.inputs.n_columns
+            job.jacobians.scales = <double*>checked(jacobian_scales, np.float64, size)
+            job.jacobians.loss, job.jacobians.parameter = job.loss, loss_parameter
+            job.thread_bytes += lay_jacobian_scratch(model, NULL, &jacobian_scratch)
         self.most_pieces = max(2, min(<index>MAX_PIECES, MAX_MOMENT_BYTES // job.piece_bytes))
         self.gradient = aligned_zeros(engine.packed.size, engine.packed.dtype)
         job.gradient = <vec*>address(self.gradient)
         self.pieces = self.scratches = np.empty(0, np.uint8)
-        self.engine, self.n_threads, self.kept_alive = engine, n_threads, (target_map, weight_map)
+        self.engine, self.n_threads, self.kept_alive = engine, n_threads, (target_map, weight_map, jacobian_scales)
 
-    def add_gradient(self, inputs, targets, weights, order, total):
+    def add_gradient(self, inputs, targets, weights, jacobians, order, total):
         """Add the gradient over all these rows to the packed float64 `total`, and return their loss."""
         cdef index batch_rows = min(len(inputs), self.most_pieces * MAX_PIECE_TILES * TILE_ROWS)
-        self.attach(inputs, targets, weights, order, batch_rows)
+        self.attach(inputs, targets, weights, jacobians, order, batch_rows)
         self.job.batches.pass_steps, self.job.rule, self.job.scale = 0, NULL, 1
         self.job.total = <double*>checked(total, np.float64, self.engine.packed.size)
         return self.run(0, ceil_div(len(inputs), max(1, batch_rows))).sum()
 
-    def add_tallies(self, inputs, targets, weights, order, total):
+    def add_tallies(self, inputs, targets, weights, jacobians, order, total):
         """Likewise each unit's weighted sums of G and of G^2, as if they were its first two parameters."""
         self.job.tallies = True
         try:
-            self.add_gradient(inputs, targets, weights, order, total)
+            self.add_gradient(inputs, targets, weights, jacobians, order, total)
         finally:
             self.job.tallies = False
 
-    def descend(self, inputs, targets, weights, order, rule, steps, first_pass, uint64_t seed, double scale):
+    def descend(self, inputs, targets, weights, jacobians, order, rule, steps, first_pass, uint64_t seed, double scale):
         """Take these `steps` of a `rule` on `scale` times each batch's loss, and return those losses.
 
         The steps of `first_pass` take each row once, and so does each such stretch after it.
         """
         if not (0 < len(first_pass) < 1 << 31 and first_pass.start <= steps.start):
             raise ValueError("Expected a pass of one step or more, that has begun.")
-        self.attach(inputs, targets, weights, order, ceil_div(len(inputs), len(first_pass)))
+        self.attach(inputs, targets, weights, jacobians, order, ceil_div(len(inputs), len(first_pass)))
         cdef Batches* batches = &self.job.batches
         batches.first_step, batches.pass_steps, batches.seed = first_pass.start, len(first_pass), seed
         self.job.rule, self.job.scale = <Rule*>PyCapsule_GetPointer(rule, "hbfast.Rule"), scale
         return self.run(steps.start, steps.stop)
 
-    cdef attach(self, inputs, targets, weights, order, index batch_rows):
+    cdef attach(self, inputs, targets, weights, jacobians, order, index batch_rows):
         cdef Steps* job = &self.job
         cdef index n_rows = len(inputs)
         as_table(inputs, n_rows, job.model.inputs.n_columns, &job.inputs)
@@ -301,6 +346,8 @@ cdef class Stepper:
         job.weighted = weights is not None
         if job.weighted:
             as_table(weights[:, None], n_rows, 1, &job.weights)
+        if job.jacobians.scales != NULL:
+            as_table(jacobians, n_rows, job.model.shape.n_outputs * job.model.inputs.n_columns, &job.jacobians.table)
         job.batches.order = checked_order(order, n_rows)
         job.batches.n_rows, job.batches.batch_rows = n_rows, batch_rows
         self.divide(batch_rows)
@@ -310,7 +357,7 @@ cdef class Stepper:
         cdef Steps* job = &self.job
         job.piece_tiles = max(1, ceil_div(ceil_div(batch_rows, TILE_ROWS), self.most_pieces))
         job.n_pieces = ceil_div(batch_rows, job.piece_tiles * TILE_ROWS)
-        self.step_cost = 2 * self.engine.row_cost * max(batch_rows, TILE_ROWS)
+        self.step_cost = (2 if job.jacobians.scales == NULL else 6) * self.engine.row_cost * max(batch_rows, TILE_ROWS)
         # Threads stay awake from step to step, so a step can be smaller than a whole call.
         cdef int most = useful_threads(min(self.n_threads, job.n_pieces), 10 * self.step_cost)
         if most != self.crew.most:

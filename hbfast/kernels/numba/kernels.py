@@ -11,12 +11,15 @@ from numba import types
 
 from hbfast.kernels import contract
 from hbfast.kernels.layout import Shape
-from hbfast.kernels.numba import backward, bases, combine, distances, point
+from hbfast.kernels.numba import backward, bases, combine, distances, jacobians, point
 from hbfast.kernels.numba.vector import JIT_OPTIONS, Vector
 
 KERNELS = {
     kernel.__name__: kernel
-    for kernel in (distances.distances, bases.activate, combine.combine, backward.backward, point.point, point.hessian)
+    for kernel in (
+        *(distances.distances, bases.activate, combine.combine, backward.backward),
+        *(point.point, point.hessian, jacobians.jacobians, jacobians.jacobians_backward),
+    )
 }
 SOURCES = [*sorted(Path(__file__).parent.glob("*.py")), contract.SOURCE, contract.SOURCE.with_name("layout.py")]
 SOURCE_DIGEST = hashlib.sha256(b"".join(source.read_bytes() for source in SOURCES)).hexdigest()
@@ -26,7 +29,7 @@ def compiled(name: str, shape: Shape) -> Any:
     """The `cfunc` for this kernel. Shapes that differ in nothing it depends on share it."""
     if name == "activate":
         shape = replace(shape, n_dims=1, n_outputs=1, triangular=False, rank=0)
-    elif name not in ("point", "hessian"):
+    elif name not in ("point", "hessian", "jacobians"):
         shape = replace(shape, basis="gaussian")
     return _compile(name, shape)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
+from hbfast.data.holdout import HeldOut
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal
 from hbfast.kernels.bases import traits_of
@@ -30,6 +31,7 @@ from hbfast.training.resources import Resources
 class Choice(NamedTuple):
     plan: RBFPlan
     validation_error: float | None = None  # RMSE in the units of y, or the mean loss, if any rows were held out
+    held_out: HeldOut | None = None
 
 
 def select_plain(dataset: Dataset, options: RBFOptions, resources: Resources) -> Choice:
@@ -126,4 +128,5 @@ def _stretches(data: ScaledDataset, options: RBFOptions, survey: Survey) -> list
 
 def _in_units_of_y(data: ScaledDataset, trial: Trial) -> Choice:
     largest = reciprocal(data.scaling.targets.transform).max()
-    return Choice(trial.plan, float(largest * math.sqrt(np.mean(trial.errors * data.scaling.relative_sizes() ** 2))))
+    error = float(largest * math.sqrt(np.mean(trial.errors * data.scaling.relative_sizes() ** 2)))
+    return Choice(trial.plan, error, trial.held_out)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.holdout import HeldOut
 from hbfast.training.plan import RBFPlan
 
 
@@ -16,6 +17,7 @@ class Trial(NamedTuple):
     errors: np.ndarray  # mean squares by output: on rows held out singly and, if there are gaps, in blocks
     excess: np.ndarray  # by output, an error charged for straying from the targets' range or sagging in the gaps
     in_gaps: np.ndarray | None = None  # an interpolant's outputs there, if there are any
+    held_out: HeldOut | None = None
 
 
 def charged(errors: np.ndarray, excess: np.ndarray) -> np.ndarray:

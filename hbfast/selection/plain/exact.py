@@ -4,6 +4,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch
+from hbfast.data.holdout import HeldOut
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import tame_rows
 from hbfast.kernels.driver import Quantity
@@ -31,6 +32,8 @@ class NodeJudge:
         self._parts = [part for part in parts if part] or [list(np.flatnonzero(tame)[:, None])]
         margin = tuning.NODE_MARGIN / max(len(self._parts[0]), tuning.MIN_ROWS_TO_JUDGE) ** 0.5
         self.criterion = Criterion(survey.sizes, survey.predictable, margin)
+        groups = [group for part in self._parts for group in part]
+        self._judged_rows, self._turns = np.concatenate(groups), np.repeat(range(len(groups)), list(map(len, groups)))
         self._probes = probes_among(nodes.X, u, rng)
         bias, linear = Trend(u, survey.may_have_trend).through(self._targets)
         trend = bias if linear is None else bias + data.scaling.inputs.apply(self._probes) @ linear
@@ -40,13 +43,23 @@ class NodeJudge:
         """Among widths too great to solve, the narrower is the better."""
         alphas = plan.alphas(self._targets.shape[1])
         errors, excess = np.full((len(self._parts), len(alphas)), 1e100 * plan.relative_width), np.zeros(len(alphas))
-        probed = np.zeros((len(self._probes), len(alphas)))
+        probed, residuals = (np.zeros((len(each), len(alphas))) for each in (self._probes, self._turns))
         for alpha in np.unique(alphas):
             outputs = alphas == alpha
             if found := self._judged(rounded(plan), float(alpha), outputs):
-                errors[:, outputs], excess[outputs], probed[:, outputs] = (part[..., outputs] for part in found)
+                for whole, part in zip((errors, excess, probed, residuals), found, strict=True):
+                    whole[..., outputs] = part[..., outputs]
         self._resources.monitor.show(1)
-        return Trial(plan, errors, excess, probed if self._has_gaps and METRICS[plan.metric].isotropic else None)
+        in_gaps = probed if self._has_gaps and METRICS[plan.metric].isotropic else None
+        return Trial(plan, errors, excess, in_gaps, self._held_out(residuals) if errors.max() < 1e99 else None)
+
+    def _held_out(self, residuals: np.ndarray) -> HeldOut:
+        """A row that was held out both singly and in a block counts as the block's."""
+        last = len(self._turns) - 1 - np.unique(self._judged_rows[::-1], return_index=True)[1]
+        rows, turns, place_turns = self._judged_rows[last], self._turns[last], np.full(len(self._targets), -1)
+        place_turns[rows] = turns
+        predictions = self._data.scaling.to_targets(self._targets[rows] - residuals[last])
+        return HeldOut(self._nodes.take(rows), predictions, turns, self._nodes.X, place_turns)
 
     def _judged(self, plan: RBFPlan, alpha: float, outputs: np.ndarray) -> tuple[np.ndarray, ...] | None:
         data, nodes, importances = stretched(self._data, plan.stretch), self._nodes, self._survey.importances * outputs
@@ -58,15 +71,15 @@ class NodeJudge:
         if solution is None or (importances * solution.rounding).max() > allowed:
             return None
         system, found, rounding = solution
-        squares = system.held_out(found, [group for part in self._parts for group in part]) ** 2
+        residuals = system.held_out(found, [group for part in self._parts for group in part])
         rows = [np.concatenate(part) for part in self._parts]
         errors = [
             np.average(part, axis=0, weights=nodes.weighted(np.ones(len(nodes.X)))[numbers]) + rounding**2
-            for part, numbers in zip(np.split(squares, [len(rows[0])]), rows, strict=False)
+            for part, numbers in zip(np.split(residuals**2, [len(rows[0])]), rows, strict=False)
         ]
         probed = plan.evaluator(found, data.scaling.inputs).evaluate(Quantity.OUTPUTS, self._probes)
         sag = tuning.SAG_ERROR * shortfall(plan, found, found.centers) if self._has_gaps else 0
-        return np.array(errors), self._bounds.excess(probed) + sag, probed
+        return np.array(errors), self._bounds.excess(probed) + sag, probed, residuals
 
 
 def _some_groups(numbers: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:

@@ -90,10 +90,11 @@ class Likelihood:
 
     def maximised(self, start: np.ndarray, free: tuple[bool, bool], n_iterations: int) -> tuple[np.ndarray, float]:
         """`free` says whether the factors and the ridge may change. Returns the deviance too."""
-        lowest = np.minimum(self._usual + tuning.LOG_SCALES[0], self._highest)
-        limits = np.vstack([np.c_[lowest, self._highest], np.log([self.least_ridge, tuning.MAX_NUGGET])])
-        start = np.r_[start[:-1], max(start[-1], limits[-1, 0])]  # more nodes may need a larger ridge
-        limits = np.where(np.repeat(free, [len(start) - 1, 1])[:, None], limits, start[:, None])
+        lowest, n_dims = np.minimum(self._usual + tuning.LOG_SCALES[0], self._highest), len(self._usual)
+        for_ridges = np.tile(np.log([self.least_ridge, tuning.MAX_NUGGET]), (len(start) - n_dims, 1))
+        limits = np.vstack([np.c_[lowest, self._highest], for_ridges])
+        start = np.r_[start[:n_dims], start[n_dims:].clip(min=limits[-1, 0])]  # more nodes may need a larger ridge
+        limits = np.where(np.repeat(free, [n_dims, len(for_ridges)])[:, None], limits, start[:, None])
         if not any(free):
             return start, float(self.deviances(start) @ self._shares)
         # Per degree of freedom, so that the first step is of a sensible size.
@@ -101,8 +102,9 @@ class Likelihood:
 
         def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = self.deviance_and_gradient(logs)
-            apart = (logs[:-1] - self._usual - np.mean(logs[:-1] - self._usual)) / tuning.LOG_SCALE_SPREAD
-            return (value + apart @ apart / 2) / size, (gradient + np.r_[apart / tuning.LOG_SCALE_SPREAD, 0]) / size
+            apart = (logs[:n_dims] - self._usual - np.mean(logs[:n_dims] - self._usual)) / tuning.LOG_SCALE_SPREAD
+            gradient[:n_dims] += apart / tuning.LOG_SCALE_SPREAD
+            return (value + apart @ apart / 2) / size, gradient / size
 
         def stop_if_level(intermediate_result: dict[str, float]) -> None:
             values.append(intermediate_result["fun"] * size)

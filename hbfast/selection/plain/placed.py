@@ -8,8 +8,9 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch
+from hbfast.data.holdout import HeldOut
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import compose, tame_rows
+from hbfast.data.scaling import compose, reciprocal, tame_rows
 from hbfast.kernels.driver import Quantity
 from hbfast.runtime.matrices import gram
 from hbfast.selection.plain.criterion import Bounds, Criterion, Trial
@@ -134,10 +135,15 @@ class PlacedJudge:
         probes, size = design.features(self._probes), design.n_unknowns
 
         n_threads = self._resources.n_threads if size > 2 * tuning.PLAIN_UNITS[0] else 1
+        outputs_by_ridge: dict[float, np.ndarray] = {}
 
         def scores(alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             found = [each.solve_each(alphas, n_threads) for each in equations]
-            errors = self._folds.means([_squares(table, x) for table, x in zip(tables, found, strict=True)])
+            outputs = np.vstack([table[:, :size] @ x for table, x in zip(tables, found, strict=True)])
+            outputs_by_ridge.update(zip(alphas.tolist(), np.hsplit(outputs, len(alphas)), strict=True))
+            errors = self._folds.means(
+                [(outputs - np.tile(np.vstack([table[:, size:] for table in tables]), len(alphas))) ** 2]
+            )
             if share < 1:
                 # Few rows lower the error on themselves and raise it on others by about as much.
                 fitted = _summed_squares(sums[0], found[0]) / sums[0][0, 0]
@@ -148,12 +154,22 @@ class PlacedJudge:
 
         self._resources.monitor.show(1)
         if self._options.alpha is not None and plan.loss.quadratic:
-            return Trial(plan, *scores(np.array([plan.alpha])))
+            errors, excess = scores(np.array([plan.alpha]))
+            return Trial(plan, errors, excess, held_out=self._as_held_out(outputs_by_ridge[plan.alpha]))
         strides = (1,) if equations[0].is_small else tuning.RIDGE_STRIDES[: 1 if rough else None]
         alphas, errors, excess = self._folds.best_ridges(
             scores, equations[0].size, strides, shared=not plan.loss.quadratic
         )
-        return Trial(self._survey.with_alphas(plan, alphas), errors, excess)
+        outputs = np.transpose([outputs_by_ridge[alpha][:, output] for output, alpha in enumerate(alphas.tolist())])
+        return Trial(self._survey.with_alphas(plan, alphas), errors, excess, held_out=self._as_held_out(outputs))
+
+    def _as_held_out(self, weighted_outputs: np.ndarray) -> HeldOut:
+        turns, judged = np.full(len(self._sample.X), -1), np.concatenate(self._folds.held_out)
+        for turn, fold in enumerate(self._folds.held_out):
+            turns[fold] = turn
+        rows = self._sample.take(judged)
+        outputs = weighted_outputs * reciprocal(np.sqrt(rows.weighted(np.ones(len(judged)))))[:, None]
+        return HeldOut(rows, self._data.scaling.to_targets(outputs), turns[judged], self._sample.X, turns)
 
     def _ridge_regression(self) -> tuple[float | None, np.ndarray]:
         """The best ridge for a linear model alone, None if a constant is as good, and its outputs at the probes."""

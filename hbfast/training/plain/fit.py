@@ -7,6 +7,7 @@ from hbfast.data.scaled import ScaledDataset
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 from hbfast.training.coordinates import standardised
+from hbfast.training.plain.hermite import through_gradients
 from hbfast.training.plain.linear import Design, NormalEquations, linear_axes, rows_if_wide
 from hbfast.training.plain.many_rows import rows_to_sum, solve_on_all_rows
 from hbfast.training.plain.nodes import nodes_of, solutions
@@ -28,7 +29,8 @@ def solve(standard: ScaledDataset, plan: RBFPlan, resources: Resources, rough: b
     if plan.interpolates:
         nodes = nodes_of(standard)
         resources.monitor.begin("solving", 1)
-        found = dataset.decide(lambda: _through_nodes(data, round_plan, nodes, resources.n_threads))
+        through = _through_nodes if plan.jacobian_alpha is None or nodes.jacobians is None else through_gradients
+        found = dataset.decide(lambda: through(data, round_plan, nodes, resources.n_threads))
     else:
         design, sums = summed_design(standard, round_plan, resources)
         resources.monitor.begin("solving", 1)

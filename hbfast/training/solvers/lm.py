@@ -18,7 +18,8 @@ class LevenbergMarquardt(FullBatchSolver):
     def iterate(self, count: int) -> list[float]:
         values: list[float] = []
         value, gradient = self.evaluate(self.vector)
-        self.step_control = self.step_control or tuning.FIRST_DAMPING
+        # Where such steps have run before, the usual damping would take dozens more to wear off.
+        self.step_control = self.step_control or (value if self.objective.start.finished else tuning.FIRST_DAMPING)
         while len(values) < count and not self.converged:
             before = value
             value, gradient = self._step(value, gradient)

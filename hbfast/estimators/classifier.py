@@ -1,114 +1,20 @@
-"""Regression and classification: what targets are, and what the network's outputs mean."""
+"""Classification: what labels are, and what the network's outputs mean."""
 
 from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, column_or_1d
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d
 
 from hbfast.data import labels as labelling
 from hbfast.estimators.base import NetworkEstimator, Targets
 from hbfast.estimators.parameters import NONE, Constraints, instance_of, one_of
-from hbfast.losses import CrossEntropy, Loss, SquaredError
+from hbfast.losses import CrossEntropy, Loss
 from hbfast.network import inputs
 from hbfast.runtime.ranks import Ranks
 
 CLASS_WEIGHT: Constraints = {"class_weight": [NONE, instance_of(dict, "a dict"), one_of(["balanced"])]}
-
-
-class Regressor(RegressorMixin, NetworkEstimator):
-    def predict(self, X: Any, *, out: np.ndarray | None = None) -> np.ndarray:
-        """Predict the targets, which are the network's outputs, or under `loss="poisson"` their exponentials.
-
-        Parameters
-        ----------
-        X : table or array-like of shape (n_samples, n_features)
-            In the columns that the model was fitted on.
-        out : ndarray, default=None
-            Where to write the result, as floats. It may be a memory map, but not overlap X.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            With as many dimensions as y had.
-
-        Examples
-        --------
-        >>> hbfast.RBFRegressor(8).fit(X, y).predict(X[:5]).shape
-        (5,)
-        """
-        table = self._fitted_queries(X)
-        shape = (len(table), self.network_.n_outputs)[: self.y_ndim_]
-        out = np.empty(shape) if out is None else out
-        inputs.check_out(out, shape, table)
-        for rows, outputs in self._chunks_of_outputs(table):
-            out[rows] = self.plan_.loss.link(outputs if self.y_ndim_ == 2 else outputs[:, 0])
-        return out
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Compute R^2, a chunk of rows at a time.
-
-        Parameters
-        ----------
-        X : table or array-like of shape (n_samples, n_features)
-            In the columns that the model was fitted on.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            The true targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Zero or more for each row. None weights all rows alike.
-
-        Returns
-        -------
-        float
-            The mean over outputs.
-
-        Examples
-        --------
-        >>> hbfast.RBFRegressor().fit(X, y).score(X, y) > 0.9
-        True
-        """
-        sums: Any = 0
-        anchor = None
-        for outputs, targets, weights in self._scored(X, y, sample_weight):
-            outputs, targets = self.plan_.loss.link(outputs), inputs.as_columns(targets).astype(np.longdouble)
-            if targets.shape != outputs.shape:
-                raise ValueError(f"y must have {outputs.shape[1]} columns, not {targets.shape[1]}.")
-            anchor = targets[weights.argmax()] if anchor is None else anchor
-            terms = np.ones_like(outputs), targets - anchor, (targets - anchor) ** 2, (targets - outputs) ** 2
-            sums += np.array([(weights[:, None] * term).sum(axis=0) for term in terms])
-        total, first, second, errors = sums
-        variation = second - first**2 / total
-        # As in scikit-learn, a constant target scores 1 if met exactly and otherwise 0.
-        return float(np.mean(np.where(variation > 0, 1 - errors / np.where(variation > 0, variation, 1), errors == 0)))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
-
-    def _check_targets(self, y: Any) -> np.ndarray:
-        targets = inputs.as_numbers(y, "y")
-        if targets.ndim not in (1, 2) or 0 in targets.shape[1:]:
-            raise ValueError(f"y must have shape (n_samples,) or (n_samples, n_outputs), not {targets.shape}.")
-        return targets
-
-    def _encode(self, y: np.ndarray, weights: np.ndarray | None, ranks: Ranks, reset: bool, streams: bool) -> Targets:
-        table = inputs.as_columns(y)
-        if reset:
-            self.y_ndim_ = y.ndim
-        elif table.shape[1] != self.network_.n_outputs:
-            raise ValueError(f"y has {table.shape[1]} outputs, but the network has {self.network_.n_outputs}.")
-        return table, weights, table.shape[1]
-
-    def _encode_validation(self, y: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray | None]:
-        table = inputs.as_columns(y)
-        if table.shape[1] != n_targets:
-            raise ValueError(f"y_val has {table.shape[1]} columns, but y has {n_targets}.")
-        return table, None
-
-    def _loss(self) -> Loss:
-        return SquaredError()
 
 
 class Classifier(ClassifierMixin, NetworkEstimator):

@@ -1,0 +1,66 @@
+"""The rows that a round trains on: a sample, and all that have been missed."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch, Dataset
+from hbfast.data.groups import fingerprints
+from hbfast.network.model import Network
+
+
+def misses(network: Network, rows: Batch, n_threads: int) -> np.ndarray:
+    """Each row's largest."""
+    return np.abs(network.predict(rows.X, n_threads=n_threads) - rows.Y).max(axis=1)
+
+
+def worst_rows(network: Network, dataset: Dataset, n_threads: int) -> tuple[Batch, np.ndarray]:
+    """Of all the rows, worst first, and their misses."""
+
+    def worst_of(parts: list[tuple[Batch, np.ndarray]]) -> tuple[Batch, np.ndarray]:
+        sizes = np.concatenate([sizes for _, sizes in parts])
+        some = np.argpartition(-sizes, min(tuning.MISSED_ROWS, len(sizes) - 1))[: tuning.MISSED_ROWS]
+        order = some[np.argsort(-sizes[some], kind="stable")]
+        return Batch.join([rows for rows, _ in parts]).take(order), sizes[order]
+
+    found = dataset.take(slice(0)), np.zeros(0)
+    for batch in dataset.chunks(2 * dataset.n_targets):
+        found = worst_of([found, (batch, misses(network, batch, n_threads))])
+    return worst_of(dataset.from_all_parts(found))
+
+
+class Pool:
+    """A row's count rises while it is missed by much, and sinks back otherwise (Lawson 1961)."""
+
+    def __init__(self, rows: Batch) -> None:
+        self.rows, self._counts = rows.take(slice(0))._replace(weights=None), np.zeros(0)
+        self.add(rows)
+
+    def add(self, rows: Batch) -> None:
+        """Those that it lacks."""
+        joined = Batch.join([self.rows, rows._replace(weights=None)])
+        firsts = np.sort(np.unique(fingerprints(np.c_[joined.X, joined.Y]), return_index=True)[1])
+        self.rows, self._counts = joined.take(firsts), np.r_[self._counts, np.ones(len(rows.X))][firsts]
+
+    def stress(self, sizes: np.ndarray) -> None:
+        """By each row's miss, over one that is too large."""
+        counts = self._counts**tuning.STRESS_MEMORY * sizes.clip(*tuning.STRESS_RANGE) ** tuning.STRESS_POWER
+        self._counts = counts.clip(1, tuning.MAX_STRESS)
+
+    def repeated(self, rng: np.random.Generator) -> Batch:
+        """For small steps. A heavy row would come seldom, and then throw the units about."""
+        counts = (self._counts + rng.random(len(self._counts))).astype(int)
+        return self.rows.take(rng.permutation(np.repeat(np.arange(len(counts)), counts)))
+
+    def weighted(self, size: int, rng: np.random.Generator) -> Batch:
+        """About `size` rows that stand for all, for a solver whose cost grows with their number."""
+        chances = (size * self._counts / self._counts.sum()).clip(max=1)
+        return self.rows._replace(weights=self._counts / chances).take(rng.random(len(chances)) < chances)
+
+    def residuals_are_rough(self, network: Network) -> bool:
+        """Whether neighbouring rows' have little in common, as with noise."""
+        u, residuals = network.transform(self.rows.X), network.predict(self.rows.X) - self.rows.Y
+        some = slice(None, None, len(u) // tuning.NOISE_PLACES + 1)
+        nearest = KDTree(u).query(u[some], 2)[1]
+        own, others = residuals[nearest[:, 0]], residuals[nearest[:, 1]]
+        return bool(np.vdot(own, others) < tuning.ROUGH_CORRELATION * np.vdot(own, own))

@@ -1,0 +1,97 @@
+"""Fitted error bars, and what they give at new points."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.uncertainty.gaps import Gaps, growth
+from hbfast.uncertainty.quantiles import Quantiles
+from hbfast.uncertainty.regression import Places, Regression, hats
+
+
+class Points(NamedTuple):
+    """Rows of the network's inputs, and what it gives there."""
+
+    X: np.ndarray
+    predictions: np.ndarray
+    slopes: np.ndarray  # of each output, over a spread of the features
+
+
+class Profile(NamedTuple):
+    """Terms that say what some `outputs` do at a point: how high they are, and how steep."""
+
+    outputs: np.ndarray
+    level_scales: np.ndarray
+    level_quantiles: np.ndarray
+    slope_scales: np.ndarray
+
+    def levels(self, predictions: np.ndarray) -> np.ndarray:
+        """As ranks from 0 to 1."""
+        ranks = np.linspace(0, 1, len(self.level_quantiles))
+        return np.interp(predictions[:, self.outputs] @ self.level_scales, self.level_quantiles, ranks)
+
+    def terms(self, points: Points) -> np.ndarray:
+        steepness = np.log(points.slopes[:, self.outputs] @ self.slope_scales + tuning.FLAT_SLOPE)
+        return np.c_[hats(self.levels(points.predictions), tuning.LEVEL_HATS), steepness]
+
+
+class Band(NamedTuple):
+    """For one output, or for many whose errors are taken to rise and fall together."""
+
+    profile: Profile
+    floor: float
+    power: float
+    regression: Regression
+    quantiles: Quantiles
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ErrorBars:
+    steps: np.ndarray  # each feature's spread
+    gaps: Gaps
+    places: Places
+    bands: tuple[Band, ...]
+    # For each output.
+    sizes: np.ndarray
+    spreads: np.ndarray  # of the targets
+    rates: np.ndarray  # the spreads by which it changes over a unit of distance
+    bounds: np.ndarray  # that the targets pile up against, or infinities
+
+    @property
+    def width(self) -> int:
+        """About how many numbers it works with for each point."""
+        return 4 * (len(self.bands[0].regression.slopes) + len(self.sizes))
+
+    def deviations(self, points: Points, n_threads: int) -> np.ndarray:
+        """Past the reach of held-out rows they multiply, until they are what the function might have changed by."""
+        gaps, distances = self.gaps, self.gaps.distances(points.X, n_threads)
+        within, beyond = distances.clip(max=gaps.reach), (distances - gaps.reach).clip(min=0)[:, None]
+        found, places = np.empty(points.predictions.shape), self.places.terms(points.X)
+        for band in self.bands:
+            sizes = band.regression(np.c_[places, band.profile.terms(points)])
+            sizes *= growth(within / gaps.typical, band.floor, band.power)
+            found[:, band.profile.outputs] = sizes[:, None] * self.sizes[band.profile.outputs]
+        multiplied = found * np.exp((tuning.GROWTH_BEYOND_REACH * beyond / gaps.reach).clip(max=50))
+        return np.minimum(multiplied, np.hypot(found, self.spreads * np.log1p(beyond * self.rates)))
+
+    def intervals(self, points: Points, coverage: float, n_threads: int) -> np.ndarray:
+        """[row][output][end]"""
+        ends = np.empty((*points.predictions.shape, 2))
+        for band in self.bands:
+            levels = band.profile.levels(points.predictions)
+            both = [band.quantiles.at(levels, (1 + side * coverage) / 2) for side in (-1, 1)]
+            ends[:, band.profile.outputs] = np.transpose(both)[:, None]
+        ends = points.predictions[..., None] + self.deviations(points, n_threads)[..., None] * ends
+        return ends.clip(self.bounds[:, :1], self.bounds[:, 1:])
+
+    def __repr__(self) -> str:
+        return f"<ErrorBars for {len(self.sizes)} outputs>"
+
+
+def slopes_of(jacobians: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    return np.hypot.reduce(jacobians * steps, axis=2, initial=0)
+
+
+ERROR_BAR_RECORDS = (ErrorBars, Gaps, Places, Band, Profile, Regression, Quantiles)

@@ -1,0 +1,145 @@
+"""Fitting error bars to a network's errors on held-out rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hbfast import tuning
+from hbfast.data.dataset import Batch, Dataset
+from hbfast.data.holdout import HeldOut
+from hbfast.data.scaling import reciprocal, standardise
+from hbfast.kernels.layout import ColumnMap
+from hbfast.losses import Loss
+from hbfast.network.inputs import row_chunks
+from hbfast.network.model import Network
+from hbfast.uncertainty.bars import Band, ErrorBars, Points, Profile, slopes_of
+from hbfast.uncertainty.gaps import Gaps, growth, likeliest_growth
+from hbfast.uncertainty.quantiles import level_bins, quantiles_of
+from hbfast.uncertainty.regression import Places, regress
+
+
+def points_at(X: np.ndarray, network: Network, loss: Loss, steps: np.ndarray, n_threads: int | None) -> Points:
+    slopes = np.empty((len(X), network.n_outputs))
+    for rows in row_chunks(len(X), 2 * network.n_outputs * network.n_features, least=1):
+        slopes[rows] = slopes_of(network.jacobian(X[rows], n_threads=n_threads), steps)
+    return Points(X, loss.link(network.predict(X, n_threads=n_threads)), slopes)
+
+
+def calibrate_on(rows: Batch, network: Network, loss: Loss, n_threads: int) -> ErrorBars:
+    """For rows that the network has never seen. They stand in for its training rows too."""
+    turns, predictions = (
+        np.arange(len(rows.X)) % tuning.MAX_FOLDS,
+        loss.link(network.predict(rows.X, n_threads=n_threads)),
+    )
+    held_out = HeldOut(rows, predictions, turns, rows.X, turns, were_trained_on=False)
+    return calibrate(network, loss, held_out, standardise(Dataset(*rows)), n_threads)
+
+
+def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnMap, n_threads: int) -> ErrorBars:
+    """`standard` brings the features to unit spread."""
+    held_out, steps = held_out.up_to(tuning.CALIBRATION_ROWS), reciprocal(standard.transform)
+    rows, places = held_out.rows, held_out.places
+    weights = rows.weighted(np.ones(len(rows.X)))
+    weights = (weights := weights.clip(max=tuning.MAX_JUDGED_WEIGHT * rows.heavy_weight())) / weights.mean()
+    points = points_at(rows.X, network, loss, steps, n_threads)
+    errors, spreads = rows.Y - held_out.predictions, _mean_sizes(rows.Y - np.median(rows.Y, axis=0))
+    stretch, steepness = _sensitivities(network, rows.X, steps, n_threads)
+
+    inputs = ColumnMap.of(standard.offset, standard.transform * stretch)
+    count = min(max(tuning.GAP_VALUES // len(steps), tuning.GAP_NODES[0]), tuning.GAP_NODES[1])
+    some = np.random.default_rng(0).permutation(len(places))[:count]
+    gaps = Gaps(inputs, inputs.apply(places[some]).clip(-1e15, 1e15))
+    distances = gaps.held_out_distances(rows.X, held_out.turns, held_out.place_turns[some])
+    gaps, terms = gaps.measured_by(distances), Places.among(rows.X, standard, stretch)
+    relative_gaps, place_terms = distances.clip(max=gaps.reach) / gaps.typical, terms.terms(rows.X)
+
+    bands, sizes, unseen = [], np.zeros(network.n_outputs), held_out.predictions.copy()
+    for outputs in _bands_of(network.n_outputs):
+        profile = _profile(outputs, points, spreads)
+        own = errors[:, outputs] * _gain_over_trials(held_out, profile, lambda X: loss.link(network.predict(X)))
+        # Errors at the rows themselves are the least that can be left there.
+        at_rows = (rows.Y - points.predictions)[:, outputs] if held_out.were_trained_on else own
+        unseen[:, outputs] = rows.Y[:, outputs] - own
+        band, sizes[outputs] = _band(
+            profile, points._replace(predictions=unseen), place_terms, relative_gaps, own, at_rows, weights
+        )
+        bands.append(band)
+    if all(band.floor == 1 for band in bands):
+        gaps = gaps.coarsened(rows.X)
+    rates = np.maximum(steepness, 1 / gaps.radius)
+    return ErrorBars(steps, gaps, terms, tuple(bands), sizes, np.hypot(spreads, sizes), rates, _bounds(rows, loss))
+
+
+def _band(
+    profile: Profile,
+    points: Points,
+    place_terms: np.ndarray,
+    gaps: np.ndarray,
+    errors: np.ndarray,
+    at_rows: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[Band, np.ndarray]:
+    """And the size of each output's errors."""
+    scales = reciprocal(_mean_sizes(errors))
+    pooled, least = np.abs(errors * scales).mean(axis=1), float(np.abs(at_rows * scales).mean())
+    floor, power = likeliest_growth(gaps, pooled, weights, least / (pooled.mean() or 1.0))
+    pooled /= (grown := growth(gaps, floor, power))
+    terms = np.c_[place_terms, profile.terms(points)]
+    regression, expected = regress(terms, pooled / (pooled.mean() or 1.0), weights)
+    ratios = errors * scales / (grown * expected)[:, None]
+    sizes = np.sqrt(np.average(ratios**2, axis=0, weights=weights))
+    quantiles = quantiles_of(ratios * reciprocal(sizes), profile.levels(points.predictions), weights)
+    return Band(profile, floor, power, regression, quantiles), sizes * reciprocal(scales)
+
+
+def _bands_of(n_outputs: int) -> list[np.ndarray]:
+    return np.split(np.arange(n_outputs), n_outputs if n_outputs <= tuning.MAX_BANDS else 1)
+
+
+def _profile(outputs: np.ndarray, points: Points, spreads: np.ndarray) -> Profile:
+    scales = reciprocal(spreads[outputs])
+    quantiles = np.quantile(points.predictions[:, outputs] @ scales, np.linspace(0, 1, tuning.LEVEL_QUANTILES))
+    return Profile(outputs, scales, quantiles, reciprocal(_mean_sizes(points.slopes[:, outputs])) / len(outputs))
+
+
+def _gain_over_trials(held_out: HeldOut, profile: Profile, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """A factor on each held-out error, since trials are smaller than the network. It is by how much closer that comes
+    to the trials' training rows at the same level, less what it may have memorised."""
+    if held_out.seen is None or held_out.seen_predictions is None:
+        return np.ones((1, 1))
+    seen, outputs, predictions = held_out.seen, profile.outputs, predict(held_out.seen.X)
+    levels, unseen = profile.levels(predictions), _mean_sizes((held_out.rows.Y - held_out.predictions)[:, outputs])
+    misses = [
+        np.abs(seen.Y - each)[:, outputs] @ reciprocal(unseen) for each in (predictions, held_out.seen_predictions)
+    ]
+    if misses[1].mean() <= tuning.MEMORISED * len(outputs):  # and then neither says how it does elsewhere
+        return np.ones((1, 1))
+    bins, (factor, power) = level_bins(levels), tuning.MEMORISING
+    final, trials = (np.array([each[rows].mean() for rows in bins]) + tuning.ERROR_FLOOR for each in misses)
+    gains = (factor * (final / trials) ** power).clip(max=1)
+    return np.interp(profile.levels(held_out.predictions), [levels[rows].mean() for rows in bins], gains)[:, None]
+
+
+def _sensitivities(network: Network, X: np.ndarray, steps: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """A stretch of each feature by how much it matters; and each output's slope there, over its own spread."""
+    count = min(tuning.GRADIENT_ROWS, tuning.SAMPLE_VALUES // (network.n_outputs * network.n_features) + 2)
+    outputs = network.predict(X := X[:: len(X) // count + 1], n_threads=n_threads)
+    scales = reciprocal(_mean_sizes(outputs - np.median(outputs, axis=0)))
+    slopes = _mean_sizes(network.jacobian(X, n_threads=n_threads) * steps) * scales[:, None]
+    stretch = np.sqrt(slopes.sum(axis=0) / (slopes.sum(axis=0).max() or 1.0)).clip(min=tuning.LEAST_GAP_STRETCH)
+    return stretch, (slopes / stretch).max(axis=1)
+
+
+def _bounds(rows: Batch, loss: Loss) -> np.ndarray:
+    """A value at which targets are cut off, as at a sensor's limit, is far commoner than those next to it."""
+    bounds = np.tile([0.0 if loss.logarithmic else -np.inf, np.inf], (rows.Y.shape[1], 1))
+    for own, column in zip(bounds, rows.Y.T, strict=True):
+        values, counts = np.unique(column, return_counts=True)
+        for end, inner in ((0, counts[1:-1][:3]), (-1, counts[1:-1][-3:])):
+            if len(inner) and counts[end] >= tuning.PILE_UP * inner.max():
+                own[end] = values[end]
+    return bounds
+
+
+def _mean_sizes(values: np.ndarray) -> np.ndarray:
+    return np.abs(values / len(values)).sum(axis=0)

@@ -1,0 +1,85 @@
+"""A ridge regression for the logarithm of an error's size."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import expit
+
+from hbfast import tuning
+from hbfast.data.centers import k_means, spacing
+from hbfast.kernels.layout import ColumnMap
+
+
+def hats(shares: np.ndarray, count: int) -> np.ndarray:
+    """For each column of numbers from 0 to 1, that many overlapping bells."""
+    offsets = shares[..., None] * (count - 1) - np.arange(count)
+    return np.exp(-tuning.HAT_SHARPNESS * offsets**2).reshape(len(shares), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Terms that say where a row is: bells along each of some `features`, and round ones among those."""
+
+    features: np.ndarray
+    inputs: ColumnMap  # that standardises those
+    stretch: np.ndarray
+    centers: np.ndarray
+
+    @classmethod
+    def among(cls, X: np.ndarray, standard: ColumnMap, stretch: np.ndarray) -> Self:
+        features = np.argsort(-stretch * (standard.transform > 0), kind="stable")[: tuning.MAX_NOISE_FEATURES]
+        inputs = ColumnMap.of(standard.offset[features], standard.transform[features])
+        count = min(len(X) // tuning.ROWS_PER_BELL + 1, tuning.MAX_BELLS)
+        points = _squashed(X[:: len(X) // (count * tuning.ROWS_PER_BELL) + 1, features], inputs) * stretch[features]
+        centers = k_means(points, None, count, np.random.default_rng(0), 1)
+        width = np.median(spacing(centers))
+        return cls(features, inputs, stretch[features] / width, centers / width)
+
+    def terms(self, X: np.ndarray) -> np.ndarray:
+        shares = _squashed(X[:, self.features], self.inputs)
+        bells = np.exp(-cdist(shares * self.stretch, self.centers, "sqeuclidean"))
+        return np.hstack([tuning.FEATURE_HAT_HEIGHT * hats(shares, tuning.FEATURE_HATS), bells])
+
+
+def _squashed(X: np.ndarray, inputs: ColumnMap) -> np.ndarray:
+    """About evenly from 0 to 1, however long the tails."""
+    return expit(tuning.SQUASHING * inputs.apply(X))
+
+
+class Regression(NamedTuple):
+    slopes: np.ndarray
+    intercept: float
+    limits: tuple[float, float]  # that held-out rows have borne out
+
+    def __call__(self, terms: np.ndarray) -> np.ndarray:
+        return np.exp((terms @ self.slopes + self.intercept).clip(*self.limits))
+
+
+def regress(terms: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> tuple[Regression, np.ndarray]:
+    """And each row's size as it would be without that row, by which the ridge is chosen.
+
+    The likelihood is Laplace's, whose expected curvature is the same at any sizes, so one decomposition serves.
+    """
+    means = np.average(terms, axis=0, weights=weights)
+    roots = np.sqrt(weights)
+    design = (terms - means) * roots[:, None]
+    energies, axes = np.linalg.eigh(design.T @ design)
+    design = design @ axes
+    slopes, intercept, squares, found = np.zeros(len(axes)), 0.0, design**2, []
+
+    def pulls(logs: np.ndarray) -> np.ndarray:
+        return (errors * np.exp(-logs)).clip(max=tuning.MAX_ERROR_RATIO) - 1
+
+    for ridge in tuning.NOISE_RIDGES:
+        for _ in range(tuning.NOISE_ITERATIONS):
+            pull = roots * pulls(design @ slopes / roots + intercept)
+            slopes = slopes + (pull @ design - ridge * slopes) / (energies + ridge)
+            intercept += roots @ pull / weights.sum()
+        logs, leverages = design @ slopes / roots + intercept, squares @ (1 / (energies + ridge))
+        logs -= leverages / (1 - leverages) * pulls(logs)
+        deviance = weights @ logs / weights.sum() + np.log(np.average(errors * np.exp(-logs), weights=weights) + 1e-300)
+        found.append((deviance, axes @ slopes, intercept, logs))
+    _, slopes, intercept, logs = min(found, key=lambda each: each[0])
+    return Regression(slopes, float(intercept - means @ slopes), (float(logs.min()), float(logs.max()))), np.exp(logs)
