@@ -25,6 +25,7 @@ bench: .venv/has-bench
 	$(BENCH) -m benches.terrain
 	$(BENCH) -m benches.batches
 	$(BENCH) -m benches.splines
+	$(BENCH) -m benches.surrogates
 
 bench-accuracy: .venv/has-bench
 	$(BENCH) -m benches.raw_tables

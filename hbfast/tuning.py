@@ -318,7 +318,7 @@ LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows
 # Given gradients
 JACOBIAN_SHARE = 4.0  # of the targets' loss, for all the derivatives together
 BALANCING_DIVISOR = 10  # the fits that weigh them are so much shorter than a usual one
-LEAST_TRUST = 0.01  # in a derivative on which those gain nothing; a longer fit may
+LEAST_TRUST = 0.2  # in a derivative on which those gain nothing, times their loss: a longer fit may
 LEAST_JACOBIAN_ERROR, MAX_JACOBIAN_WEIGHT = 0.1, 1000  # of the median feature's, and over a spread; more stalls Adam
 CHECKED_OUTPUTS, CHECKED_ROWS, CHECKED_NEIGHBOURS = 8, 200, 2  # a slip in sign or units shows on any few
 LEAST_CHECKED_PAIRS = 12  # beside two for each column
@@ -373,7 +373,10 @@ SQUASHING = 1.5  # the logistic function of so many spreads is about a row's ran
 ROWS_PER_BELL, MAX_BELLS = 20, 64  # round ones, for noise in patches; more gain nothing
 FLAT_SLOPE = 0.1  # of the mean; flatter is no safer
 NOISE_RIDGES, NOISE_ITERATIONS = (1e4, 300, 100, 30, 10, 3, 1), 4  # each goes on from the last
-MAX_ERROR_RATIO = 8  # to its expected size, beyond which an error pulls no harder
+MAX_ERROR_RATIO, MAX_LEVERAGE = (
+    8,
+    0.9,
+)  # to its expected size, past which an error pulls no harder; of a group on itself
 MEMORISING, MEMORISED = (1.15, 0.8), 0.3  # a factor and a power on a gain at training rows; and of the held-out error
 PRIOR_FREEDOM, POOLED_PRIOR_ROWS = 6, 30  # Student's t, which few rows' quantiles lean on, and what it counts for
 ROWS_PER_LEVEL, MAX_ERROR_LEVELS, LEVEL_PRIOR_ROWS = 200, 10, 100  # ten rows in each tail; and the lean on all levels

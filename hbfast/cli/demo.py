@@ -36,7 +36,7 @@ def demo(arguments: Namespace) -> None:
         ax.imshow(model.fit(X, y).predict(X).reshape(heights.shape), **colours)
         ax.set_title(f"{name}, {PICTURED_UNITS} units")
     pictures.units(model, max_units=40, ax=learned)
-    learned.set_title(f"{learned.get_title()}, the largest 40 outlined")
+    learned.set_title(f"HyperBF, {learned.get_title()}")
     for ax in (truth, plain, learned):
         ax.set(xlim=truth.get_xlim(), ylim=truth.get_ylim(), xticks=[], yticks=[], xlabel="", ylabel="")
     pictures.error_against_size(result, ax=errors).set(title="Error for size", ylabel="test RMSE (m)")

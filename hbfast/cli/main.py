@@ -66,7 +66,10 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL", help="the .npz file to write")
     judging = fit.add_mutually_exclusive_group()
     judging.add_argument(
-        "--holdout", type=_share, default=0.1, metavar="SHARE", help="rows kept back to report the error (default 0.1)"
+        "--holdout",
+        type=_share,
+        metavar="SHARE",
+        help="kept back to report the error (default 0.1; 0 with --max-error)",
     )
     judging.add_argument("--validation", type=Path, metavar="FILE", help="rows to choose by and to report the error on")
     fit.add_argument("--groups", metavar="COLUMN", help="rows with one value of it are held out together")
@@ -81,6 +84,9 @@ def build_parser() -> ArgumentParser:
     fit.add_argument(
         "--quantile", type=_share, metavar="SHARE", help="which one --loss quantile predicts (default 0.5)"
     )
+    fit.add_argument(
+        "--max-error", type=float, metavar="LIMIT", help="grow a small network until every row is this near"
+    )
     fit.add_argument("--class-weight", nargs="+", action="extend", metavar="CLASS=WEIGHT", help="or 'balanced'")
     fit.add_argument(
         "--checkpoint", type=Path, metavar="FILE", help="the same command, run again, goes on from this file"
@@ -92,6 +98,7 @@ def build_parser() -> ArgumentParser:
     predict.add_argument("-o", "--output", type=Path, metavar="CSV", help="default: standard output")
     predict.add_argument("--keep", **MANY, help="columns to copy into the output, such as identifiers")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    predict.add_argument("--interval", type=_share, metavar="SHARE", help="add the ends of an interval, such as 0.9")
 
     compare = command("compare", "set HyperBF against plain RBF on a table", _data, _columns, _seed, _threads)
     compare.set_defaults(groups=None, loss=None)

@@ -19,7 +19,10 @@ from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.spelling import NUMBER
 from hbfast.estimators.features import numbered_names
 from hbfast.network.file import is_stream, replacing
+from hbfast.network.inputs import row_chunks
 from hbfast.network.model import Network
+from hbfast.runtime.threads import resolve_threads
+from hbfast.uncertainty.calibration import points_at
 
 
 class Predictions:
@@ -30,6 +33,8 @@ class Predictions:
         self._classes = getattr(model, "classes_", None)
         if arguments.probabilities and self._classes is None:
             raise ValueError(f"--probabilities needs a classifier, and {arguments.model} is not one.")
+        if arguments.interval is not None:
+            _require_error_bars(model, arguments)
         if isinstance(model, Network):
             has_names, gaps = bool(model.feature_names), np.full(model.n_features, np.nan)  # which it then refuses
             self._encoder = Encoder.filling(model.feature_names or numbered_names(model.n_features), gaps)
@@ -48,7 +53,8 @@ class Predictions:
         unnamed = ["prediction"] if single else [f"prediction_{number}" for number in range(n_outputs)]
         targets = ["predicted " * (name in kept) + name for name in getattr(self._model, "target_names_", unnamed)]
         classes = getattr(self._model, "classes_", ()) if self._arguments.probabilities else ()
-        return [*kept, *targets, *(f"p({label})" for label in classes)]
+        ends = [f"{name}_{end}" for name in targets for end in ("lower", "upper") if self._arguments.interval]
+        return [*kept, *targets, *ends, *(f"p({label})" for label in classes)]
 
     def __iter__(self) -> Iterator[list[Any]]:
         encoder, spelling = self._encoder, spelling_of(self._arguments, may_change_roles=False)
@@ -58,8 +64,8 @@ class Predictions:
             kept = [
                 np.array(texts, object)[which] for texts, which in map(distinct, chunk.columns[len(self._features) :])
             ]
-            outputs = self._network.predict(encoder(values), n_threads=self._arguments.threads)
-            yield from map(list, zip(*kept, *self._columns(outputs), strict=True))
+            outputs = self._network.predict(inputs := encoder(values), n_threads=self._arguments.threads)
+            yield from map(list, zip(*kept, *self._columns(outputs), *self._ends(inputs), strict=True))
         if not n_rows:
             raise ValueError(f"{self._source.path} has no rows of data.")
         self.notes = [*self._source.notes, *filter(None, [encoder.surprises(n_gaps)])]
@@ -72,6 +78,25 @@ class Predictions:
             outputs.argmax(axis=1)
         ]
         return [labels.tolist(), *(predicted.T.tolist() if self._arguments.probabilities else ())]
+
+    def _ends(self, inputs: np.ndarray) -> list[list[float]]:
+        if not (coverage := self._arguments.interval):
+            return []
+        bars, n_threads = self._model.error_bars_, resolve_threads(self._arguments.threads)
+        ends = np.empty((len(inputs), self._network.n_outputs, 2))
+        for rows in row_chunks(len(inputs), bars.width):
+            points = points_at(inputs[rows], self._network, self._model.plan_.loss, bars.steps, n_threads)
+            ends[rows] = bars.intervals(points, coverage, n_threads)
+        return ends.reshape(len(inputs), 2 * self._network.n_outputs).T.tolist()
+
+
+def _require_error_bars(model: Any, arguments: Namespace) -> None:
+    if not arguments.interval:
+        raise ValueError("--interval takes the share of rows that an interval is to hold, such as 0.9.")
+    if not hasattr(model, "error_bars_"):
+        raise ValueError(f"--interval needs a regressor, and {arguments.model} is not one.")
+    if model.error_bars_ is None:
+        raise ValueError(f"{arguments.model} has no error bars. Fit it again, with some rows held out.")
 
 
 def predict(arguments: Namespace) -> None:

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 import hbfast
+from hbfast import tuning
 from hbfast.cli import output
 from hbfast.cli.schema import Schema, infer_schema, roles
 from hbfast.cli.scores import held_out_scores
@@ -22,6 +24,7 @@ from hbfast.losses import Quantile
 from hbfast.network.file import replacing
 from hbfast.runtime.ranks import Ranks
 
+HOLDOUT = 0.1
 # Options that pass straight to the estimator.
 MODEL_OPTIONS = (
     "effort",
@@ -32,6 +35,7 @@ MODEL_OPTIONS = (
     "max_iter",
     "loss",
     "quantile",
+    "max_error",
     "class_weight",
     "checkpoint",
     "checkpoint_interval",
@@ -50,7 +54,8 @@ def fit(arguments: Namespace) -> None:
         held_out = _validation(arguments, schema, ranks)
         guides = {"X_val": Coded(held_out.X, schema.features), "y_val": held_out.y, "groups": train.groups}
     else:
-        train, held_out = split(train, schema, arguments.holdout, arguments.seed, ranks)
+        share = (0.0 if arguments.max_error else HOLDOUT) if arguments.holdout is None else arguments.holdout
+        train, held_out = split(train, schema, share, arguments.seed, ranks)
         guides = {"groups": train.groups if _has_several_groups(train, ranks) else None}
     start = time.perf_counter()
     with warnings.catch_warnings(record=True) as caught:
@@ -60,9 +65,13 @@ def fit(arguments: Namespace) -> None:
     scores = held_out_scores(model, train, held_out, ranks) if n_held_out else {}
     if ranks.rank > 0:
         return
-    output.note(*(str(warning.message) for warning in caught))
+    if not schema.classes and model.error_bars_ is None and len(held_out.X) >= tuning.MIN_ROWS_TO_JUDGE:
+        model.calibrate(Coded(held_out.X, schema.features), held_out.y)
+    output.note(*(str(each.message) for each in caught if each.category is not ConvergenceWarning))
     _name(model, schema)
     model.save(arguments.output)
+    for unmet in (each.message for each in caught if each.category is ConvergenceWarning):
+        raise ValueError(f"{unmet} The model is saved as {arguments.output} all the same.")
     facts = {
         "saved": str(arguments.output),
         "task": "classification" if schema.classes else "regression",
@@ -70,6 +79,7 @@ def fit(arguments: Namespace) -> None:
         "held_out_rows": n_held_out,
         **({"rows_without_target": n_without_target} if n_without_target else {}),
         **scores,
+        **({"worst_error": model.max_error_} if arguments.max_error else {}),
         "units": model.n_units_,
         "metric": model.network_.metric,
         "parameters": model.network_.n_parameters,

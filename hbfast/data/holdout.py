@@ -17,6 +17,7 @@ class HeldOut(NamedTuple):
     turns: np.ndarray  # shared by rows that were held out together
     places: np.ndarray  # of the training rows, or a sample of them
     place_turns: np.ndarray  # in which each was held out, or -1
+    groups: np.ndarray | None = None  # shared by rows that give each other away; None for exact copies alone
     were_trained_on: bool = True  # in the end
     seen: Batch | None = None  # some training rows of those fits, if they were smaller than the final one
     seen_predictions: np.ndarray | None = None
@@ -24,7 +25,9 @@ class HeldOut(NamedTuple):
     @classmethod
     def beside(cls, places: np.ndarray, rows: Batch, predictions: np.ndarray) -> "HeldOut":
         """Rows that were never among the `places`."""
-        return cls(rows, predictions, np.zeros(len(rows.X), int), places, np.full(len(places), -1), False)
+        return cls(
+            rows, predictions, np.zeros(len(rows.X), int), places, np.full(len(places), -1), were_trained_on=False
+        )
 
     @classmethod
     def from_each_other(cls, rows: Batch) -> "HeldOut | None":
@@ -37,7 +40,8 @@ class HeldOut(NamedTuple):
 
     def up_to(self, count: int) -> "HeldOut":
         some = slice(None, None, (len(self.turns) - 1) // count + 1)
-        return self._replace(rows=self.rows.take(some), predictions=self.predictions[some], turns=self.turns[some])
+        rows, groups = self.rows.take(some), None if self.groups is None else self.groups[some]
+        return self._replace(rows=rows, predictions=self.predictions[some], turns=self.turns[some], groups=groups)
 
 
 def rows_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -51,7 +55,12 @@ def rows_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator) -> n
         everything = rows.sample(rows.n_rows, rng)
         turns = rows.decide(lambda: _turns(rows, everything, rng))
         return rows.own(np.flatnonzero(turns < min(share, turns.max())))
-    singly, salt = are_replicates(rows.summary), rng.random()
+    return places_to_hold_out(rows, share, rng, singly=are_replicates(rows.summary))
+
+
+def places_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator, singly: bool = False) -> np.ndarray:
+    """The numbers of this rank's rows, with their exact copies unless they go `singly`."""
+    salt = rng.random()
     chosen = (
         rng.random(len(X)) < share if singly else (fingerprints(X) / 2.0**64 + salt) % 1 < share
         for X, *_ in rows.chunks()

@@ -49,16 +49,18 @@ def require_consistent(dataset: Dataset) -> None:
     for output in range(min(dataset.n_targets, tuning.CHECKED_OUTPUTS)):
         ends = np.where(steps == 0, 0, by_output[[one, other], output] * steps)
         changes = rows.Y[other, output].astype(np.float64) - rows.Y[one, output]
-        for terms, places in (
-            (ends.sum(axis=2, keepdims=True), ["gradients"]),
-            (ends, [f"gradients for column {name!r}" for name in names]),
-        ):
-            if found := dataset.agreed(_wrong_factor(terms, changes)):
-                raise ValueError(
-                    f"The {places[found[0]]}{f' of output {output}' * (dataset.n_targets > 1)} disagree with y, which "
-                    f"changes between neighbouring rows by {found[1]:.3g} times what they imply. Check their order, "
-                    "units and sign (a force is minus the gradient), or mark them unknown with NaN."
-                )
+        by_column = {
+            f" by column {names[column]!r}": factor for column, factor in _wrong_factors(ends, changes).items()
+        }
+        # To test them all together takes fewer rows.
+        together = {"": factor for factor in _wrong_factors(ends.sum(axis=2, keepdims=True), changes).values()}
+        if wrong := dataset.agreed(by_column or together):
+            found = " and ".join(f"{factor:.3g} times the gradient{which}" for which, factor in list(wrong.items())[:5])
+            raise ValueError(
+                f"gradients disagree with {f'output {output} of ' * (dataset.n_targets > 1)}y, which between "
+                f"neighbouring rows follows {found}. Check their order, units and sign (a force is minus the "
+                "gradient), or mark them unknown with NaN."
+            )
 
 
 def _neighbours(rows: Batch) -> tuple[np.ndarray, np.ndarray]:
@@ -70,14 +72,14 @@ def _neighbours(rows: Batch) -> tuple[np.ndarray, np.ndarray]:
     return one, other
 
 
-def _wrong_factor(ends: np.ndarray, changes: np.ndarray) -> tuple[int, float] | None:
-    """A term whose multiple in `changes` is plainly not 1, and that multiple. `ends` is [end][pair][term].
+def _wrong_factors(ends: np.ndarray, changes: np.ndarray) -> dict[int, float]:
+    """The terms whose multiples in `changes` are plainly not 1, and those. `ends` is [end][pair][term].
 
     A term that differs between the ends belongs to detail finer than the rows, and proves nothing.
     """
     sizes = np.abs(ends).sum(axis=(0, 2))
     if np.count_nonzero(usable := sizes > 0) < tuning.LEAST_CHECKED_PAIRS + 2 * ends.shape[2]:
-        return None
+        return {}
     sizes = sizes[usable] + np.median(sizes[usable])
     ends, changes = ends[:, usable] / sizes[:, None], (changes[usable] / sizes).clip(-1e100, 1e100)
     norms = np.linalg.norm(terms := ends.mean(axis=0), axis=0)
@@ -95,4 +97,4 @@ def _wrong_factor(ends: np.ndarray, changes: np.ndarray) -> tuple[int, float] | 
     wrong = np.flatnonzero(
         is_sure & is_steady & ((factors < 1 / tuning.WRONG_FACTOR) | (factors > tuning.WRONG_FACTOR))
     )
-    return (int(wrong[0]), float(factors[wrong[0]])) if len(wrong) else None
+    return {int(term): float(factors[term]) for term in wrong}

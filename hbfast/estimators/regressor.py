@@ -115,7 +115,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
         >>> model.calibrate(X[100:], y[100:]).predict_interval(X[:3]).shape
         (3, 2)
         """
-        table, targets = self._fitted_queries(X), inputs.as_columns(self._check_targets(y))
+        table, targets = self._fitted_queries(X), inputs.as_columns(self._targets(y))
         if targets.shape != (len(table), self.network_.n_outputs) or len(table) < tuning.MIN_ROWS_TO_JUDGE:
             raise ValueError(
                 f"calibrate needs at least {tuning.MIN_ROWS_TO_JUDGE} rows, each with {self.network_.n_outputs} "

@@ -1,4 +1,4 @@
-"""The pictures that `hbfast.plot` offers."""
+"""Pictures of networks and of comparisons."""
 
 from typing import Any
 
@@ -20,7 +20,9 @@ from hbfast.inspection.comparison import PLAIN, Comparison
 from hbfast.kernels.bases import grows, half_height
 from hbfast.network.inputs import as_rows
 
-MAX_POINTS = 20_000
+MAX_POINTS, WEIGHED_POINTS = 20_000, 1000
+LIGHT_COLOURS = "coolwarm"  # on all of which black outlines show
+CLEAR_UNITS = 40  # more outlines are drawn fainter
 
 
 def units(
@@ -43,11 +45,11 @@ def units(
     X : array-like of shape (n_samples, n_features), default=None
         Rows to draw as dots.
     y : array-like of shape (n_samples,), default=None
-        Their colours.
+        Their targets or labels, shown as colours with a colour bar.
     features : pair of int or str, default=(0, 1)
         The two axes, by number or name, among the network's features. A table's numeric columns keep their names.
     max_units : int, default=40
-        Of a larger network, those with the largest weights are drawn.
+        Of a larger network, only those that add most to the outputs are outlined, and the others are dots.
     ax : matplotlib Axes, default=None
         Where to draw. None makes a new figure.
 
@@ -60,28 +62,24 @@ def units(
     --------
     >>> hbfast.plot.units(hbfast.RBFRegressor(8).fit(X, y), X, y).figure.savefig("units.png")
     """
-    network, ax = require_network(getattr(model, "network_", model)), _axes(ax)
+    network, ax = require_network(getattr(model, "network_", model)), axes_or_new(ax)
     names: Any = list(network.feature_names or numbered_names(network.n_features))
     pair: list[Any] = [names.index(feature) if feature in names else feature for feature in features]
     if len(set(pair)) != 2 or not all(isinstance(each, int | np.integer) and 0 <= each < len(names) for each in pair):
         raise ValueError(f"features must be two different names or numbers among {names}, not {features!r}.")
     transform = network.input_transform if network.input_transform.ndim == 2 else np.diag(network.input_transform)
-    shown = np.argsort(-np.abs(network.weights).max(axis=1), kind="stable")[:max_units]
     # Rows are brought to one size first, or the inverse would take a feature in large units for noise.
     sizes = np.linalg.norm(transform, axis=1).clip(min=1e-300)
-    centers = (network.centers[shown] @ np.linalg.pinv(transform / sizes[:, None]) / sizes + network.input_offset)[
-        :, pair
-    ]
-    points = centers
+    rows = places = network.centers @ np.linalg.pinv(transform / sizes[:, None]) / sizes + network.input_offset
     if X is not None:
         rows = model.encode(X) if hasattr(model, "encode") else as_rows(X, network.n_features, network.feature_names)
-        drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), MAX_POINTS), replace=False)
-        points = rows[drawn][:, pair].astype(float)
-        colours = None if y is None else np.asarray(y)[drawn].reshape(len(drawn), -1)[:, 0]
-        if colours is not None and colours.dtype.kind not in "fiu":
-            colours = np.unique(colours, return_inverse=True)[1]
-        size = min(20, 60_000 / len(points))
-        ax.scatter(points[:, 0], points[:, 1], s=size, c="0.7" if colours is None else colours, linewidths=0, alpha=0.7)
+        _draw_rows(ax, rows, y, pair)
+    # A large weight may be on a speck, or far from the rows.
+    contributions = network.activations(rows[some_rows(len(rows))[:WEIGHED_POINTS]]).std(axis=0) + 1e-12
+    shown, others = np.split(
+        np.argsort(-contributions * np.abs(network.weights).max(axis=1), kind="stable"), [max_units]
+    )
+    centers, points = places[shown][:, pair], rows[some_rows(len(rows))][:, pair].astype(float)
 
     # Shapes are worked out with each axis scaled to its span, where "much longer than the picture" has a meaning.
     span = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1 / sizes[pair].clip(min=1e-12))
@@ -93,16 +91,38 @@ def units(
         Ellipse(center, *size, angle=angle)
         for center, size, angle in zip(centers / span, diameters, angles, strict=True)
     ]
-    outlines = PatchCollection(ellipses, facecolors="none", edgecolors="black", linewidths=0.7, alpha=0.6)
+    fading = min(1, np.sqrt(CLEAR_UNITS / max(len(shown), 1)))
+    outlines = PatchCollection(ellipses, facecolors="none", edgecolors="black", linewidths=0.7, alpha=0.6 * fading)
     outlines.set_transform(Affine2D().scale(*span) + ax.transData)
     if not grows(network.basis):
         ax.add_collection(outlines, autolim=False)
     ax.plot(centers[:, 0], centers[:, 1], "+", color="black", markersize=3, markeredgewidth=0.7)
+    if len(others):
+        ax.plot(*places[others][:, pair].T, ".", color="black", markersize=2, markeredgewidth=0, alpha=0.6)
+        ax.set_title(f"{network.n_units:,} units, the strongest {len(shown):,} outlined")
     low, high = points.min(axis=0) - 0.03 * span, points.max(axis=0) + 0.03 * span
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     ax.set_xlabel(names[pair[0]], parse_math=False)
     ax.set_ylabel(names[pair[1]], parse_math=False)
     return ax
+
+
+def _draw_rows(ax: Axes, rows: np.ndarray, y: Any, pair: list[int]) -> None:
+    some = some_rows(len(rows))
+    across, up = rows[some][:, pair].T
+    dots: dict[str, Any] = {"s": dot_size(len(some)), "linewidths": 0, "alpha": 0.7}
+    if y is None:
+        ax.scatter(across, up, c="0.7", **dots)
+        return
+    colours, labels = np.asarray(y)[some].reshape(len(some), -1)[:, 0], None
+    dots["cmap"] = LIGHT_COLOURS
+    if colours.dtype.kind not in "fiu":
+        labels, colours = np.unique(colours, return_inverse=True)
+        dots |= {"cmap": pyplot.get_cmap(LIGHT_COLOURS, len(labels)), "vmin": -0.5, "vmax": len(labels) - 0.5}
+    bar = ax.figure.colorbar(ax.scatter(across, up, c=colours, **dots), ax=ax)
+    bar.set_label(str(getattr(y, "name", None) or "y"), parse_math=False)
+    if labels is not None:
+        bar.set_ticks(range(len(labels)), labels=list(map(str, labels)), parse_math=False)
 
 
 def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -124,7 +144,7 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     --------
     >>> hbfast.plot.loss_curve(hbfast.HyperBFRegressor(8, metric="diag").fit(X, y)).figure.savefig("loss.png")
     """
-    losses, ax = _fitted(model, "loss_curve_"), _axes(ax)
+    losses, ax = _fitted(model, "loss_curve_"), axes_or_new(ax)
     ax.plot(np.linspace(0, 100, len(losses) + 1)[1:], losses, marker="." if len(losses) < 20 else None)
     ax.set(xlabel="progress of training (%)", ylabel="training loss", yscale="log" if min(losses) > 0 else "linear")
     return ax
@@ -151,7 +171,7 @@ def feature_importances(model: Any, *, max_features: int = 20, ax: Axes | None =
     --------
     >>> hbfast.plot.feature_importances(hbfast.RBFRegressor(8).fit(X, y)).figure.savefig("features.png")
     """
-    importances, ax = _fitted(model, "feature_importances_"), _axes(ax)
+    importances, ax = _fitted(model, "feature_importances_"), axes_or_new(ax)
     order, names = np.argsort(importances)[-max_features:], model._column_names()
     ax.barh(range(len(order)), importances[order])
     ax.set_yticks(range(len(order)), [names[feature] for feature in order], parse_math=False)
@@ -179,7 +199,7 @@ def error_against_size(comparison: Comparison, *, ax: Axes | None = None) -> Axe
     >>> comparison = hbfast.compare(X, y, n_units=[4], metrics=["diag"])
     >>> hbfast.plot.error_against_size(comparison).figure.savefig("size.png")
     """
-    return _error_against(comparison, "n_parameters", "parameters", _axes(ax))
+    return _error_against(comparison, "n_parameters", "parameters", axes_or_new(ax))
 
 
 def error_against_time(comparison: Comparison, *, ax: Axes | None = None) -> Axes:
@@ -202,7 +222,7 @@ def error_against_time(comparison: Comparison, *, ax: Axes | None = None) -> Axe
     >>> comparison = hbfast.compare(X, y, n_units=[4], metrics=["diag"])
     >>> hbfast.plot.error_against_time(comparison).figure.savefig("time.png")
     """
-    return _error_against(comparison, "fit_seconds", "seconds to fit", _axes(ax))
+    return _error_against(comparison, "fit_seconds", "seconds to fit", axes_or_new(ax))
 
 
 def _error_against(comparison: Comparison, field: str, label: str, ax: Axes) -> Axes:
@@ -226,7 +246,15 @@ def _error_against(comparison: Comparison, field: str, label: str, ax: Axes) -> 
     return ax
 
 
-def _axes(ax: Axes | None) -> Axes:
+def some_rows(n_rows: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, MAX_POINTS), replace=False)
+
+
+def dot_size(n_dots: int) -> float:
+    return min(20, 60_000 / n_dots)
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1] if ax is None else ax
 
 

@@ -30,7 +30,7 @@ class Folds:
         self.pairs, self.kind, judged = pairs, loss, Batch.join([held_out for _, held_out in pairs])
         self.targets, weights = data.targets(judged), judged.weighted(np.ones(len(judged.X)))
         weights = weights.clip(max=tuning.MAX_JUDGED_WEIGHT * judged.heavy_weight())
-        self._groups, in_lines = grouping or Grouping.by(np.arange(len(weights)))
+        self.groups, in_lines = grouping or Grouping.by(np.arange(len(weights)))
         self.weights = weights / weights.mean()
         parts = [weights * part for part in (~in_lines, in_lines) if part.any()]
         self._parts = np.array([part / part.sum() for part in parts])
@@ -71,7 +71,7 @@ class Folds:
 
     def sure_gain(self, old: np.ndarray, new: np.ndarray, n_errors: float) -> float:
         """The share by which the loss falls, less that many standard errors, so that luck is not chased."""
-        gains = np.bincount(self._groups, self._parts[0] * (old - new)) / self.near_loss(old)
+        gains = np.bincount(self.groups, self._parts[0] * (old - new)) / self.near_loss(old)
         return 1 - self.loss(new) / self.loss(old) - n_errors * float(gains.std()) * math.sqrt(len(gains))
 
 

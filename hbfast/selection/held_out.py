@@ -43,4 +43,4 @@ def held_out_by(blend: Blend, trials: Trials) -> HeldOut:
     )
     turns = np.repeat(np.arange(len(pairs)), [len(judged.X) for _, judged in pairs])
     rows = Batch.join([judged for _, judged in pairs])
-    return HeldOut(rows, predictions, turns, places, place_turns, True, seen, seen_predictions)
+    return HeldOut(rows, predictions, turns, places, place_turns, trials.folds.groups, True, seen, seen_predictions)

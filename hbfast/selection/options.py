@@ -105,9 +105,13 @@ def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hy
 
 def tolerance_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """For each round on the way to `max_error`. Penalties must not rise with an error that is to be removed."""
-    plan = unsearched_plan(options, min(n_rows, tuning.POOL_ROWS), n_features)
+    plan = unsearched_plan(replace(options, effort=1.0), min(n_rows, tuning.POOL_ROWS), n_features)
+    effort = options.given().get("effort", plan.effort)
+    patience = math.sqrt(max(effort, 1) / max(plan.effort, 1))  # less effort is fewer rounds, since brief ones mislead
     return replace(
         plan,
+        effort=effort,
+        n_steps=math.ceil(patience * plan.n_steps),
         n_members=1,
         stiffens=False,
         preconditions=True,

@@ -41,6 +41,10 @@ class Objective:
         rows = self.data.rows
         return float(self.free.sum() / (rows.n_observations * rows.n_outputs * rows.values_per_target))
 
+    def targets_part(self, loss: float) -> float:
+        """Of a mean loss, about. It is by this that rates and penalties follow the noise."""
+        return loss if self.data.rows.jacobian_scales is None else loss / (1 + tuning.JACOBIAN_SHARE)
+
     def to_vector(self, parameters: Parameters) -> np.ndarray:
         return _flatten(parameters)[self.free]
 

@@ -1,11 +1,12 @@
 """Fitting error bars to a network's errors on held-out rows."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
+from hbfast.data.groups import fingerprints
 from hbfast.data.holdout import HeldOut
 from hbfast.data.scaling import reciprocal, standardise
 from hbfast.kernels.layout import ColumnMap
@@ -35,57 +36,62 @@ def calibrate_on(rows: Batch, network: Network, loss: Loss, n_threads: int) -> E
     return calibrate(network, loss, held_out, standardise(Dataset(*rows)), n_threads)
 
 
+class Judged(NamedTuple):
+    """What all bands know of each held-out row."""
+
+    weights: np.ndarray
+    groups: np.ndarray
+    gaps: np.ndarray  # over the typical one
+    places: np.ndarray  # terms
+
+
 def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnMap, n_threads: int) -> ErrorBars:
     """`standard` brings the features to unit spread."""
     held_out, steps = held_out.up_to(tuning.CALIBRATION_ROWS), reciprocal(standard.transform)
-    rows, places = held_out.rows, held_out.places
-    weights = rows.weighted(np.ones(len(rows.X)))
-    weights = (weights := weights.clip(max=tuning.MAX_JUDGED_WEIGHT * rows.heavy_weight())) / weights.mean()
-    points = points_at(rows.X, network, loss, steps, n_threads)
-    errors, spreads = rows.Y - held_out.predictions, _mean_sizes(rows.Y - np.median(rows.Y, axis=0))
+    rows, points = held_out.rows, points_at(held_out.rows.X, network, loss, steps, n_threads)
     stretch, steepness = _sensitivities(network, rows.X, steps, n_threads)
+    gaps, distances = _gaps(held_out, ColumnMap.of(standard.offset, standard.transform * stretch))
+    places = Places.among(rows.X, standard, stretch)
+    weights = rows.weighted(np.ones(len(rows.X))).clip(1e-30, tuning.MAX_JUDGED_WEIGHT * rows.heavy_weight())
+    groups = np.unique(fingerprints(rows.X) if held_out.groups is None else held_out.groups, return_inverse=True)[1]
+    judged = Judged(weights / weights.mean(), groups, distances / gaps.typical, places.terms(rows.X))
 
-    inputs = ColumnMap.of(standard.offset, standard.transform * stretch)
-    count = min(max(tuning.GAP_VALUES // len(steps), tuning.GAP_NODES[0]), tuning.GAP_NODES[1])
-    some = np.random.default_rng(0).permutation(len(places))[:count]
-    gaps = Gaps(inputs, inputs.apply(places[some]).clip(-1e15, 1e15))
-    distances = gaps.held_out_distances(rows.X, held_out.turns, held_out.place_turns[some])
-    gaps, terms = gaps.measured_by(distances), Places.among(rows.X, standard, stretch)
-    relative_gaps, place_terms = distances.clip(max=gaps.reach) / gaps.typical, terms.terms(rows.X)
-
-    bands, sizes, unseen = [], np.zeros(network.n_outputs), held_out.predictions.copy()
+    spreads, unseen = _mean_sizes(rows.Y - np.median(rows.Y, axis=0)), held_out.predictions.copy()
+    at_seen = None if held_out.seen is None else loss.link(network.predict(held_out.seen.X, n_threads=n_threads))
+    bands, sizes = [], np.zeros(network.n_outputs)
     for outputs in _bands_of(network.n_outputs):
-        profile = _profile(outputs, points, spreads)
-        own = errors[:, outputs] * _gain_over_trials(held_out, profile, lambda X: loss.link(network.predict(X)))
-        # Errors at the rows themselves are the least that can be left there.
-        at_rows = (rows.Y - points.predictions)[:, outputs] if held_out.were_trained_on else own
-        unseen[:, outputs] = rows.Y[:, outputs] - own
-        band, sizes[outputs] = _band(
-            profile, points._replace(predictions=unseen), place_terms, relative_gaps, own, at_rows, weights
-        )
+        profile, targets = _profile(outputs, points, spreads), rows.Y[:, outputs]
+        errors = (targets - unseen[:, outputs]) * _gain_over_trials(held_out, profile, at_seen)
+        unseen[:, outputs] = targets - errors
+        at_rows = targets - points.predictions[:, outputs] if held_out.were_trained_on else errors
+        band, sizes[outputs] = _band(profile, points._replace(predictions=unseen), judged, errors, at_rows)
         bands.append(band)
     if all(band.floor == 1 for band in bands):
         gaps = gaps.coarsened(rows.X)
     rates = np.maximum(steepness, 1 / gaps.radius)
-    return ErrorBars(steps, gaps, terms, tuple(bands), sizes, np.hypot(spreads, sizes), rates, _bounds(rows, loss))
+    return ErrorBars(steps, gaps, places, tuple(bands), sizes, np.hypot(spreads, sizes), rates, _bounds(rows, loss))
+
+
+def _gaps(held_out: HeldOut, inputs: ColumnMap) -> tuple[Gaps, np.ndarray]:
+    """And each held-out row's distance from the rows that predicted it, up to their reach."""
+    count = np.clip(tuning.GAP_VALUES // len(inputs.offset), *tuning.GAP_NODES)
+    some = np.random.default_rng(0).permutation(len(held_out.places))[:count]
+    gaps = Gaps(inputs, inputs.apply(held_out.places[some]).clip(-1e15, 1e15))
+    distances = gaps.held_out_distances(held_out.rows.X, held_out.turns, held_out.place_turns[some])
+    gaps = gaps.measured_by(distances)
+    return gaps, distances.clip(max=gaps.reach)
 
 
 def _band(
-    profile: Profile,
-    points: Points,
-    place_terms: np.ndarray,
-    gaps: np.ndarray,
-    errors: np.ndarray,
-    at_rows: np.ndarray,
-    weights: np.ndarray,
+    profile: Profile, points: Points, judged: Judged, errors: np.ndarray, at_rows: np.ndarray
 ) -> tuple[Band, np.ndarray]:
-    """And the size of each output's errors."""
-    scales = reciprocal(_mean_sizes(errors))
+    """And the size of each output's errors. Those `at_rows` that were trained on are the least that can stay there."""
+    scales, weights = reciprocal(_mean_sizes(errors)), judged.weights
     pooled, least = np.abs(errors * scales).mean(axis=1), float(np.abs(at_rows * scales).mean())
-    floor, power = likeliest_growth(gaps, pooled, weights, least / (pooled.mean() or 1.0))
-    pooled /= (grown := growth(gaps, floor, power))
-    terms = np.c_[place_terms, profile.terms(points)]
-    regression, expected = regress(terms, pooled / (pooled.mean() or 1.0), weights)
+    floor, power = likeliest_growth(judged.gaps, pooled, weights, least / (pooled.mean() or 1.0))
+    pooled /= (grown := growth(judged.gaps, floor, power))
+    terms = np.c_[judged.places, profile.terms(points)]
+    regression, expected = regress(terms, pooled / (pooled.mean() or 1.0), weights, judged.groups)
     ratios = errors * scales / (grown * expected)[:, None]
     sizes = np.sqrt(np.average(ratios**2, axis=0, weights=weights))
     quantiles = quantiles_of(ratios * reciprocal(sizes), profile.levels(points.predictions), weights)
@@ -102,16 +108,14 @@ def _profile(outputs: np.ndarray, points: Points, spreads: np.ndarray) -> Profil
     return Profile(outputs, scales, quantiles, reciprocal(_mean_sizes(points.slopes[:, outputs])) / len(outputs))
 
 
-def _gain_over_trials(held_out: HeldOut, profile: Profile, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _gain_over_trials(held_out: HeldOut, profile: Profile, at_seen: np.ndarray | None) -> np.ndarray:
     """A factor on each held-out error, since trials are smaller than the network. It is by how much closer that comes
     to the trials' training rows at the same level, less what it may have memorised."""
-    if held_out.seen is None or held_out.seen_predictions is None:
+    if held_out.seen is None or at_seen is None:
         return np.ones((1, 1))
-    seen, outputs, predictions = held_out.seen, profile.outputs, predict(held_out.seen.X)
-    levels, unseen = profile.levels(predictions), _mean_sizes((held_out.rows.Y - held_out.predictions)[:, outputs])
-    misses = [
-        np.abs(seen.Y - each)[:, outputs] @ reciprocal(unseen) for each in (predictions, held_out.seen_predictions)
-    ]
+    outputs, levels = profile.outputs, profile.levels(at_seen)
+    scales = reciprocal(_mean_sizes((held_out.rows.Y - held_out.predictions)[:, outputs]))
+    misses = [np.abs(held_out.seen.Y - each)[:, outputs] @ scales for each in (at_seen, held_out.seen_predictions)]
     if misses[1].mean() <= tuning.MEMORISED * len(outputs):  # and then neither says how it does elsewhere
         return np.ones((1, 1))
     bins, (factor, power) = level_bins(levels), tuning.MEMORISING

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
@@ -57,8 +58,10 @@ class Regression(NamedTuple):
         return np.exp((terms @ self.slopes + self.intercept).clip(*self.limits))
 
 
-def regress(terms: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> tuple[Regression, np.ndarray]:
-    """And each row's size as it would be without that row, by which the ridge is chosen.
+def regress(
+    terms: np.ndarray, errors: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> tuple[Regression, np.ndarray]:
+    """And each row's size as it would be without that row's group, by which the ridge is chosen.
 
     The likelihood is Laplace's, whose expected curvature is the same at any sizes, so one decomposition serves.
     """
@@ -67,7 +70,8 @@ def regress(terms: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> tuple
     design = (terms - means) * roots[:, None]
     energies, axes = np.linalg.eigh(design.T @ design)
     design = design @ axes
-    slopes, intercept, squares, found = np.zeros(len(axes)), 0.0, design**2, []
+    members = csr_array((roots, (groups, np.arange(len(groups)))))
+    slopes, intercept, overlaps, found = np.zeros(len(axes)), 0.0, design * (members @ design)[groups], []
 
     def pulls(logs: np.ndarray) -> np.ndarray:
         return (errors * np.exp(-logs)).clip(max=tuning.MAX_ERROR_RATIO) - 1
@@ -77,8 +81,11 @@ def regress(terms: np.ndarray, errors: np.ndarray, weights: np.ndarray) -> tuple
             pull = roots * pulls(design @ slopes / roots + intercept)
             slopes = slopes + (pull @ design - ridge * slopes) / (energies + ridge)
             intercept += roots @ pull / weights.sum()
-        logs, leverages = design @ slopes / roots + intercept, squares @ (1 / (energies + ridge))
-        logs -= leverages / (1 - leverages) * pulls(logs)
+        logs, compliances = design @ slopes / roots + intercept, 1 / (energies + ridge)
+        # One Newton step, which is exact for a group whose rows lie in one place.
+        pulled = ((members * pulls(logs)) @ design * compliances)[groups]
+        leverages = (overlaps @ compliances / roots).clip(0, tuning.MAX_LEVERAGE)
+        logs -= np.einsum("rt,rt->r", design, pulled) / roots / (1 - leverages)
         deviance = weights @ logs / weights.sum() + np.log(np.average(errors * np.exp(-logs), weights=weights) + 1e-300)
         found.append((deviance, axes @ slopes, intercept, logs))
     _, slopes, intercept, logs = min(found, key=lambda each: each[0])

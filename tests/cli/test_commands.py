@@ -311,3 +311,28 @@ sys.exit(main.main())
     done = subprocess.run(arguments, env=environment, text=True, capture_output=True, timeout=100)
     assert (done.returncode, "Traceback" in done.stderr) == (128 + sent, False)
     assert sorted(os.listdir(tmp_path)) == ["clean.csv", "m.npz"]
+
+
+@pytest.mark.parametrize("options", [["--plain"], ["--units", "8", "--metric", "full"]])
+def test_predict_writes_the_models_intervals(hbfast_command, frame, options):
+    hbfast_command("fit", "clean.csv", "--target", "y", "-o", "model.npz", *options)
+    hbfast_command("predict", "model.npz", "clean.csv", "--interval", "0.8", "-o", "out.csv")
+    written = pd.read_csv("out.csv")
+    assert list(written) == ["y", "y_lower", "y_upper"]
+    np.testing.assert_allclose(written.iloc[:, 1:], hbfast.load("model.npz").predict_interval(frame, 0.8))
+
+
+def test_intervals_that_a_model_lacks_are_refused(hbfast_command, frame):
+    fit, predict = ["fit", "clean.csv", "--target", "y", "-o", "model.npz"], ["predict", "model.npz", "clean.csv"]
+    hbfast_command(*fit, "--units", "4", "--metric", "diag", "--holdout", "0")
+    assert "no error bars" in hbfast_command(*predict, "--interval", "0.9", status=1)
+    assert "from 0 to under 1" in hbfast_command(*predict, "--interval", "90", status=2)
+
+
+def test_max_error_holds_on_every_row_of_the_file_or_the_command_fails(hbfast_command, frame):
+    fit = ["fit", "clean.csv", "--target", "y", "-o", "model.npz", "--json", "--max-error"]
+    facts = json.loads(hbfast_command(*fit, "0.02"))
+    assert np.abs(hbfast.load("model.npz").predict(frame) - frame.y).max() == pytest.approx(facts["worst_error"])
+    assert (facts["worst_error"] <= 0.02, facts["held_out_rows"]) == (True, 0)
+    assert "the worst error is" in hbfast_command(*fit, "1e-6", status=1)
+    assert hbfast.load("model.npz").max_error == 1e-6

@@ -189,7 +189,47 @@ def test_example_programs_print_the_networks_values_whatever_its_feature_names(t
     )
 
 
-@pytest.mark.parametrize("name", ["", "1st", "a-b", "../up", "é", "ok\n", "_hidden", "x" * 60, "math"])
+RANGE_PROGRAMS = {
+    "main.c": """
+        #include <stdio.h>
+        #include "model.h"
+        int main(void) {
+            double low[2], high[2], points[][2] = {{0, 5}, {2, 7}, {2.01, 6}, {1, 4.9}};
+            model_ranges(low, high);
+            printf("%g %g %g %g", low[0], low[1], high[0], high[1]);
+            for (int i = 0; i < 4; i++) printf(" %d", model_is_inside(points[i]));
+        }""",
+    "main.f90": """
+        use model
+        real(8) :: low(2), high(2), points(2, 4) = reshape([0d0, 5d0, 2d0, 7d0, 2.01d0, 6d0, 1d0, 4.9d0], [2, 4])
+        call model_ranges(low, high)
+        print *, low, high, (merge(1, 0, model_is_inside(points(:, i))), i = 1, 4)
+        end""",
+}
+
+
+@pytest.mark.parametrize(("compiler", "sources"), [("cc", ["main.c"]), ("gfortran", ["model.f90", "main.f90"])])
+def test_exported_code_knows_the_ranges_of_all_the_training_so_far(tmp_path, compiler, sources):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    X = np.linspace([0, 7], [2, 5], 200)
+    model = hbfast.HyperBFRegressor(4).partial_fit(X[:100], X[:100, 0]).partial_fit(X[100:], X[100:, 0])
+    model.save(tmp_path / "model.npz")
+    (tmp_path / sources[-1]).write_text(RANGE_PROGRAMS[sources[-1]])
+    net = hbfast.Network.load(tmp_path / "model.npz")
+    for each, expected in (
+        (net, [0, 5, 2, 7, 1, 1, 0, 0]),
+        (oracle.rebuilt(net, input_ranges=None), [np.nan] * 4 + [0] * 4),
+    ):
+        hbfast.export_c(each, tmp_path)
+        run("cc", "-c", "model.c", "-o", "model_c.o", cwd=tmp_path)
+        run(compiler, *sources, "model_c.o", "-lm", cwd=tmp_path)
+        np.testing.assert_equal(np.array(run("./a.out", cwd=tmp_path).split(), float), expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["", "1st", "a-b", "../up", "é", "ok\n", "_hidden", "x" * 60, "math", "time", "Signal"]
+)
 def test_a_name_that_is_not_a_usable_identifier_is_refused(tmp_path, name):
     with pytest.raises(ValueError, match="name"):
         hbfast.export_c(network_and_points("diag", "gaussian")[0], tmp_path, name)

@@ -118,6 +118,22 @@ def tables():
         model.fit(table.assign(a=["$5" if comm.rank == 1 else 1, *X[1:, 0]]), target, comm=comm)
 
 
+def surrogates():
+    exact, slopes = np.sin(3 * X[:, 0]) + X[:, 1] ** 2, np.c_[3 * np.cos(3 * X[:, 0]), 2 * X[:, 1]]
+    noisy = exact + 0.3 * np.random.default_rng(1).normal(size=len(X))
+    model = HyperBFRegressor(16, metric="full", n_threads=1).fit(
+        X[mine], noisy[mine], gradients=slopes[mine], comm=comm
+    )
+    assert np.std(model.jacobian(X) - slopes) < 0.1
+    some = np.arange(len(X))[mine][::40]
+    model = HyperBFRegressor(n_threads=1).fit(X[some], exact[some], gradients=slopes[some], comm=comm)
+    assert np.std(model.jacobian(X) - slopes) < 0.05
+    assert len(set(comm.allgather(model.predict_interval(X).tobytes()))) == 1
+    model = HyperBFRegressor(max_error=0.01, n_threads=1).fit(X[mine], exact[mine], comm=comm)
+    assert np.abs(model.predict(X) - exact).max() <= 0.01
+    assert len(set(comm.allgather(model.predict_interval(X).tobytes()))) == 1
+
+
 def bad_input():
     last = comm.rank == 1
     for kind in (HyperBFRegressor, RBFRegressor):

@@ -10,6 +10,7 @@ import pytest
         (2, "classes_and_empty_parts bad_input"),
         (2, "two_threads_each plans_and_warm_starts"),
         (2, "shared_search tables"),
+        (3, "surrogates"),
         (3, "gradient bad_input"),
     ],
 )

@@ -44,7 +44,8 @@ class Folds:
         weights = sample.weighted(np.ones(len(fold)))[judged]
         parts = [part for part in (~in_block[judged], in_block[judged]) if weights @ part > 0]
         self._shares = np.array([part / (weights @ part) for part in parts])
-        self.n_judged = len(np.unique(copies[judged]))
+        self.copies = copies[judged]
+        self.n_judged = len(np.unique(self.copies))
         self.margin = min(tuning.RIDGE_MARGIN / self.n_judged, tuning.MAX_MARGIN)  # between models that differ little
 
     def means(self, by_fold: list[np.ndarray]) -> np.ndarray:

@@ -169,7 +169,9 @@ class PlacedJudge:
             turns[fold] = turn
         rows = self._sample.take(judged)
         outputs = weighted_outputs * reciprocal(np.sqrt(rows.weighted(np.ones(len(judged)))))[:, None]
-        return HeldOut(rows, self._data.scaling.to_targets(outputs), turns[judged], self._sample.X, turns)
+        return HeldOut(
+            rows, self._data.scaling.to_targets(outputs), turns[judged], self._sample.X, turns, self._folds.copies
+        )
 
     def _ridge_regression(self) -> tuple[float | None, np.ndarray]:
         """The best ridge for a linear model alone, None if a constant is as good, and its outputs at the probes."""

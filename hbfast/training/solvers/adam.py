@@ -58,6 +58,7 @@ class Adam:
     def advance(self) -> None:
         objective, rows, passes = self.objective, self.objective.data.rows, self._passes
         loss = self.loss_curve[-1] if self.loss_curve else objective.start.loss
+        loss = loss and objective.targets_part(loss)
         self._penalty_factor, rate = self._factor_for(loss), objective.plan.learning_rate or self._rate_for(loss)
         if self._starts_turning(loss):
             self._adopt(self._memory.turning())

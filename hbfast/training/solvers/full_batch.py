@@ -48,7 +48,7 @@ class FullBatchSolver(ABC):
     def advance(self) -> None:
         objective = self.objective
         if self.loss is not None:
-            self.penalty_factor = self._factor_for(self.loss)
+            self.penalty_factor = self._factor_for(objective.targets_part(self.loss))
         self.loss_curve += self.iterate(min(self.ROUND_ITERATIONS, objective.plan.n_steps - len(self.loss_curve)))
         penalty = objective.penalty_terms(objective.from_vector(self.vector), self.penalty)[0]
         self.loss = max(self.loss_curve[-1] - penalty, 0.0)

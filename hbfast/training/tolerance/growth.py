@@ -9,7 +9,7 @@ from scipy.linalg import lstsq
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.holdout import HeldOut, rows_to_hold_out
+from hbfast.data.holdout import HeldOut, places_to_hold_out, rows_to_hold_out
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal
 from hbfast.kernels.driver import Quantity
@@ -61,6 +61,8 @@ class Growth:
         self._data, self._rng = _with_outputs_alike(dataset, plan), resources.random("tolerance")
         scaled_limit = self._limit * float(self._data.scaling.targets.transform.max())
         self._is_tight = bool(plan.lm_iterations) and scaled_limit < tuning.TIGHT_LIMIT  # beyond Adam's digits
+        is_slow = not plan.turns_axes(plan.shape(plan.n_dims, dataset.n_outputs))
+        self._solves_weights = self._is_tight or (bool(plan.lm_iterations) and is_slow)
         # The limit says how little noise there is, however many parameters it takes.
         factor = relaxation(plan, (scaled_limit / tuning.LIMIT_OVER_NOISE) ** 2)
         relaxed = {name: factor * getattr(plan, name) for name in ("alpha", "metric_alpha", "feature_alpha")}
@@ -73,7 +75,7 @@ class Growth:
         state, before, holds_out = None, math.inf, True
         while True:
             state = self._trained(state)
-            best = self._with_solved_weights(state) if self._is_tight else state
+            best = self._with_solved_weights(state) if self._solves_weights else state
             network = best.to_network(self._plan)
             missed, sizes = worst_rows(network, self._rest, self._resources.n_threads)
             last = self._recorded(best, network, sizes[0], holds_out)
@@ -89,13 +91,14 @@ class Growth:
             if sizes[0] > min(tuning.NEAR_LIMIT * self._limit, tuning.ROUND_GAIN * before) and self._may_grow(state):
                 state = self._grown(state, errors)
             before = sizes[0]
-            if self._adam(state).work(len(self._pool.rows.X), self._data.rows.n_outputs) > self._left or self._is_stuck:
+            if self._adam(state).work(len(self._pool.rows.X), self._data.rows.n_outputs) > self._left or self._is_stuck(
+                state
+            ):
                 return self._outcome(min(self._rounds, key=lambda each: each.worst), fits_noise=False)
 
-    @property
-    def _is_stuck(self) -> bool:
+    def _is_stuck(self, state: State) -> bool:
         best = int(np.argmin([each.worst for each in self._rounds]))
-        return len(self._rounds) - best > tuning.PATIENCE
+        return len(self._rounds) - best > tuning.PATIENCE and not self._may_grow(state)
 
     def _trained(self, state: State | None) -> State:
         name, seed = f"round {len(self._rounds)}", int(self._rng.integers(1 << 40))
@@ -134,7 +137,9 @@ class Growth:
         design = roots * np.c_[np.ones(len(roots)), evaluator.evaluate(Quantity.ACTIVATIONS, rows.X)]
         residuals = roots * (data.targets(rows) - evaluator.evaluate(Quantity.OUTPUTS, rows.X))
         change = data.rows.agreed(lstsq(design, residuals, tuning.RANK_TOLERANCE, lapack_driver="gelsy")[0])
-        return replace(state, parameters=found._replace(bias=found.bias + change[0], weights=found.weights + change[1:]))
+        return replace(
+            state, parameters=found._replace(bias=found.bias + change[0], weights=found.weights + change[1:])
+        )
 
     def _exact_work(self, plan: HyperBFPlan) -> float:
         rows = self._data.rows
@@ -223,4 +228,6 @@ def _split(dataset: Dataset, rng: np.random.Generator) -> tuple[Dataset, Batch]:
     if dataset.validation is not None or dataset.n_rows < tuning.MIN_ROWS_TO_JUDGE:
         return dataset, dataset.validation or dataset.take(slice(0))
     share = min(tuning.EARLY_STOPPING_SHARE, tuning.TOLERANCE_HELD_OUT / dataset.n_rows)
-    return dataset.split(rows_to_hold_out(dataset, share, rng), tuning.MAX_HELD_OUT)
+    # Whole lines or levels would be missed for want of rows, which is no sign of noise.
+    numbers = (rows_to_hold_out if dataset.has_groups else places_to_hold_out)(dataset, share, rng)
+    return dataset.split(numbers, tuning.MAX_HELD_OUT)

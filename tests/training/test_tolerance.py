@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import ConvergenceWarning
+
+import hbfast
+from hbfast import HyperBFRegressor
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+def grid(*sizes):
+    return np.stack(np.meshgrid(*(np.linspace(0, 1, size) for size in sizes)), axis=-1).reshape(-1, len(sizes))
+
+
+def rise(X):
+    return 300 + 100 * np.tanh(20 * (X[:, 0] - 0.3 - 0.4 * X[:, 1] ** 2))
+
+
+def worst(model, X, y):
+    return np.abs(model.predict(X) - y).max()
+
+
+def limited(max_error, **options):
+    return HyperBFRegressor(max_error=max_error, random_state=0, **options)
+
+
+X = grid(60, 50)
+
+
+def test_every_row_is_within_the_limit_and_a_looser_one_takes_fewer_units():
+    loose, tight = (limited(limit).fit(X, rise(X)) for limit in (5, 0.5))
+    between = np.random.default_rng(0).random((2000, 2))
+    for model in (loose, tight):
+        assert worst(model, X, rise(X)) == pytest.approx(model.max_error_)
+        assert model.max_error_ <= model.max_error
+        assert worst(model, between, rise(between)) < 1.5 * model.max_error
+    assert loose.n_units_ < tight.n_units_ < len(X) / 30
+
+
+def test_one_row_outside_the_sample_is_found_and_met(monkeypatch):
+    monkeypatch.setattr(hbfast.tuning, "POOL_ROWS", 300)
+    tip = np.linalg.norm(X - X[1234], axis=1)
+    assert worst(limited(0.004).fit(X, tip), X, tip) <= 0.004
+
+
+def test_it_is_repeated_by_its_plan_a_checkpoint_and_any_threads_and_is_saved(tmp_path):
+    model = limited(2, n_threads=1, checkpoint=tmp_path / "run.npz").fit(X, rise(X))
+    model.save(tmp_path / "model.npz")
+    again, expected = hbfast.load(tmp_path / "model.npz"), model.predict(X)
+    assert (again.max_error_, again.plan_.n_units) == (model.max_error_, model.n_units_)
+    assert np.array_equal(again.predict_interval(X), model.predict_interval(X))
+    for other in (HyperBFRegressor(plan=again.plan_, random_state=0, n_threads=2), model):
+        assert np.array_equal(other.fit(X, rise(X)).predict(X), expected)
+
+
+@pytest.mark.parametrize(("n_rows", "limit"), [(6, 1e-3), (200, 1e-6)])
+def test_a_few_rows_and_a_tight_limit_are_met(n_rows, limit):
+    x = grid(n_rows)
+    assert worst(limited(limit).fit(x, np.sin(5 * x[:, 0])), x, np.sin(5 * x[:, 0])) <= limit
+
+
+@pytest.mark.parametrize("options", [{"metric": "diag"}, {"metric": "tied"}, {"dtype": "float32"}], ids=str)
+def test_outputs_share_the_limit_whatever_their_sizes_and_the_options(options):
+    Y = np.c_[30 * np.sin(4 * X[:, 0]), X[:, 1] ** 2, 0 * X[:, 0]]
+    assert worst(limited(0.1, **options).fit(X, Y), X, Y) <= 0.1
+
+
+def test_it_holds_for_what_a_table_predicts():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(30, size=1500)
+    table, y = pd.DataFrame({"gas": [f"gas {level}" for level in levels], "t": rng.random(1500)}), np.sin(levels)
+    assert worst(limited(0.03).fit(table, y := y + table.t**2), table, y) <= 0.03
+
+
+def test_noise_is_not_chased_and_the_error_reached_is_told():
+    y = np.sin(3 * X[:, 0]) + 0.1 * np.random.default_rng(0).normal(size=len(X))
+    with pytest.warns(ConvergenceWarning, match="not met, and could be only by fitting noise") as caught:
+        model = limited(0.1).fit(X, y)
+    assert f"the worst error is {worst(model, X, y):.3g}" in str(caught[0].message)
+    assert worst(model, X, np.sin(3 * X[:, 0])) < 0.1
+
+
+def test_wild_rows_are_not_fitted_in_silence():
+    y = np.sin(3 * X[:, 0]) + (np.random.default_rng(0).random(len(X)) < 0.02)
+    with pytest.warns(ConvergenceWarning, match="fitting noise"):
+        limited(0.05).fit(X, y)
+
+
+@pytest.mark.parametrize(("options", "advice"), [({"effort": 0.003}, "effort"), ({"n_units": 5}, "n_units")])
+def test_a_limit_out_of_reach_is_told(options, advice):
+    with pytest.warns(ConvergenceWarning, match=f"max_error=0.2 was not met: the worst error is .* Raise {advice}"):
+        model = limited(0.2, **options).fit(X, rise(X))
+    assert model.max_error_ == pytest.approx(worst(model, X, rise(X)))
+    assert model.n_units_ == options.get("n_units", model.n_units_)
+
+
+def test_what_could_not_keep_the_limit_is_refused():
+    fitted = limited(50, warm_start=True).fit(X, rise(X))
+    for action, message in [
+        (limited(0).fit, "'max_error' parameter"),
+        (limited(1, loss="huber").fit, "cannot go with loss='huber'"),
+        (limited(1).partial_fit, "cannot be kept by partial_fit"),
+        (fitted.fit, "cannot be kept by a warm start"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            action(X, rise(X))
+    assert fitted.set_params(max_error=None).fit(X, rise(X)).max_error_ is None
