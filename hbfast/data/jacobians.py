@@ -53,7 +53,7 @@ def require_consistent(dataset: Dataset) -> None:
             f" by column {names[column]!r}": factor for column, factor in _wrong_factors(ends, changes).items()
         }
         # To test them all together takes fewer rows.
-        together = {"": factor for factor in _wrong_factors(ends.sum(axis=2, keepdims=True), changes).values()}
+        together = dict(zip([""], _wrong_factors(ends.sum(axis=2, keepdims=True), changes).values(), strict=False))
         if wrong := dataset.agreed(by_column or together):
             found = " and ".join(f"{factor:.3g} times the gradient{which}" for which, factor in list(wrong.items())[:5])
             raise ValueError(

@@ -119,7 +119,7 @@ def test_faulty_gradients_are_refused_with_the_cause():
         (HyperBFClassifier(), X, y > 0, "need a regressor"),
         (sized(loss="quantile"), X, y, "need a regressor with"),
         (sized(basis=hbfast.Basis(np.exp, np.exp)), X, y, "second derivative"),
-        (sized(), np.where(X > 990, np.nan, X), y, "without gaps"),
+        (sized(), np.where(X > 900, np.nan, X), y, "without gaps"),
     ]:
         with pytest.raises(ValueError, match=message):
             model.fit(table, targets, gradients=G)
