@@ -186,10 +186,8 @@ MIN_SEARCH_GROUPS = 5  # one to a fold
 MAX_FOLDS = 5
 ENOUGH_HELD_OUT, MAX_HELD_OUT = 700, 8192  # rows: to tell a few percent, and past which more tell nothing
 ENOUGH_GROUPS, ENOUGH_LINES = 40, 3  # held out: groups, or rows outside the commonest class; and whole lines
-LINES_SAY, MAX_SURVEY_DIMS = (
-    (0.5, 0.25),
-    3,
-)  # the power on the loss between lines; in more dimensions, they are a table's
+LINES_SAY = (0.5, 0.25)  # the power on the loss between a survey's lines, and between a table's
+MAX_SURVEY_DIMS = 3  # in more dimensions, lines are a table's
 NEAR_FLOOR = 1e-4  # of the loss between lines; to be better still along them is worth nothing
 VALIDATION_ROWS = (20, 16384)  # of the user's own: fewer would choose at random, and more tell nothing
 MAX_JUDGED_WEIGHT = 10  # times that of any but the few heaviest rows, or those would be all that counts
@@ -332,20 +330,21 @@ HERMITE_CAUTION = 100  # on the least ridge, since differences of units lose som
 # A limit on every row's error
 TOLERANCE_BUDGETS, LEAST_TOLERANCE_BUDGET = 6, 12 * CORE_SECOND  # times the usual one
 POOL_ROWS, MISSED_ROWS = 1 << 16, 4096  # a sample to train on, and the most of the other rows that join it in a round
-TOLERANCE_HELD_OUT, FIRST_TOLERANCE_UNITS = 2000, 4  # enough to see noise, and few enough for a plane
+TOLERANCE_HELD_OUT, FIRST_TOLERANCE_UNITS = (30, 2000), 4  # enough to see noise, and few enough for a plane
 STRESSED_SHARE, STRESSED_RESIDUAL = 0.5, 2  # of the limit and of the RMS miss; a row beyond both counts for more
-STRESS_POWER, STRESS_RANGE, STRESS_MEMORY = (
-    1.2,
+STRESS_RANGE, STRESS_POWER = (
     (0.7, 100),
-    0.9,
-)  # on the miss over that, which is clipped; and on its count
+    1.2,
+)  # a row's count is multiplied by its miss over that, clipped, to this power
+STRESS_MEMORY = 0.9  # the power on its count so far
 MAX_STRESS = 200  # copies; more drown the rows around it
 NEAR_LIMIT, ROUND_GAIN = 2, 0.95  # within so many limits, a round that gains this much is repeated without growth
 GROWTH_QUANTILE, LEAST_GROWTH = 0.999, 1.15  # units multiply by the root of that miss over the limit, or by this
 GROWTH, EXACT_GROWTH = (2, 2.5), (1.4, 1)  # the most, and the narrowing of new units; the last digits need wide ones
 GROWING_RATE = 0.7  # of a fresh run's
 STALLED_GROWTH, ROUGH_CORRELATION = 3, 0.3  # times the units for no gain, and between neighbours' residuals, mean noise
-NOISY_MISSES = ((1, 0.1), (5, 0.005))  # if so many limits are passed by such a share of held-out rows, it fits noise
+NOISY_MISS = (0.3, 6)  # limits, and more over their number, by which the median held-out row shows noise
+WILD_MISS = (5, 0.005, 3)  # limits, by which a share of them, and at least so many, show wild rows
 LIMIT_OVER_NOISE, MAX_TOLERANCE_CROWDING = 6, 5  # where noise just stays within it; parameters per value, at most
 TIGHT_LIMIT, ROUND_LM_ITERATIONS = 1e-3, 120  # in spreads: under it, Levenberg-Marquardt is worth its cost
 SOLVED_ROWS_PER_UNIT, MAX_SOLVED_UNITS = 50, 512  # for the closing solve of such a round, whose cost is their cube
@@ -358,29 +357,26 @@ ROWS_PER_COARSE_NODE = 8  # where noise hides the gaps between rows, and only la
 LEAST_GAP_STRETCH = 0.1  # a feature that seems not to matter may yet, further out
 REACH_QUANTILE, LEAST_REACH = 0.995, 1e-3  # of held-out rows' distances; and in radii of the data
 GROWTH_BEYOND_REACH = 1.0  # in e-folds for each reach: slow to start, but soon as fast as a smooth fit goes wrong
-GAP_POWERS, N_FLOORS, LEAST_FLOOR = (1.0, 2.0), 6, 1e-4  # for rough and smooth errors; and the floors that are tried
+GAP_POWERS, N_FLOORS, LEAST_FLOOR = (1.0, 2.0), 16, 1e-4  # for rough and smooth errors; and the floors that are tried
 NOISE_PRIOR, NOISY_FLOOR = 5, 0.9  # nats against a floor of 1; from the second on, gaps make no difference
 
 # Error bars: sizes and quantiles
 MAX_BANDS, MAX_NOISE_FEATURES = 8, 32  # more outputs share one band; and of more features, the steepest are looked at
-FEATURE_HATS, LEVEL_HATS, LEVEL_QUANTILES = (
-    5,
-    8,
-    65,
-)  # bells along a feature and the prediction, which is ranked by these
+FEATURE_HATS, LEVEL_HATS = 5, 8  # bells along a feature, and along the prediction's rank
+LEVEL_QUANTILES = 65  # by which it is ranked
 HAT_SHARPNESS, FEATURE_HAT_HEIGHT = 0.7, 0.5  # each falls to half at the next; lower ones feel the ridge more
 SQUASHING = 1.5  # the logistic function of so many spreads is about a row's rank
 ROWS_PER_BELL, MAX_BELLS = 20, 64  # round ones, for noise in patches; more gain nothing
 FLAT_SLOPE = 0.1  # of the mean; flatter is no safer
 NOISE_RIDGES, NOISE_ITERATIONS = (1e4, 300, 100, 30, 10, 3, 1), 4  # each goes on from the last
-MAX_ERROR_RATIO, MAX_LEVERAGE = (
-    8,
-    0.9,
-)  # to its expected size, past which an error pulls no harder; of a group on itself
+MAX_ERROR_RATIO = 8  # to its expected size, past which an error pulls no harder
+MAX_LEVERAGE = 0.9  # of a group on itself; one Newton step says no more
+WILD_ERROR, WILD_RATIO = 50, 6  # times the ninth decile, at which errors are clipped, and errors over their sizes
+CHOOSING_ROWS = 4  # so many held-out rows are as good as spent on choosing the model
 MEMORISING, MEMORISED = (1.15, 0.8), 0.3  # a factor and a power on a gain at training rows; and of the held-out error
 PRIOR_FREEDOM, POOLED_PRIOR_ROWS = 6, 30  # Student's t, which few rows' quantiles lean on, and what it counts for
 ROWS_PER_LEVEL, MAX_ERROR_LEVELS, LEVEL_PRIOR_ROWS = 200, 10, 100  # ten rows in each tail; and the lean on all levels
-PILE_UP = 5  # times the count of the next values, for an end of the targets' range to be a bound
+PILE_UP, MAX_OVERRUN = 5, 4  # times the count of the next values, to be a bound; deviations past it that refute that
 
 # Importances
 IMPORTANCE_ROWS, MIN_IMPORTANCE_ROWS = 16384, 256  # that are shuffled, over all columns, and in each

@@ -54,7 +54,12 @@ class Predictions:
         targets = ["predicted " * (name in kept) + name for name in getattr(self._model, "target_names_", unnamed)]
         classes = getattr(self._model, "classes_", ()) if self._arguments.probabilities else ()
         ends = [f"{name}_{end}" for name in targets for end in ("lower", "upper") if self._arguments.interval]
-        return [*kept, *targets, *ends, *(f"p({label})" for label in classes)]
+        return [
+            *kept,
+            *targets,
+            *("predicted " * (name in kept) + name for name in ends),
+            *(f"p({label})" for label in classes),
+        ]
 
     def __iter__(self) -> Iterator[list[Any]]:
         encoder, spelling = self._encoder, spelling_of(self._arguments, may_change_roles=False)

@@ -70,8 +70,8 @@ def fit(arguments: Namespace) -> None:
     output.note(*(str(each.message) for each in caught if each.category is not ConvergenceWarning))
     _name(model, schema)
     model.save(arguments.output)
-    for unmet in (each.message for each in caught if each.category is ConvergenceWarning):
-        raise ValueError(f"{unmet} The model is saved as {arguments.output} all the same.")
+    if unmet := [each.message for each in caught if each.category is ConvergenceWarning]:
+        raise ValueError(f"{unmet[0]} The model is saved as {arguments.output} all the same.")
     facts = {
         "saved": str(arguments.output),
         "task": "classification" if schema.classes else "regression",

@@ -59,6 +59,10 @@ class Batch(NamedTuple):
     def take(self, rows: slice | np.ndarray) -> "Batch":
         return Batch._make(None if part is None else part[rows] for part in self)
 
+    def spaced(self, most: int) -> "Batch":
+        """Every so many rows."""
+        return self.take(slice(None, None, max(len(self.X) - 1, 0) // most + 1))
+
     def weighted(self, values: np.ndarray) -> np.ndarray:
         """One value for each row, times its weight."""
         return values if self.weights is None else values * self.weights

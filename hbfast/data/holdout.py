@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.groups import are_replicates, fingerprints, grouping_of
 from hbfast.data.scaling import standardise
@@ -18,16 +19,15 @@ class HeldOut(NamedTuple):
     places: np.ndarray  # of the training rows, or a sample of them
     place_turns: np.ndarray  # in which each was held out, or -1
     groups: np.ndarray | None = None  # shared by rows that give each other away; None for exact copies alone
-    were_trained_on: bool = True  # in the end
+    trained: Batch | None = None  # some of the final network's training rows, if known
     seen: Batch | None = None  # some training rows of those fits, if they were smaller than the final one
     seen_predictions: np.ndarray | None = None
 
     @classmethod
-    def beside(cls, places: np.ndarray, rows: Batch, predictions: np.ndarray) -> "HeldOut":
-        """Rows that were never among the `places`."""
-        return cls(
-            rows, predictions, np.zeros(len(rows.X), int), places, np.full(len(places), -1), were_trained_on=False
-        )
+    def beside(cls, trained: Batch, rows: Batch, predictions: np.ndarray) -> "HeldOut":
+        """Rows that were never among the `trained`."""
+        turns, some = np.zeros(len(rows.X), int), trained.spaced(tuning.SEEN_ROWS)
+        return cls(rows, predictions, turns, trained.X, np.full(len(trained.X), -1), trained=some)
 
     @classmethod
     def from_each_other(cls, rows: Batch) -> "HeldOut | None":
@@ -36,12 +36,25 @@ class HeldOut(NamedTuple):
         if not turns.any():
             return None
         means = np.array([rows.Y[turns != turn].mean(axis=0, dtype=np.float64) for turn in range(turns.max() + 1)])
-        return cls(rows, means[turns], turns, rows.X, turns)
+        return cls(rows, means[turns], turns, rows.X, turns, trained=rows)
 
     def up_to(self, count: int) -> "HeldOut":
         some = slice(None, None, (len(self.turns) - 1) // count + 1)
         rows, groups = self.rows.take(some), None if self.groups is None else self.groups[some]
         return self._replace(rows=rows, predictions=self.predictions[some], turns=self.turns[some], groups=groups)
+
+
+def targets_at(rows: Dataset, X: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """Those of rows in these places. Where several share one, the nearest to the `rough` targets."""
+    marks, found, misses = fingerprints(X), rough.copy(), np.full(len(X), np.inf)
+    for batch in rows.chunks():
+        own = fingerprints(batch.X)
+        for place in np.flatnonzero(np.isin(marks, own)):
+            others = batch.Y[own == marks[place]]
+            if (sizes := np.abs(others - rough[place]).sum(axis=1)).min() < misses[place]:
+                found[place], misses[place] = others[sizes.argmin()], sizes.min()
+    all_found, all_misses = map(np.array, zip(*rows.from_all_parts((found, misses)), strict=True))
+    return all_found[all_misses.argmin(axis=0), np.arange(len(X))]
 
 
 def rows_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -61,10 +74,13 @@ def rows_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator) -> n
 def places_to_hold_out(rows: Dataset, share: float, rng: np.random.Generator, singly: bool = False) -> np.ndarray:
     """The numbers of this rank's rows, with their exact copies unless they go `singly`."""
     salt = rng.random()
-    chosen = (
-        rng.random(len(X)) < share if singly else (fingerprints(X) / 2.0**64 + salt) % 1 < share
-        for X, *_ in rows.chunks()
-    )
+
+    def turns(X: np.ndarray) -> np.ndarray:
+        return rng.random(len(X)) if singly else (fingerprints(X) / 2.0**64 + salt) % 1
+
+    # Among few rows, chance would often give none.
+    limit = share if singly or rows.n_rows > len(rows.summary.X) else np.quantile(turns(rows.summary.X), share)
+    chosen = (turns(batch.X) < limit for batch in rows.chunks())
     return np.flatnonzero(np.concatenate([np.zeros(0, bool), *chosen]))
 
 

@@ -44,17 +44,20 @@ def require_consistent(dataset: Dataset) -> None:
     rows = dataset.summary.without_negligible()
     assert rows.jacobians is not None
     X, by_output = rows.X.astype(np.float64), rows.jacobians.reshape(len(rows.X), dataset.n_targets, -1)
+    are_flat, are_level = ~np.nan_to_num(by_output).any(axis=(0, 2)), np.ptp(rows.Y, axis=0) == 0
+    if (are_level & ~are_flat).any():
+        raise ValueError("y is constant, though its gradients are not zero. Add rows at which it has other values.")
+    if are_flat.all() and not are_level.all() and not np.isnan(by_output).any():
+        raise ValueError("gradients are all zero, though y varies. Mark what is unknown with NaN.")
     one, other = _neighbours(rows)
     steps, names = X[other] - X[one], dataset.feature_names or range(dataset.n_features)
     for output in range(min(dataset.n_targets, tuning.CHECKED_OUTPUTS)):
         ends = np.where(steps == 0, 0, by_output[[one, other], output] * steps)
         changes = rows.Y[other, output].astype(np.float64) - rows.Y[one, output]
-        by_column = {
-            f" by column {names[column]!r}": factor for column, factor in _wrong_factors(ends, changes).items()
-        }
-        # To test them all together takes fewer rows.
-        together = dict(zip([""], _wrong_factors(ends.sum(axis=2, keepdims=True), changes).values(), strict=False))
-        if wrong := dataset.agreed(by_column or together):
+        wrong = {f" by column {names[column]!r}": factor for column, factor in _wrong_factors(ends, changes).items()}
+        if not wrong and (together := _wrong_factors(ends.sum(axis=2, keepdims=True), changes)):  # from fewer rows
+            wrong = {"": together[0]}
+        if wrong := dataset.agreed(wrong):
             found = " and ".join(f"{factor:.3g} times the gradient{which}" for which, factor in list(wrong.items())[:5])
             raise ValueError(
                 f"gradients disagree with {f'output {output} of ' * (dataset.n_targets > 1)}y, which between "

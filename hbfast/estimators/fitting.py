@@ -39,7 +39,7 @@ from hbfast.training.resources import Resources
 from hbfast.training.solved import beside_solved_units
 from hbfast.training.state import State
 from hbfast.training.stream import running_mean_weight, train_one_pass
-from hbfast.training.tolerance.growth import train_to_tolerance
+from hbfast.training.tolerance.growth import Growth
 from hbfast.uncertainty.bars import ErrorBars
 from hbfast.uncertainty.calibration import calibrate
 from hbfast.version import __version__
@@ -141,13 +141,13 @@ def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> 
     network = state.to_network(plan, dataset.feature_names, _ranges(rows, None))
     backend = resolve_backend(resources.backend, plan.basis)
     result = Result(network, plan, state, importances, backend, error, results, has_skill)
-    return _with_error_bars(result, dataset, held_out and outputs.restored_rows(held_out), resources)
+    return _with_error_bars(result, dataset, held_out and outputs.restored_rows(held_out, dataset), resources)
 
 
 def _to_tolerance(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> Result:
     plan = tolerance_plan(options, dataset.n_rows, dataset.n_features)
     require_room(replace(plan, lm_iterations=0), dataset.n_rows, dataset.n_outputs)
-    state, worst, held_out, fits_noise = train_to_tolerance(dataset, plan, tolerance_budget(plan, dataset), resources)
+    state, worst, held_out, fits_noise = Growth(dataset, plan, tolerance_budget(plan, dataset), resources).run()
     plan = replace(plan, n_units=len(state.parameters.centers))
     result = _with_error_bars(
         _result(dataset, plan, concluded(state, dataset), resources), dataset, held_out, resources
@@ -184,7 +184,7 @@ def _with_error_bars(result: Result, dataset: Dataset, held_out: HeldOut | None,
     if loss.classifies:
         return result
     if given is not None and (len(given.X) >= tuning.VALIDATION_ROWS[0] or held_out is None):
-        held_out = HeldOut.beside(sample.X, given, loss.link(network.predict(given.X, n_threads=resources.n_threads)))
+        held_out = HeldOut.beside(sample, given, loss.link(network.predict(given.X, n_threads=resources.n_threads)))
     elif held_out is None and count_distinct(sample)[0] < tuning.MIN_ROWS_TO_JUDGE:
         held_out = HeldOut.from_each_other(sample)
     if held_out is None:

@@ -73,6 +73,8 @@ def units(
     rows = places = network.centers @ np.linalg.pinv(transform / sizes[:, None]) / sizes + network.input_offset
     if X is not None:
         rows = model.encode(X) if hasattr(model, "encode") else as_rows(X, network.n_features, network.feature_names)
+        if not len(rows) or (y is not None and len(y) != len(rows)):
+            raise ValueError(f"X must have rows, and any y as many, but X has {len(rows)}.")
         _draw_rows(ax, rows, y, pair)
     # A large weight may be on a speck, or far from the rows.
     contributions = network.activations(rows[some_rows(len(rows))[:WEIGHED_POINTS]]).std(axis=0) + 1e-12

@@ -7,7 +7,7 @@ import numpy as np
 from hbfast.data.tables.columns import CATEGORY, NUMBER, Coded
 from hbfast.estimators.regressor import Regressor
 from hbfast.inspection.pictures import Axes, axes_or_new, dot_size, some_rows
-from hbfast.network.inputs import as_columns, as_numbers
+from hbfast.network.inputs import as_columns, as_numbers, require_finite
 
 N_STEPS, MARGIN = 300, 0.1  # along a slice; and the share of the range by which it runs on, for the band to open
 
@@ -142,6 +142,7 @@ def _targets(y: Any, n_rows: int, output: int) -> np.ndarray:
     targets = as_columns(as_numbers(y, "y"))
     if len(targets) != n_rows or not n_rows or output >= targets.shape[1]:
         raise ValueError(f"y must have the targets of X's {n_rows} rows, but has the shape {np.shape(y)}.")
+    require_finite(targets, "y")
     return targets[:, output]
 
 

@@ -39,7 +39,7 @@ class Folds:
         self._n_observations = n_observations or len(weights) * data.rows.observations_per_row
         levels = (loss.baseline(data.targets(train), train.weights, data.rows.n_outputs) for train, _ in pairs)
         constant = np.repeat(list(levels), [len(held_out.X) for _, held_out in pairs], axis=0)
-        self._scales, self._jacobians = data.jacobian_scales, judged.jacobians
+        self._n_outputs, self._scales, self._jacobians = data.rows.n_outputs, data.jacobian_scales, judged.jacobians
         self.constant = self.scores(np.pad(constant, [(0, 0), (0, 0 if self._scales is None else len(self._scales))]))
 
     @property
@@ -47,23 +47,22 @@ class Folds:
         return len(self._parts) > 1
 
     def scores(self, outputs: np.ndarray) -> np.ndarray:
-        if self._scales is None or self._jacobians is None:
-            return self.kind.validation_score(outputs, self.targets) + tuning.ERROR_FLOOR
-        values, jacobians = np.hsplit(outputs, [self.targets.shape[1]])
-        misses = np.where(
-            np.isnan(self._jacobians), 0, self._scales[:, 1] * jacobians - self._scales[:, 0] * self._jacobians
-        )
-        both = self.kind.validation_score(values, self.targets) + self.kind.validation_score(misses, np.zeros(1))
-        return both / (1 + tuning.JACOBIAN_SHARE) + tuning.ERROR_FLOOR
+        """A line of them for the targets, and another for any gradients."""
+        values, jacobians = np.hsplit(outputs, [self._n_outputs])
+        found = [self.kind.validation_score(values, self.targets)]
+        if self._scales is not None and self._jacobians is not None and not np.isnan(self._jacobians).all():
+            misses = self._scales[:, 1] * jacobians - self._scales[:, 0] * self._jacobians
+            found.append(self.kind.validation_score(np.where(np.isnan(self._jacobians), 0, misses), np.zeros(1)))
+        return np.array(found) + tuning.ERROR_FLOOR
 
     def loss(self, scores: np.ndarray) -> float:
-        """Gains along any lines and between them each count in proportion, so that neither drowns the other."""
-        means = self._parts @ scores
-        return float(np.exp(self._says @ np.log(means.clip(min=tuning.NEAR_FLOOR * means[-1]))))
+        """Gains along any lines, between them and on gradients each count in proportion, so that none drowns others."""
+        means = self._parts @ scores.T
+        return float(np.exp(np.mean(self._says @ np.log(means.clip(min=tuning.NEAR_FLOOR * means[-1])))))
 
     def near_loss(self, scores: np.ndarray) -> float:
-        """Along any lines, where it shows the noise."""
-        return float(self._parts[0] @ scores)
+        """Of the targets along any lines, where it shows the noise."""
+        return float(self._parts[0] @ scores[0])
 
     def honest(self, loss: float, flattery: float) -> float:
         """The loss on new rows, of a fit to which these have lent so many nats by helping to choose it."""
@@ -71,7 +70,7 @@ class Folds:
 
     def sure_gain(self, old: np.ndarray, new: np.ndarray, n_errors: float) -> float:
         """The share by which the loss falls, less that many standard errors, so that luck is not chased."""
-        gains = np.bincount(self.groups, self._parts[0] * (old - new)) / self.near_loss(old)
+        gains = np.bincount(self.groups, self._parts[0] * (old - new)[0]) / self.near_loss(old)
         return 1 - self.loss(new) / self.loss(old) - n_errors * float(gains.std()) * math.sqrt(len(gains))
 
 

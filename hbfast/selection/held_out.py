@@ -26,10 +26,7 @@ def validation_error(blend: Blend, trials: Trials, outputs: Outputs) -> float:
 def held_out_by(blend: Blend, trials: Trials) -> HeldOut:
     """In the targets of the trials' dataset."""
     sample, pairs = trials.sample, trials.folds.pairs
-    places, seen = (
-        sample.rows.take(slice(None)).X,
-        trials.train.take(slice(None, None, len(trials.train.X) // tuning.SEEN_ROWS + 1)),
-    )
+    places, seen = sample.rows.take(slice(None)).X, trials.train.spaced(tuning.SEEN_ROWS)
     marks, place_turns = fingerprints(places), np.full(len(places), -1)
     for turn, (train, _) in enumerate(pairs):
         place_turns[~np.isin(marks, fingerprints(train.X))] = turn
@@ -43,4 +40,4 @@ def held_out_by(blend: Blend, trials: Trials) -> HeldOut:
     )
     turns = np.repeat(np.arange(len(pairs)), [len(judged.X) for _, judged in pairs])
     rows = Batch.join([judged for _, judged in pairs])
-    return HeldOut(rows, predictions, turns, places, place_turns, trials.folds.groups, True, seen, seen_predictions)
+    return HeldOut(rows, predictions, turns, places, place_turns, trials.folds.groups, rows, seen, seen_predictions)

@@ -8,7 +8,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.holdout import HeldOut
+from hbfast.data.holdout import HeldOut, targets_at
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal, tame_rows
 from hbfast.data.twins import merged
@@ -27,7 +27,7 @@ class Outputs(NamedTuple):
     dataset: Dataset
     standard: ColumnMap | None = None  # None: they are the user's own
     back: np.ndarray = np.ones(())  # a matrix or a diagonal
-    lost: np.ndarray = np.zeros(())  # the mean square that the modes leave of each, in the user's units
+    lost: float = 0.0  # the mean square that the modes leave, in the user's units
 
     def restored(self, state: State) -> State:
         if self.standard is None:
@@ -35,34 +35,32 @@ class Outputs(NamedTuple):
         scaling = state.scaling._replace(targets=self.standard)
         return replace(state, scaling=scaling, parameters=state.parameters.with_outputs(self._standard))
 
-    def restored_rows(self, held_out: HeldOut) -> HeldOut:
-        """The noise that the modes leave out is drawn afresh, as it is no longer in the rows."""
+    def restored_rows(self, held_out: HeldOut, given: Dataset) -> HeldOut:
+        """With the targets of the `given` dataset, which hold what the modes leave out too."""
         if (standard := self.standard) is None or held_out.seen is None or held_out.seen_predictions is None:
             return held_out
-        rng, most = np.random.default_rng(0), max(tuning.SAMPLE_VALUES // len(standard.offset), tuning.MIN_SUMMARY_ROWS)
 
-        def predictions(values: np.ndarray) -> np.ndarray:
+        def restored(values: np.ndarray) -> np.ndarray:
             return standard.offset + self._standard(values) * reciprocal(standard.transform)
 
-        def rows(batch: Batch) -> Batch:
-            targets = predictions(batch.Y)
-            return batch._replace(Y=targets + np.sqrt(self.lost) * rng.normal(size=targets.shape))
+        def with_own_targets(rows: Batch) -> Batch:
+            return rows._replace(Y=targets_at(given, rows.X, restored(rows.Y)) if self.lost else restored(rows.Y))
 
-        some = slice(None, None, len(held_out.seen.X) // most + 1)
-        seen, seen_predictions = rows(held_out.seen.take(some)), predictions(held_out.seen_predictions[some])
-        held_out = held_out.up_to(most)
-        return held_out._replace(
-            rows=rows(held_out.rows),
-            predictions=predictions(held_out.predictions),
-            seen=seen,
-            seen_predictions=seen_predictions,
+        most = max(tuning.SAMPLE_VALUES // given.n_targets, tuning.MIN_SUMMARY_ROWS)
+        some, fewer = slice(None, None, len(held_out.seen.X) // most + 1), held_out.up_to(most)
+        return fewer._replace(
+            rows=(rows := with_own_targets(fewer.rows)),
+            predictions=restored(fewer.predictions),
+            trained=rows,
+            seen=with_own_targets(held_out.seen.take(some)),
+            seen_predictions=restored(held_out.seen_predictions[some]),
         )
 
     def rmse(self, errors: np.ndarray) -> float:
         """In the user's units, of errors in those of `dataset`'s targets."""
         assert self.standard is not None
         errors = self._standard(errors) * reciprocal(self.standard.transform)
-        return math.hypot(root_mean_square(errors), math.sqrt(self.lost.mean()))
+        return math.hypot(root_mean_square(errors), math.sqrt(self.lost))
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
         return values @ self.back if self.back.ndim == 2 else values * self.back
@@ -93,7 +91,7 @@ def outputs_for(dataset: Dataset, plan: Plan, resources: Resources) -> Outputs:
         size = math.sqrt(variance / axes.shape[1])
         forward, back = stressed.transform[:, None] * axes / size, size * axes.T / emphasis
     else:
-        size, lost = math.sqrt(np.mean(emphasis[sizes > 0] ** 2)), np.zeros(())
+        size, lost = math.sqrt(np.mean(emphasis[sizes > 0] ** 2)), 0.0
         forward, back = stressed.transform / size, size / emphasis
     to_training = ColumnMap.of(standard.offset, forward)
     return Outputs(
@@ -101,8 +99,8 @@ def outputs_for(dataset: Dataset, plan: Plan, resources: Resources) -> Outputs:
     )
 
 
-def _modes(data: ScaledDataset, nodes: Batch, resources: Resources) -> tuple[np.ndarray, float, np.ndarray] | None:
-    """Orthonormal axes that hold all of the targets but noise, the variance along them, and the mean squares left in
+def _modes(data: ScaledDataset, nodes: Batch, resources: Resources) -> tuple[np.ndarray, float, float] | None:
+    """Orthonormal axes that hold all of the targets but noise, the variance along them, and the mean square left in
     the user's units. None unless they are far fewer than the outputs."""
     rows, table = data.rows, data.targets(nodes)
     left, values, right = np.linalg.svd(table, full_matrices=False)
@@ -126,4 +124,4 @@ def _modes(data: ScaledDataset, nodes: Batch, resources: Resources) -> tuple[np.
     expected = np.sum(values[count:] ** 2) / len(table) + tuning.LEAST_MODE**2 * variance
     if rows.agreed(lost.sum() > min(variance, tuning.MAX_MODE_SURPRISE * expected)):
         return None
-    return axes, variance, lost * reciprocal(data.scaling.targets.transform) ** 2
+    return axes, variance, float(np.mean(lost * reciprocal(data.scaling.targets.transform) ** 2))

@@ -1,7 +1,7 @@
 """How much each given derivative counts beside the targets.
 
 As in weighted least squares, each counts by the reciprocal of its error, which brief fits measure on rows that they
-have not seen. So noisy or faulty gradients do no harm, and exact ones can make up for noisy targets.
+have not seen. So noisy or faulty gradients do little harm, and exact ones can make up for noisy targets.
 """
 
 from dataclasses import replace

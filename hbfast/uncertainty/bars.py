@@ -58,6 +58,7 @@ class ErrorBars:
     spreads: np.ndarray  # of the targets
     rates: np.ndarray  # the spreads by which it changes over a unit of distance
     bounds: np.ndarray  # that the targets pile up against, or infinities
+    are_positive: bool  # by the loss
 
     @property
     def width(self) -> int:
@@ -65,8 +66,11 @@ class ErrorBars:
         return 4 * (len(self.bands[0].regression.slopes) + len(self.sizes))
 
     def deviations(self, points: Points, n_threads: int) -> np.ndarray:
+        return self._deviations(points, self.gaps.distances(points.X, n_threads))
+
+    def _deviations(self, points: Points, distances: np.ndarray) -> np.ndarray:
         """Past the reach of held-out rows they multiply, until they are what the function might have changed by."""
-        gaps, distances = self.gaps, self.gaps.distances(points.X, n_threads)
+        gaps = self.gaps
         within, beyond = distances.clip(max=gaps.reach), (distances - gaps.reach).clip(min=0)[:, None]
         found, places = np.empty(points.predictions.shape), self.places.terms(points.X)
         for band in self.bands:
@@ -83,8 +87,16 @@ class ErrorBars:
             levels = band.profile.levels(points.predictions)
             both = [band.quantiles.at(levels, (1 + side * coverage) / 2) for side in (-1, 1)]
             ends[:, band.profile.outputs] = np.transpose(both)[:, None]
-        ends = points.predictions[..., None] + self.deviations(points, n_threads)[..., None] * ends
-        return ends.clip(self.bounds[:, :1], self.bounds[:, 1:])
+        deviations = self._deviations(points, distances := self.gaps.distances(points.X, n_threads))
+        ends = points.predictions[..., None] + deviations[..., None] * ends
+        # A grid's edge can look like a bound, so one holds only among the rows, and where the network agrees.
+        overruns = np.abs(points.predictions - points.predictions.clip(*self.bounds.T))
+        bounded = (overruns <= tuning.MAX_OVERRUN * deviations) & (distances <= self.gaps.reach)[:, None]
+        reaching = np.stack(
+            [ends[..., 0].clip(max=self.bounds[:, 1]), ends[..., 1].clip(min=self.bounds[:, 0])], axis=2
+        )
+        ends = np.where(bounded[..., None], ends.clip(self.bounds[:, :1], self.bounds[:, 1:]), reaching)
+        return ends.clip(min=0) if self.are_positive else ends
 
     def __repr__(self) -> str:
         return f"<ErrorBars for {len(self.sizes)} outputs>"

@@ -1,5 +1,6 @@
 """Fitting error bars to a network's errors on held-out rows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ def calibrate_on(rows: Batch, network: Network, loss: Loss, n_threads: int) -> E
         np.arange(len(rows.X)) % tuning.MAX_FOLDS,
         loss.link(network.predict(rows.X, n_threads=n_threads)),
     )
-    held_out = HeldOut(rows, predictions, turns, rows.X, turns, were_trained_on=False)
+    held_out = HeldOut(rows, predictions, turns, rows.X, turns)
     return calibrate(network, loss, held_out, standardise(Dataset(*rows)), n_threads)
 
 
@@ -56,20 +57,28 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
     groups = np.unique(fingerprints(rows.X) if held_out.groups is None else held_out.groups, return_inverse=True)[1]
     judged = Judged(weights / weights.mean(), groups, distances / gaps.typical, places.terms(rows.X))
 
-    spreads, unseen = _mean_sizes(rows.Y - np.median(rows.Y, axis=0)), held_out.predictions.copy()
-    at_seen = None if held_out.seen is None else loss.link(network.predict(held_out.seen.X, n_threads=n_threads))
-    bands, sizes = [], np.zeros(network.n_outputs)
-    for outputs in _bands_of(network.n_outputs):
-        profile, targets = _profile(outputs, points, spreads), rows.Y[:, outputs]
-        errors = (targets - unseen[:, outputs]) * _gain_over_trials(held_out, profile, at_seen)
-        unseen[:, outputs] = targets - errors
-        at_rows = targets - points.predictions[:, outputs] if held_out.were_trained_on else errors
-        band, sizes[outputs] = _band(profile, points._replace(predictions=unseen), judged, errors, at_rows)
-        bands.append(band)
+    spreads = _mean_sizes(rows.Y - np.median(rows.Y, axis=0))
+    profiles = [_profile(outputs, points, spreads) for outputs in _bands_of(network.n_outputs)]
+    errors, at_rows = _errors(held_out, profiles, lambda X: loss.link(network.predict(X, n_threads=n_threads)))
+    # The network's own predictions have seen these rows' targets.
+    points = points._replace(predictions=rows.Y - errors)
+    bands, sizes = zip(*(_band(profile, points, judged, errors, at_rows) for profile in profiles), strict=True)
     if all(band.floor == 1 for band in bands):
         gaps = gaps.coarsened(rows.X)
-    rates = np.maximum(steepness, 1 / gaps.radius)
-    return ErrorBars(steps, gaps, places, tuple(bands), sizes, np.hypot(spreads, sizes), rates, _bounds(rows, loss))
+    size, rates = np.concatenate(sizes), np.maximum(steepness, 1 / gaps.radius)
+    return ErrorBars(steps, gaps, places, bands, size, np.hypot(spreads, size), rates, _bounds(rows), loss.logarithmic)
+
+
+def _errors(
+    held_out: HeldOut, profiles: list[Profile], predict: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those to be expected of the network at the held-out rows; and some at its own rows, or else those again."""
+    errors, trained = held_out.rows.Y - held_out.predictions, held_out.trained
+    if held_out.seen is not None:
+        at_seen = predict(held_out.seen.X)
+        for profile in profiles:
+            errors[:, profile.outputs] *= _gain_over_trials(held_out, profile, at_seen)
+    return errors, errors if trained is None else trained.Y - predict(trained.X)
 
 
 def _gaps(held_out: HeldOut, inputs: ColumnMap) -> tuple[Gaps, np.ndarray]:
@@ -85,17 +94,19 @@ def _gaps(held_out: HeldOut, inputs: ColumnMap) -> tuple[Gaps, np.ndarray]:
 def _band(
     profile: Profile, points: Points, judged: Judged, errors: np.ndarray, at_rows: np.ndarray
 ) -> tuple[Band, np.ndarray]:
-    """And the size of each output's errors. Those `at_rows` that were trained on are the least that can stay there."""
-    scales, weights = reciprocal(_mean_sizes(errors)), judged.weights
-    pooled, least = np.abs(errors * scales).mean(axis=1), float(np.abs(at_rows * scales).mean())
-    floor, power = likeliest_growth(judged.gaps, pooled, weights, least / (pooled.mean() or 1.0))
+    """And the size of each output's errors. Those `at_rows` are the least that can stay there."""
+    errors, at_rows, weights = errors[:, profile.outputs], at_rows[:, profile.outputs], judged.weights
+    scales = reciprocal(_mean_sizes(errors))
+    pooled = _tamed(errors * scales, tuning.WILD_ERROR).mean(axis=1)
+    floor, power = likeliest_growth(judged.gaps, pooled, weights, float(np.mean(_mean_sizes(at_rows) * scales)))
     pooled /= (grown := growth(judged.gaps, floor, power))
     terms = np.c_[judged.places, profile.terms(points)]
     regression, expected = regress(terms, pooled / (pooled.mean() or 1.0), weights, judged.groups)
-    ratios = errors * scales / (grown * expected)[:, None]
-    sizes = np.sqrt(np.average(ratios**2, axis=0, weights=weights))
+    ratios = (errors * scales / (grown * expected)[:, None]).clip(-1e100, 1e100)
+    sizes = np.sqrt(np.average(_tamed(ratios, tuning.WILD_RATIO) ** 2, axis=0, weights=weights))
     quantiles = quantiles_of(ratios * reciprocal(sizes), profile.levels(points.predictions), weights)
-    return Band(profile, floor, power, regression, quantiles), sizes * reciprocal(scales)
+    caution = 1 + tuning.CHOOSING_ROWS / (judged.groups.max() + 1)
+    return Band(profile, floor, power, regression, quantiles), caution * sizes * reciprocal(scales)
 
 
 def _bands_of(n_outputs: int) -> list[np.ndarray]:
@@ -108,14 +119,16 @@ def _profile(outputs: np.ndarray, points: Points, spreads: np.ndarray) -> Profil
     return Profile(outputs, scales, quantiles, reciprocal(_mean_sizes(points.slopes[:, outputs])) / len(outputs))
 
 
-def _gain_over_trials(held_out: HeldOut, profile: Profile, at_seen: np.ndarray | None) -> np.ndarray:
+def _gain_over_trials(held_out: HeldOut, profile: Profile, at_seen: np.ndarray) -> np.ndarray:
     """A factor on each held-out error, since trials are smaller than the network. It is by how much closer that comes
     to the trials' training rows at the same level, less what it may have memorised."""
-    if held_out.seen is None or at_seen is None:
-        return np.ones((1, 1))
+    assert held_out.seen is not None
     outputs, levels = profile.outputs, profile.levels(at_seen)
     scales = reciprocal(_mean_sizes((held_out.rows.Y - held_out.predictions)[:, outputs]))
-    misses = [np.abs(held_out.seen.Y - each)[:, outputs] @ scales for each in (at_seen, held_out.seen_predictions)]
+    misses = [
+        _tamed((held_out.seen.Y - each)[:, outputs], tuning.WILD_ERROR) @ scales
+        for each in (at_seen, held_out.seen_predictions)
+    ]
     if misses[1].mean() <= tuning.MEMORISED * len(outputs):  # and then neither says how it does elsewhere
         return np.ones((1, 1))
     bins, (factor, power) = level_bins(levels), tuning.MEMORISING
@@ -134,10 +147,13 @@ def _sensitivities(network: Network, X: np.ndarray, steps: np.ndarray, n_threads
     return stretch, (slopes / stretch).max(axis=1)
 
 
-def _bounds(rows: Batch, loss: Loss) -> np.ndarray:
-    """A value at which targets are cut off, as at a sensor's limit, is far commoner than those next to it."""
-    bounds = np.tile([0.0 if loss.logarithmic else -np.inf, np.inf], (rows.Y.shape[1], 1))
-    for own, column in zip(bounds, rows.Y.T, strict=True):
+def _bounds(rows: Batch) -> np.ndarray:
+    """A value at which targets are cut off, as at a sensor's limit, is in far more places than those next to it."""
+    bounds, places = (
+        np.tile([-np.inf, np.inf], (rows.Y.shape[1], 1)),
+        np.unique(fingerprints(rows.X), return_index=True)[1],
+    )
+    for own, column in zip(bounds, rows.Y[places].T, strict=True):
         values, counts = np.unique(column, return_counts=True)
         for end, inner in ((0, counts[1:-1][:3]), (-1, counts[1:-1][-3:])):
             if len(inner) and counts[end] >= tuning.PILE_UP * inner.max():
@@ -145,5 +161,12 @@ def _bounds(rows: Batch, loss: Loss) -> np.ndarray:
     return bounds
 
 
+def _tamed(values: np.ndarray, factor: float) -> np.ndarray:
+    """Their sizes, up to `factor` times the ninth decile in each column, so that a wild one is not all that counts."""
+    sizes = np.abs(values)
+    deciles = np.quantile(sizes, 0.9, axis=0, method="lower")
+    return sizes.clip(max=np.where(deciles > 0, factor * deciles, np.inf))
+
+
 def _mean_sizes(values: np.ndarray) -> np.ndarray:
-    return np.abs(values / len(values)).sum(axis=0)
+    return (_tamed(values, tuning.WILD_ERROR) / len(values)).sum(axis=0)

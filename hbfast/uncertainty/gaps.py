@@ -71,13 +71,16 @@ def growth(gaps: np.ndarray, floor: float, power: float) -> np.ndarray:
 
 
 def likeliest_growth(gaps: np.ndarray, errors: np.ndarray, weights: np.ndarray, least: float) -> tuple[float, float]:
-    """The floor and the power, for Laplace errors of these sizes. Noise must show itself to raise the floor."""
+    """The floor and the power, for Laplace errors of these sizes, which at the rows are at `least` so large.
+    Beyond that, noise must show itself to raise the floor."""
 
     def deviance(shape: tuple[float, float]) -> float:
         sizes = growth(gaps, *shape)
-        misfit = weights.sum() * np.log(np.average(errors / sizes, weights=weights) + tuning.ERROR_FLOOR)
-        return float(weights @ np.log(sizes) + misfit + tuning.NOISE_PRIOR * shape[0])
+        scale = np.average(errors / sizes, weights=weights) + tuning.ERROR_FLOOR
+        if shape[0] < 1 and shape[0] * scale < least:
+            return np.inf
+        return float(weights @ np.log(sizes) + weights.sum() * np.log(scale) + tuning.NOISE_PRIOR * shape[0])
 
-    floors = np.geomspace(np.clip(least, tuning.LEAST_FLOOR, 1), 1, tuning.N_FLOORS)
+    floors = np.geomspace(np.clip(least / 2, tuning.LEAST_FLOOR, 1), 1, tuning.N_FLOORS)
     floor, power = min(((float(floor), power) for floor in floors for power in tuning.GAP_POWERS), key=deviance)
     return floor if floor < tuning.NOISY_FLOOR else 1.0, power

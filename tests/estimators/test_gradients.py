@@ -59,6 +59,12 @@ def test_its_plan_repeats_it_and_it_is_saved_and_trained_further(kriged, tmp_pat
     assert (errors(again.set_params(warm_start=True).fit(X, y, gradients=G)) < errors(kriged)).all()
 
 
+def test_one_wild_gradient_does_not_hide_which_candidate_is_best():
+    X, y, G = drawn(60)
+    G[0, 1] = -99999
+    assert errors(HyperBFRegressor(random_state=0).fit(X, y, gradients=G))[0] < 0.2
+
+
 def test_outputs_may_differ_in_what_is_known():
     X, y, G = drawn(25)
     given = np.stack([G, -2 * G], axis=1)
@@ -109,6 +115,7 @@ def test_faulty_gradients_are_refused_with_the_cause():
         (-G, r"gradients disagree with y.* -(1|0\.9).*a force is minus"),
         (G * [1, 1, 57.3], r"follows 0\.01\d* times the gradient by column 2"),
         (G * UNITS, "disagree with y"),
+        (0 * G, "all zero"),
         (G.T, r"shape \(200, 3\).*not \(3, 200\)"),
         (G[1:], r"shape \(200, 3\)"),
         (np.where(np.arange(200)[:, None] == 41, [0, np.inf, 0], G), r"infinity for column 1 \(first at row 41\)"),
@@ -116,6 +123,7 @@ def test_faulty_gradients_are_refused_with_the_cause():
         with pytest.raises(ValueError, match=message):
             sized().fit(X, y, gradients=faulty)
     for model, table, targets, message in [
+        (sized(), X, 0 * y, "y is constant"),
         (HyperBFClassifier(), X, y > 0, "need a regressor"),
         (sized(loss="quantile"), X, y, "need a regressor with"),
         (sized(basis=hbfast.Basis(np.exp, np.exp)), X, y, "second derivative"),

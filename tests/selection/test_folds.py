@@ -52,19 +52,19 @@ def judging(n_rows, grouping=None, weights=None):
 
 
 def test_a_sure_gain_is_the_mean_less_its_paired_standard_errors_among_groups():
-    old, new = np.random.default_rng(0).exponential(size=(2, 50))
-    expected = (np.mean(old - new) - 2 * sem(old - new, ddof=0)) / old.mean()
+    old, new = np.random.default_rng(0).exponential(size=(2, 1, 50))
+    expected = (np.mean(old - new) - 2 * sem(old - new, axis=1, ddof=0)[0]) / old.mean()
     assert judging(50).sure_gain(old, new, 2) == pytest.approx(expected)
     in_threes = judging(150, Grouping.by(np.arange(150) // 3))
-    assert in_threes.sure_gain(old.repeat(3), new.repeat(3), 2) == pytest.approx(expected)
+    assert in_threes.sure_gain(old.repeat(3, axis=1), new.repeat(3, axis=1), 2) == pytest.approx(expected)
 
 
 def test_errors_along_lines_and_between_them_count_in_proportion():
     in_lines = np.arange(40) < 10
-    folds, scores = judging(40, Grouping(np.arange(40), in_lines)), np.where(in_lines, 50.0, 0.01)
+    folds, scores = judging(40, Grouping(np.arange(40), in_lines)), np.where([in_lines], 50.0, 0.01)
     assert folds.near_loss(scores) == pytest.approx(0.01)
     assert folds.loss(scores) == pytest.approx(gmean([0.01, 50], weights=[0.5, 0.5]))
 
 
 def test_one_heavy_row_is_not_all_that_counts():
-    assert judging(100, weights=np.r_[1e9, np.ones(99)]).loss(np.r_[0.0, np.ones(99)]) > 0.9
+    assert judging(100, weights=np.r_[1e9, np.ones(99)]).loss(np.r_[0.0, np.ones(99)][None]) > 0.9

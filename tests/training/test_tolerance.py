@@ -81,6 +81,14 @@ def test_noise_is_not_chased_and_the_error_reached_is_told():
     assert worst(model, X, np.sin(3 * X[:, 0])) < 0.1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_rows_of_noise_are_told_from_a_few_exact_ones(seed):
+    rng, x = np.random.default_rng(seed), grid(30)
+    with pytest.warns(ConvergenceWarning, match="fitting noise"):
+        HyperBFRegressor(max_error=0.01, random_state=seed).fit(rng.random((12, 2)), rng.normal(size=12))
+    assert HyperBFRegressor(max_error=0.01, random_state=seed).fit(x, np.exp(3 * x[:, 0])).max_error_ <= 0.01
+
+
 def test_wild_rows_are_not_fitted_in_silence():
     y = np.sin(3 * X[:, 0]) + (np.random.default_rng(0).random(len(X)) < 0.02)
     with pytest.warns(ConvergenceWarning, match="fitting noise"):

@@ -109,7 +109,7 @@ def test_skewed_noise_gives_lopsided_intervals():
 
 def test_intervals_stop_where_the_targets_are_cut_off_but_not_at_a_grids_least_value():
     X, y = drawn(1000)
-    assert RBFRegressor(16, random_state=0).fit(X, y.clip(min=0)).predict_interval(X).min() == 0
+    assert np.quantile(RBFRegressor(16, random_state=0).fit(X, y.clip(min=0)).predict_interval(X)[:, 0], 0.05) == 0
     grid = np.stack(np.meshgrid(*[np.linspace(-1, 1, 10)] * 2), axis=-1).reshape(-1, 2)
     assert RBFRegressor(random_state=0).fit(grid, grid[:, 0] ** 2).predict_interval([[0, 0]])[0, 0] < 0.012
 
@@ -187,3 +187,33 @@ def test_a_model_of_format_1_can_be_given_them():
     mean = model.predict(X)
     model.calibrate(X, mean + 0.3 * np.random.default_rng(1).normal(size=mean.shape))
     assert np.median(model.predict(X, return_std=True)[1]) == pytest.approx(0.3, rel=0.1)
+
+
+def test_a_grids_edge_and_a_repeated_best_run_are_no_bounds():
+    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 15)] * 2), axis=-1).reshape(-1, 2)
+    assert RBFRegressor(random_state=0).fit(grid, grid.prod(axis=1)).predict_interval([[-0.2, 0.5]])[0, 0] < -0.09
+    X = np.random.default_rng(0).uniform(-1, 1, (25, 2))
+    X = np.r_[X, X[[np.argmin((X**2).sum(axis=1))] * 8]]
+    assert HyperBFRegressor(random_state=0).fit(X, (X**2).sum(axis=1)).predict_interval([[0, 0]])[0, 0] < 1e-3
+
+
+def test_a_wild_target_does_not_widen_them_all():
+    X, y = drawn(400)
+    y[0] = 1e30
+    model = HyperBFRegressor(8, loss="huber", random_state=0).fit(X, y)
+    assert np.median(model.predict(X, return_std=True)[1] / noise_at(X)) < 1.5
+    assert np.median(np.diff(model.predict_interval(X))[:, 0] / noise_at(X)) < 5
+
+
+def test_noise_that_the_modes_of_a_field_leave_out_still_varies_over_the_inputs():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (800, 2))
+    Y = np.sin(2 * X[:, :1] + np.arange(40) / 9) + noise_at(X)[:, None] * rng.normal(size=(800, 40))
+    std = HyperBFRegressor(8, random_state=0).fit(X, Y).predict([[0, -0.8], [0, 0.8]], return_std=True)[1]
+    assert std.mean(axis=1) == pytest.approx([0.09, 0.41], rel=0.3)
+
+
+def test_along_survey_lines_they_are_no_less_than_the_noise():
+    X = np.c_[np.linspace(-1, 1, 6).repeat(80), np.tile(np.linspace(-1, 1, 80), 6)]
+    y = np.sin(5 * X[:, 0] + 2 * X[:, 1]) * np.cos(3 * X[:, 1]) + 0.02 * np.random.default_rng(2).normal(size=480)
+    assert np.median(HyperBFRegressor(random_state=2).fit(X, y).predict(X, return_std=True)[1]) > 0.016

@@ -59,7 +59,8 @@ class NodeJudge:
         rows, turns, place_turns = self._judged_rows[last], self._turns[last], np.full(len(self._targets), -1)
         place_turns[rows] = turns
         predictions = self._data.scaling.to_targets(self._targets[rows] - residuals[last])
-        return HeldOut(self._nodes.take(rows), predictions, turns, self._nodes.X, place_turns, turns)
+        judged = self._nodes.take(rows)
+        return HeldOut(judged, predictions, turns, self._nodes.X, place_turns, turns, judged)
 
     def _judged(self, plan: RBFPlan, alpha: float, outputs: np.ndarray) -> tuple[np.ndarray, ...] | None:
         data, nodes, importances = stretched(self._data, plan.stretch), self._nodes, self._survey.importances * outputs

@@ -170,7 +170,7 @@ class PlacedJudge:
         rows = self._sample.take(judged)
         outputs = weighted_outputs * reciprocal(np.sqrt(rows.weighted(np.ones(len(judged)))))[:, None]
         return HeldOut(
-            rows, self._data.scaling.to_targets(outputs), turns[judged], self._sample.X, turns, self._folds.copies
+            rows, self._data.scaling.to_targets(outputs), turns[judged], self._sample.X, turns, self._folds.copies, rows
         )
 
     def _ridge_regression(self) -> tuple[float | None, np.ndarray]:
