@@ -316,6 +316,7 @@ LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows
 # Given gradients
 JACOBIAN_SHARE = 4.0  # of the targets' loss, for all the derivatives together
 BALANCING_DIVISOR = 10  # the fits that weigh them are so much shorter than a usual one
+TRUSTED_GAIN = 0.5  # of a derivative's squared error, that training on it removes if it has no noise
 LEAST_TRUST = 0.2  # in a derivative on which those gain nothing, times their loss: a longer fit may
 LEAST_JACOBIAN_ERROR, MAX_JACOBIAN_WEIGHT = 0.1, 1000  # of the median feature's, and over a spread; more stalls Adam
 CHECKED_OUTPUTS, CHECKED_ROWS, CHECKED_NEIGHBOURS = 8, 200, 2  # a slip in sign or units shows on any few
@@ -373,7 +374,7 @@ MAX_ERROR_RATIO = 8  # to its expected size, past which an error pulls no harder
 MAX_LEVERAGE = 0.9  # of a group on itself; one Newton step says no more
 WILD_ERROR, WILD_RATIO = 50, 6  # times the ninth decile, at which errors are clipped, and errors over their sizes
 CHOOSING_ROWS = 4  # so many held-out rows are as good as spent on choosing the model
-MEMORISING, MEMORISED = (1.15, 0.8), 0.3  # a factor and a power on a gain at training rows; and of the held-out error
+MEMORISING, MEMORISED = (1.25, 0.8), 0.3  # a factor and a power on a gain at training rows; and of the held-out error
 PRIOR_FREEDOM, POOLED_PRIOR_ROWS = 6, 30  # Student's t, which few rows' quantiles lean on, and what it counts for
 ROWS_PER_LEVEL, MAX_ERROR_LEVELS, LEVEL_PRIOR_ROWS = 200, 10, 100  # ten rows in each tail; and the lean on all levels
 PILE_UP, MAX_OVERRUN = 5, 4  # times the count of the next values, to be a bound; deviations past it that refute that

@@ -53,7 +53,7 @@ def jacobian_scales(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -
         rest.jacobian_scales = scales(without := probed(rest, held_out))
         guided = probed(rest, held_out)
         # What training on a derivative does not mend is its noise, which will stay while the targets' error falls.
-        gains = (1 - guided.of_derivatives / without.of_derivatives).clip(min=0)
+        gains = ((1 - guided.of_derivatives / without.of_derivatives) / tuning.TRUSTED_GAIN).clip(0, 1)
         return scales(guided, gains**2 + tuning.LEAST_TRUST * without.of_targets.clip(max=1))
 
     return dataset.decide(measure)

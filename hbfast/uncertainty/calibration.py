@@ -16,7 +16,7 @@ from hbfast.network.inputs import row_chunks
 from hbfast.network.model import Network
 from hbfast.uncertainty.bars import Band, ErrorBars, Points, Profile, slopes_of
 from hbfast.uncertainty.gaps import Gaps, growth, likeliest_growth
-from hbfast.uncertainty.quantiles import level_bins, quantiles_of
+from hbfast.uncertainty.quantiles import quantiles_of
 from hbfast.uncertainty.regression import Places, regress
 
 
@@ -59,9 +59,9 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
 
     spreads = _mean_sizes(rows.Y - np.median(rows.Y, axis=0))
     profiles = [_profile(outputs, points, spreads) for outputs in _bands_of(network.n_outputs)]
-    errors, at_rows = _errors(held_out, profiles, lambda X: loss.link(network.predict(X, n_threads=n_threads)))
+    errors, at_rows = _errors(held_out, lambda X: loss.link(network.predict(X, n_threads=n_threads)))
     # The network's own predictions have seen these rows' targets.
-    points = points._replace(predictions=rows.Y - errors)
+    points = points._replace(predictions=held_out.predictions)
     bands, sizes = zip(*(_band(profile, points, judged, errors, at_rows) for profile in profiles), strict=True)
     if all(band.floor == 1 for band in bands):
         gaps = gaps.coarsened(rows.X)
@@ -69,15 +69,17 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
     return ErrorBars(steps, gaps, places, bands, size, np.hypot(spreads, size), rates, _bounds(rows), loss.logarithmic)
 
 
-def _errors(
-    held_out: HeldOut, profiles: list[Profile], predict: Callable[[np.ndarray], np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Those to be expected of the network at the held-out rows; and some at its own rows, or else those again."""
-    errors, trained = held_out.rows.Y - held_out.predictions, held_out.trained
-    if held_out.seen is not None:
-        at_seen = predict(held_out.seen.X)
-        for profile in profiles:
-            errors[:, profile.outputs] *= _gain_over_trials(held_out, profile, at_seen)
+def _errors(held_out: HeldOut, predict: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Those to be expected of the network at the held-out rows; and some at its own rows, or else those again.
+
+    Trials are smaller than the network. Their errors shrink by how much closer that comes to their training rows,
+    less what it may have memorised.
+    """
+    errors, trained, seen = held_out.rows.Y - held_out.predictions, held_out.trained, held_out.seen
+    if seen is not None:
+        final, trials = _mean_sizes(seen.Y - predict(seen.X)), _mean_sizes(seen.Y - held_out.seen_predictions)
+        (factor, power), says_much = tuning.MEMORISING, trials > tuning.MEMORISED * _mean_sizes(errors)
+        errors = errors * np.where(says_much, factor * (final * reciprocal(trials)) ** power, 1).clip(max=1)
     return errors, errors if trained is None else trained.Y - predict(trained.X)
 
 
@@ -117,24 +119,6 @@ def _profile(outputs: np.ndarray, points: Points, spreads: np.ndarray) -> Profil
     scales = reciprocal(spreads[outputs])
     quantiles = np.quantile(points.predictions[:, outputs] @ scales, np.linspace(0, 1, tuning.LEVEL_QUANTILES))
     return Profile(outputs, scales, quantiles, reciprocal(_mean_sizes(points.slopes[:, outputs])) / len(outputs))
-
-
-def _gain_over_trials(held_out: HeldOut, profile: Profile, at_seen: np.ndarray) -> np.ndarray:
-    """A factor on each held-out error, since trials are smaller than the network. It is by how much closer that comes
-    to the trials' training rows at the same level, less what it may have memorised."""
-    assert held_out.seen is not None
-    outputs, levels = profile.outputs, profile.levels(at_seen)
-    scales = reciprocal(_mean_sizes((held_out.rows.Y - held_out.predictions)[:, outputs]))
-    misses = [
-        _tamed((held_out.seen.Y - each)[:, outputs], tuning.WILD_ERROR) @ scales
-        for each in (at_seen, held_out.seen_predictions)
-    ]
-    if misses[1].mean() <= tuning.MEMORISED * len(outputs):  # and then neither says how it does elsewhere
-        return np.ones((1, 1))
-    bins, (factor, power) = level_bins(levels), tuning.MEMORISING
-    final, trials = (np.array([each[rows].mean() for rows in bins]) + tuning.ERROR_FLOOR for each in misses)
-    gains = (factor * (final / trials) ** power).clip(max=1)
-    return np.interp(profile.levels(held_out.predictions), [levels[rows].mean() for rows in bins], gains)[:, None]
 
 
 def _sensitivities(network: Network, X: np.ndarray, steps: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:

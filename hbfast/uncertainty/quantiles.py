@@ -21,15 +21,10 @@ class Quantiles(NamedTuple):
 def quantiles_of(ratios: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> Quantiles:
     """`ratios` has a row for each level and weight, and a mean square of 1."""
     pooled = _shrunk(ratios, weights, stdtrit(tuning.PRIOR_FREEDOM, ndtr(SCORES)), tuning.POOLED_PRIOR_ROWS)
-    bins = level_bins(levels)
+    count = np.clip(len(levels) // tuning.ROWS_PER_LEVEL, 1, tuning.MAX_ERROR_LEVELS)
+    bins = np.array_split(np.argsort(levels, kind="stable"), count)
     table = [_shrunk(ratios[rows], weights[rows], pooled, tuning.LEVEL_PRIOR_ROWS) for rows in bins]
     return Quantiles(np.array([levels[rows].mean() for rows in bins]), np.array(table if len(bins) > 1 else [pooled]))
-
-
-def level_bins(levels: np.ndarray) -> list[np.ndarray]:
-    """The rows in each of some bins of like levels."""
-    count = np.clip(len(levels) // tuning.ROWS_PER_LEVEL, 1, tuning.MAX_ERROR_LEVELS)
-    return np.array_split(np.argsort(levels, kind="stable"), count)
 
 
 def _shrunk(ratios: np.ndarray, weights: np.ndarray, prior: np.ndarray, prior_rows: float) -> np.ndarray:
