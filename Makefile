@@ -19,8 +19,8 @@ lint: .venv/has-test
 	$(BIN)/mypy
 
 bench: .venv/has-bench
-	$(BENCH) -m pytest -qs --benchmark-quiet --benchmark-autosave benches/test_kernels.py
-	$(BENCH) -m pytest -qs --benchmark-quiet --benchmark-autosave benches/test_fits.py benches/test_points.py
+	$(BENCH) -m pytest -qs --timeout 0 --benchmark-quiet --benchmark-autosave benches/test_kernels.py
+	$(BENCH) -m pytest -qs --timeout 0 --benchmark-quiet --benchmark-autosave benches/test_fits.py benches/test_points.py
 	$(BENCH) -m benches.frontier
 	$(BENCH) -m benches.terrain
 	$(BENCH) -m benches.batches

@@ -1,7 +1,6 @@
 """What this installation runs on."""
 
 from hbfast.kernels import isa
-from hbfast.runtime import openmp
 from hbfast.runtime.threads import resolve_threads
 
 
@@ -15,7 +14,6 @@ def show_config() -> None:
     """
     from importlib.metadata import version
 
-    threading = "OpenMP" if openmp.AVAILABLE else "built without OpenMP, so always one"
     print(f"instruction set: {isa.ACTIVE} (this CPU runs {', '.join(isa.SUPPORTED)})")
     print(f"back ends:       cython, numba {version('numba')}")
-    print(f"threads:         {resolve_threads(None)} ({threading})")
+    print(f"threads:         {resolve_threads(None)}")

@@ -12,7 +12,8 @@ from hbfast.losses import LOSSES
 PACKAGE = Path(hbfast.__file__).parent
 FLOORS = [
     {"tuning", "version"},
-    {"kernels", "runtime"},
+    {"runtime"},
+    {"kernels"},
     {"network", "config"},
     {"data", "losses"},
     {"training", "embed"},

@@ -18,9 +18,9 @@ from hbfast.data.tables.columns import coded_chunks
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.spelling import NUMBER
 from hbfast.estimators.features import numbered_names
-from hbfast.network.file import is_stream, replacing
 from hbfast.network.inputs import row_chunks
 from hbfast.network.model import Network
+from hbfast.runtime.files import is_open_as, replacing
 from hbfast.runtime.threads import resolve_threads
 from hbfast.uncertainty.calibration import points_at
 
@@ -105,7 +105,7 @@ def _require_error_bars(model: Any, arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
-    path: Path | None = None if arguments.output and is_stream(arguments.output, 1) else arguments.output
+    path: Path | None = None if arguments.output and is_open_as(arguments.output, 1) else arguments.output
     if path:
         output.check_output(path, arguments.model, arguments.data)
         if path.suffix.lower() in (".npy", ".npz", ".parquet", ".xlsx", ".json", ".gz", ".zst", ".bz2"):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from hbfast.data.tables.spelling import NUMBER
-from hbfast.network.file import check_destination
+from hbfast.runtime.files import check_destination
 
 
 def note(*messages: str) -> None:

@@ -21,7 +21,7 @@ from hbfast.cli.spool import Rows, ends_with_totals, own_rows, rereadable, split
 from hbfast.data.tables.columns import Coded
 from hbfast.data.tables.spelling import NUMBER
 from hbfast.losses import Quantile
-from hbfast.network.file import replacing
+from hbfast.runtime.files import replacing
 from hbfast.runtime.ranks import Ranks
 
 HOLDOUT = 0.1
@@ -45,6 +45,11 @@ MODEL_OPTIONS = (
 def fit(arguments: Namespace) -> None:
     comm = _world() if arguments.mpi else None
     ranks = Ranks(comm)
+    with ranks.ending_together(lambda error: output.note(f"error: On rank {ranks.rank}: {error!r}")):
+        _fit(arguments, ranks, comm)
+
+
+def _fit(arguments: Namespace, ranks: Ranks, comm: Any) -> None:
     with ranks.failing_together():
         if ranks.rank == 0:
             output.check_output(arguments.output, arguments.data, arguments.validation, arguments.checkpoint)

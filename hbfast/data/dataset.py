@@ -9,6 +9,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.disk import DiskArray
+from hbfast.data.moments import Moments
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.inputs import as_table, row_chunks
 from hbfast.runtime.ranks import Ranks
@@ -126,17 +127,19 @@ class Dataset:
         # Of the user's table: the column that each feature is from, and how many there are.
         self.sources, self.n_columns = np.arange(self.n_features), self.n_features
         self._remembered: dict[Hashable, Any] = {}
-        counts, weight_sum = [0], np.longdouble(0)
+        counts, of_weights = [0], [Moments.of(np.empty((0, 1)))]
         for start in range(0, len(X), INDEX_STEP):
             span = slice(start, min(start + INDEX_STEP, len(X)))
             kept = None if weights is None and left_out is None else self._kept(span)
             counts.append(span.stop - start if kept is None else len(kept))
-            weight_sum += counts[-1] if weights is None else weights[kept].sum(dtype=np.longdouble)  # type: ignore[index]
+            if weights is not None:
+                of_weights.append(Moments.of(weights[kept][:, None]))  # type: ignore[index]
         self._kept_before = np.cumsum(counts)
         self.n_given, self.n_local = len(X), int(self._kept_before[-1])  # on this rank, and without those of no weight
-        self._counts, weight_sums = zip(*self.ranks.gather((self.n_local, weight_sum)), strict=True)
+        own = Moments(self.n_local, np.ones(1), np.zeros(1)) if weights is None else Moments.join(of_weights)
+        self._counts, of_ranks = zip(*self.ranks.gather((self.n_local, own)), strict=True)
         self.n_rows: int = sum(self._counts)
-        self.mean_weight = float(sum(weight_sums) / max(self.n_rows, 1))  # as given
+        self.mean_weight = float(Moments.join(of_ranks).mean[0])  # as given
 
     def of(self, batch: Batch) -> "Dataset":
         """Other rows for the same outputs, for this rank alone."""

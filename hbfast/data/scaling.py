@@ -1,9 +1,12 @@
 """The fixed maps from the user's units to those in which training works."""
 
+from itertools import chain
+
 import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
+from hbfast.data.moments import Moments
 from hbfast.kernels.layout import ColumnMap
 
 # Quantile gaps from which a column's local spread is read, and the median gap of a standard normal.
@@ -131,17 +134,8 @@ def robust_targets(sample: Batch) -> tuple[np.ndarray, np.ndarray]:
 
 def standardise_targets(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Each target's weighted mean and standard deviation over all rows; 0 for a constant one."""
-    # Measured from one of the targets and in long doubles, so that neither offset nor size loses digits.
-    anchor = np.concatenate(rows.ranks.gather(rows.take(slice(0, 1)).Y))[0].astype(np.float64)
-    sums = np.zeros((3, rows.n_targets), np.longdouble)
-    for _, Y, weights, _ in rows.chunks(4 * rows.n_targets):
-        centred = (Y - anchor).astype(np.longdouble)
-        weighted = centred if weights is None else weights[:, None] * centred
-        sums[0] += len(Y) if weights is None else weights.sum(dtype=np.float64)
-        sums[1:] += weighted.sum(axis=0), (weighted * centred).sum(axis=0)
-    total, first, second = np.sum(rows.ranks.gather(sums), axis=0)
-    variance = (second / total - (first / total) ** 2).clip(min=0)
-    means, deviations = anchor + (first / total).astype(np.float64), np.sqrt(variance).astype(np.float64)
+    parts = [Moments.of(Y, weights) for _, Y, weights, _ in rows.chunks(4 * rows.n_targets)]
+    _, means, deviations = Moments.join(chain(*rows.ranks.gather(parts)))
     if rows.n_targets > 1:  # scaled up, one's rounding would count as much as the others' signal
         deviations[deviations < tuning.TARGET_ROUNDING * np.abs(means)] = 0
     return means, deviations

@@ -12,9 +12,9 @@ import numpy as np
 
 from hbfast.embed import require_network
 from hbfast.kernels.bases import require_built_in
-from hbfast.network.file import replacing
 from hbfast.network.metrics import METRICS
 from hbfast.network.model import Network
+from hbfast.runtime.files import replacing
 
 # Fortran allows 63 characters, from a letter on, and the longest suffix is "_predict_with_jacobian".
 IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")

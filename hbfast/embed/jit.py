@@ -34,8 +34,8 @@ class JitNetwork(ModuleType):
 def jit(network: Network) -> JitNetwork:
     """Make functions of one point that `@njit` code can call, inside `prange` too.
 
-    They allocate nothing, and a NaN or infinity in x gives NaN. The network's packed arrays stay alive until
-    the process ends.
+    They allocate nothing, and a NaN or infinity in x gives NaN. A wrong shape fills the outputs with NaN and, outside
+    `prange`, raises ValueError. The network's packed arrays stay alive until the process ends.
 
     Parameters
     ----------
@@ -62,36 +62,63 @@ def jit(network: Network) -> JitNetwork:
     engine = network._evaluator.engine("numba", ("point",))
     _ENGINES.add(engine)
     evaluate = _caller(*engine.entry_point())
-    wrong_x, wrong_y = f"x must have shape ({n_features},).", f"The value must have shape ({n_outputs},)."
-    wrong_jacobian = f"The Jacobian must have shape ({n_outputs}, {n_features})."
+    report = _reporter(
+        f"x must have shape ({n_features},).",
+        f"The value must have shape ({n_outputs},).",
+        f"The Jacobian must have shape ({n_outputs}, {n_features}).",
+    )
     n_entries = n_outputs * n_features
 
     # Copies on the stack let the arrays have any strides and type. A part that is None is compiled away.
     @numba.njit(forceinline=True)
-    def predict_with_jacobian(x: np.ndarray, y: np.ndarray | None, jacobian: np.ndarray | None) -> None:
-        if x.shape != (n_features,):
-            raise ValueError(wrong_x)
+    def attempt(x: np.ndarray, y: np.ndarray | None, jacobian: np.ndarray | None) -> int:
+        """The number, from 1, of an argument of the wrong shape, or 0."""
+        wrong = int(x.shape != (n_features,))
+        if y is not None and y.shape != (n_outputs,):
+            wrong = wrong or 2
+        if jacobian is not None and jacobian.shape != (n_outputs, n_features):
+            wrong = wrong or 3
+        if wrong:
+            if y is not None:
+                y.fill(np.nan)
+            if jacobian is not None:
+                jacobian.fill(np.nan)
+            return wrong
         point, value, slopes = _stack(n_features), _stack(n_outputs), _stack(n_entries)
         for feature in range(n_features):
             point[feature] = x[feature]
         evaluate(point, value, slopes, jacobian is not None)
         if y is not None:
-            if y.shape != (n_outputs,):
-                raise ValueError(wrong_y)
             for output in range(n_outputs):
                 y[output] = value[output]
         if jacobian is not None:
-            if jacobian.shape != (n_outputs, n_features):
-                raise ValueError(wrong_jacobian)
             for output in range(n_outputs):
                 for feature in range(n_features):
                     jacobian[output, feature] = slopes[output * n_features + feature]
+        return 0
 
-    compiled = JitNetwork(f"hbfast.jit({network!r})")
-    compiled.predict_with_jacobian = predict_with_jacobian
-    compiled.predict = numba.njit(lambda x, out: predict_with_jacobian(x, out, None))
-    compiled.jacobian = numba.njit(lambda x, out: predict_with_jacobian(x, None, out))
+    compiled, in_caller = JitNetwork(f"hbfast.jit({network!r})"), numba.njit(inline="always")
+    compiled.predict_with_jacobian = in_caller(lambda x, y, jacobian: report(attempt(x, y, jacobian)))
+    compiled.predict = in_caller(lambda x, out: report(attempt(x, out, None)))
+    compiled.jacobian = in_caller(lambda x, out: report(attempt(x, None, out)))
     return compiled
+
+
+def _reporter(*messages: str) -> Any:
+    """Raises the message with a number, but not in a `prange` loop: Numba would lose it, and skip the other rows."""
+
+    @intrinsic
+    def report(typing: Any, number: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            if "numba_parfor_gufunc" not in builder.function.name:
+                for each, message in enumerate(messages, 1):
+                    with cgutils.if_unlikely(builder, builder.icmp_signed("==", values[0], values[0].type(each))):
+                        context.call_conv.return_user_exc(builder, ValueError, (message,))
+            return context.get_dummy_value()
+
+        return types.void(number), generate
+
+    return report
 
 
 @intrinsic(prefer_literal=True)

@@ -36,8 +36,10 @@ from hbfast.kernels.backends import BACKENDS, resolve_backend
 from hbfast.kernels.bases import BASES, Basis
 from hbfast.network import inputs
 from hbfast.network.validation import checked_dtype, frozen
+from hbfast.runtime.affinity import unbound
+from hbfast.runtime.blas import single_threaded_blas
 from hbfast.runtime.ranks import Ranks
-from hbfast.runtime.threads import resolve_threads, single_threaded_blas
+from hbfast.runtime.threads import resolve_threads
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
 
@@ -100,7 +102,7 @@ class NetworkEstimator(TableEstimator):
         """A fit that fails or is interrupted leaves the estimator as it was."""
         before = dict(vars(self))
         try:
-            with single_threaded_blas():
+            with single_threaded_blas(), unbound():
                 yield
         except BaseException:
             self.__dict__.clear()

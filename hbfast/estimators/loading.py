@@ -13,6 +13,7 @@ from hbfast.estimators.saving import RECORDS, is_fitted_attribute
 from hbfast.network import file
 from hbfast.network.model import Network
 from hbfast.network.records import Records, require_known
+from hbfast.uncertainty.calibration import points_at
 
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind for kind in (HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor)
@@ -64,6 +65,10 @@ def load(path: str | os.PathLike[str]) -> Any:
             format_1.complete(estimator)
         else:
             estimator._state = records.decode(saved["state"])
+        try:
+            _try_out(estimator)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"its parts do not work together ({error})") from error
         return estimator
 
 
@@ -79,3 +84,21 @@ def _check_fits(network: Network, fitted: dict[str, Any], classifies: bool) -> N
         inputs_fit = (fitted["n_features_in_"], names) == (network.n_features, network.feature_names)
     if not (outputs_fit and inputs_fit and all(map(is_fitted_attribute, fitted))):
         raise ValueError("its estimator is inconsistent with its network")
+
+
+def _try_out(estimator: Any) -> None:
+    """Use every part once, so that an edited one fails here and not in the middle of the user's work."""
+    encoder, network, loss = estimator._table_encoder(), estimator.network_, estimator.plan_.loss
+    texts = [text for column in encoder.columns for text in (column.name, *column.levels)]
+    if not all(isinstance(text, str) for text in [*texts, *getattr(estimator, "target_names_", ())]):
+        raise TypeError("a name is not text")
+    if hasattr(estimator, "feature_importances_"):
+        estimator.feature_importances_.reshape(estimator.n_features_in_)
+    rows = np.zeros((2, len(encoder.columns)))
+    encoder.surprises(rows[0] + 1)
+    with np.errstate(all="ignore"):
+        loss.link(network.predict(inputs := encoder(rows), n_threads=1))
+        if (bars := getattr(estimator, "error_bars_", None)) is not None:
+            ends = bars.intervals(points_at(inputs, network, loss, bars.steps, 1), 0.9, 1)
+            if ends.shape != (len(rows), network.n_outputs, 2) or not bars.width:
+                raise ValueError("the error bars are for other outputs")

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch
+from hbfast.data.moments import Moments
 from hbfast.estimators.base import NetworkEstimator, Targets
 from hbfast.estimators.fitting import Result
 from hbfast.estimators.parameters import SHARE
@@ -181,19 +182,16 @@ class Regressor(RegressorMixin, NetworkEstimator):
         >>> hbfast.RBFRegressor().fit(X, y).score(X, y) > 0.9
         True
         """
-        sums: Any = 0
-        anchor = None
-        for outputs, targets, weights in self._scored(X, y, sample_weight):
-            outputs, targets = self.plan_.loss.link(outputs), inputs.as_columns(targets).astype(np.longdouble)
+        of_targets, of_errors = [], []
+        for outputs, given, weights in self._scored(X, y, sample_weight):
+            targets = inputs.as_columns(given)
             if targets.shape != outputs.shape:
                 raise ValueError(f"y must have {outputs.shape[1]} columns, not {targets.shape[1]}.")
-            anchor = targets[weights.argmax()] if anchor is None else anchor
-            terms = np.ones_like(outputs), targets - anchor, (targets - anchor) ** 2, (targets - outputs) ** 2
-            sums += np.array([(weights[:, None] * term).sum(axis=0) for term in terms])
-        total, first, second, errors = sums
-        variation = second - first**2 / total
+            of_targets.append(Moments.of(targets, weights))
+            of_errors.append(Moments.of(targets - self.plan_.loss.link(outputs), weights))
+        spreads, errors = Moments.join(of_targets).deviation, Moments.join(of_errors).root_mean_square
         # As in scikit-learn, a constant target scores 1 if met exactly and otherwise 0.
-        return float(np.mean(np.where(variation > 0, 1 - errors / np.where(variation > 0, variation, 1), errors == 0)))
+        return float(np.mean(np.where(spreads > 0, 1 - (errors / np.where(spreads > 0, spreads, 1)) ** 2, errors == 0)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

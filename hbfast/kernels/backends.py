@@ -21,6 +21,15 @@ def resolve_backend(backend: str, basis: str | Basis) -> str:
     return "cython" if backend == "auto" else backend
 
 
+def fixed(basis: str | Basis) -> str | Basis:
+    """The basis as it is now, whatever happens later to the globals that it reads."""
+    if isinstance(basis, str):
+        return basis
+    from hbfast.kernels.numba.bases import compiled_now
+
+    return compiled_now(basis)
+
+
 def replacement_kernels(shape: Shape, backend: str, names: Iterable[str]) -> dict[str, int]:
     """The addresses with which `backend` replaces the Cython kernels of these names."""
     if resolve_backend(backend, shape.basis) == "cython":

@@ -16,4 +16,10 @@ if ACTIVE not in SUPPORTED:
 
 def variant(package: str, source: str, isa: str, dtype: str) -> ModuleType:
     """The build of a vectorised source for one instruction set and float type."""
-    return import_module(f"{package}._{source}_{isa}_{dtype}")
+    module = import_module(f"{package}._{source}_{isa}_{dtype}")
+    if VECTOR_BYTES[isa] != module.BUILT_WIDTH:
+        raise ImportError(
+            f"{module.__name__} was built with vectors of {module.BUILT_WIDTH} bytes, not {VECTOR_BYTES[isa]}. "
+            "Reinstall hbfast."
+        )
+    return module

@@ -18,6 +18,7 @@ from hbfast.network.metrics import lower_factors, metric_named
 from hbfast.network.parameters import Parameters
 from hbfast.network.records import require_known
 from hbfast.network.validation import check_range, checked_arrays, checked_dtype, checked_names, checked_ranges, frozen
+from hbfast.runtime.affinity import unbound
 from hbfast.runtime.threads import resolve_threads
 
 ARRAYS = ("centers", "factors", "weights", "bias", "linear", "input_offset", "input_transform", "input_ranges")
@@ -400,7 +401,7 @@ class Network:
         if weights is not None and len(weights):
             inputs.require_some_weight(weights.max())
         backend = resolve_backend(backend, self.basis)
-        with _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, Y=targets):
+        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, Y=targets):
             return self._evaluator.loss_and_gradient(rows, targets, weights, backend, resolve_threads(n_threads))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -461,7 +462,7 @@ class Network:
         if out is not None:
             inputs.check_out(out, (len(rows), self.n_outputs), rows)
         backend = resolve_backend(backend, self.basis)
-        with _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows):
+        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows):
             return self._evaluator.evaluate(quantity, rows, backend, resolve_threads(n_threads), out)
 
     def __setattr__(self, name: str, value: object) -> None:

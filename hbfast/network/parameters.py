@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hbfast.kernels.backends import fixed
 from hbfast.kernels.bases import Basis
 from hbfast.kernels.layout import Layout, Shape
 from hbfast.network.metrics import Metric
@@ -21,7 +22,7 @@ class Parameters(NamedTuple):
 
     def layout(self, metric: Metric, basis: str | Basis, dtype: str) -> Layout:
         n_units, n_dims = self.centers.shape
-        shape = Shape(n_dims, self.weights.shape[1], metric.triangular, metric.rank(self.factors), basis, dtype)
+        shape = Shape(n_dims, self.weights.shape[1], metric.triangular, metric.rank(self.factors), fixed(basis), dtype)
         return Layout(shape, n_units, self.linear is not None)
 
     def units(self, metric: Metric) -> np.ndarray:

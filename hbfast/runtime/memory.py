@@ -1,12 +1,34 @@
 """Refusing, before any work, a request that memory cannot hold."""
 
 import os
+import resource
+from pathlib import Path
+
+from hbfast.runtime import cgroups
+
+STATUS = Path("/proc/self/status")
+CAPS = [("ulimit -v", resource.RLIMIT_AS, "VmSize"), ("ulimit -d", resource.RLIMIT_DATA, "VmData")]
 
 
 def require_memory(n_bytes: float, request: str, advice: str) -> None:
-    available = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if n_bytes > available:
+    free, limit = min(_room())
+    if n_bytes > free:
         raise ValueError(
-            f"{request} would need about {n_bytes / 1e9:,.0f} GB of memory, "
-            f"and this machine has {available / 1e9:,.0f} GB. {advice}"
+            f"{request} would need about {_in_words(n_bytes)} of memory, and {limit} leaves {_in_words(free)}. {advice}"
         )
+
+
+def _room() -> list[tuple[float, str]]:
+    """Each limit, less what this process has already used of it. Cached files give way, and do not count."""
+    lines = map(str.split, STATUS.read_text().splitlines() if STATUS.exists() else [])
+    used = {words[0].rstrip(":"): 1024 * int(words[1]) for words in lines if words[-1] == "kB"}
+    limits = [
+        ("this machine", os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), "RssAnon"),
+        ("the limit of this job or container (its cgroup)", cgroups.memory_limit(), "RssAnon"),
+        *((name, resource.getrlimit(kind)[0], use) for name, kind, use in CAPS),
+    ]
+    return [(max(0, most - used.get(use, 0)), name) for name, most, use in limits if most != resource.RLIM_INFINITY]
+
+
+def _in_words(n_bytes: float) -> str:
+    return f"{n_bytes / 1e9:,.{0 if n_bytes >= 1e10 else 2}f} GB"

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from hbfast.runtime.affinity import unbound
+from hbfast.runtime.blas import single_threaded_blas
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -14,11 +17,12 @@ def in_threads(function: Callable[[Job], Result], jobs: Iterable[Job], n_threads
     if n_threads == 1:
         yield from map(function, jobs)
         return
-    pool = ThreadPoolExecutor(n_threads)
+    pool = ThreadPoolExecutor(n_threads, initializer=single_threaded_blas.extend_to_this_thread)
     pending: deque[Future[Result]] = deque()
     try:
         for job in jobs:
-            pending.append(pool.submit(function, job))
+            with unbound():
+                pending.append(pool.submit(function, job))
             if len(pending) > 2 * n_threads:
                 yield pending.popleft().result()
         while pending:

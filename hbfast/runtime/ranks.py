@@ -1,5 +1,6 @@
 """The processes that train one network together. Without a communicator there is just this one."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -9,6 +10,7 @@ import numpy as np
 from hbfast.runtime.parallel import Job, in_threads, teams
 
 T = TypeVar("T")
+PATIENCE = 5.0  # seconds for which a rank that has failed waits for the others to end too
 
 
 class Ranks:
@@ -70,3 +72,23 @@ class Ranks:
         for rank, report in enumerate(self.gather(failure and (kind, str(failure)))):
             if report:
                 raise report[0](f"On rank {rank}: {report[1]}") from failure
+
+    @contextmanager
+    def ending_together(self, explain: Callable[[BaseException], None]) -> Iterator[None]:
+        """For a whole program. A rank that fails alone would leave the rest waiting, so it explains and ends all."""
+        if self.size == 1:
+            yield
+            return
+        apart = self._comm.Dup()  # from any collective call in which the others are stuck
+        try:
+            yield
+        except BaseException as error:
+            everyone, deadline = apart.Ibarrier(), time.monotonic() + PATIENCE
+            while not everyone.Test():
+                if time.monotonic() > deadline:
+                    explain(error)
+                    time.sleep(0.5)  # for the launcher to pass the words on
+                    self._comm.Abort(1)
+                time.sleep(0.01)
+            raise
+        apart.Ibarrier().Wait()

@@ -144,6 +144,23 @@ def test_fit_reaches_checkpoints_and_mpi(hbfast_command, frame, mpiexec):
     assert (failed.returncode, "Traceback" in failed.stderr, "no column 'nothing'" in failed.stderr) == (1, False, True)
 
 
+def test_a_rank_that_fails_alone_in_training_ends_the_job_with_the_cause(frame, mpiexec):
+    code = """
+import sys
+from mpi4py import MPI
+from hbfast.cli.main import main
+from hbfast.data.passes import Passes
+def fail(*_):
+    raise OSError("the disk has gone")
+if MPI.COMM_WORLD.rank == 1:
+    Passes.window_at = fail
+sys.exit(main(sys.argv[1:]))
+"""
+    arguments = ["fit", "clean.csv", "--target", "y", "-o", "m.npz", *QUICK, "--solver", "adam", "--mpi"]
+    failed = mpiexec(2, "-c", code, *arguments)
+    assert (failed.returncode > 0, "On rank 1: OSError('the disk has gone')" in failed.stderr) == (True, True)
+
+
 def test_compare_prints_a_table_and_draws(hbfast_command, frame, tmp_path):
     report = json.loads(hbfast_command("compare", "clean.csv", "--target", "y", "--json", "--plot", "p.png"))
     assert {model["model"] for model in report["models"]} >= {"plain RBF", "HyperBF full", "HyperBF auto"}

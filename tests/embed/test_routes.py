@@ -117,6 +117,24 @@ print(np.allclose(values, net.predict(X)), np.allclose(jacobians, net.jacobian(X
     assert python(code, NUMBA_NRT_STATS="1") == "True True True"
 
 
+def test_a_wrong_shape_inside_prange_leaves_no_output_unwritten(python):
+    code = """
+import numba, numpy as np, hbfast
+compiled = hbfast.jit(hbfast.Network([[0.0, 0.0]], 1.0, [[2.0]], metric="global"))
+def tabulate(X, widths, values):
+    for row in numba.prange(len(X)):
+        compiled.predict(X[row, : widths[row]], values[row])
+X, widths, values = np.zeros((100, 2)), np.tile([1, 2], 50), np.zeros((100, 1))
+numba.njit(parallel=True)(tabulate)(X, widths, values)
+print(np.isnan(values[::2]).all(), (values[1::2] == 2).all())
+try:
+    numba.njit(tabulate)(X, widths, values)
+except ValueError as error:
+    print(error)
+"""
+    assert python(code) == "True True\nx must have shape (2,)."
+
+
 def test_cython(tmp_path, monkeypatch):
     shutil.copy(EXAMPLES / "caller.pyx", tmp_path)
     build = f"ext_modules=Cython.Build.cythonize('caller.pyx', include_path=[{hbfast.get_include()!r}])"

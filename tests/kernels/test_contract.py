@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hbfast import Basis, Network
-from hbfast.kernels import bases, contract
+from hbfast.kernels import bases, contract, isa
 from hbfast.kernels.driver import Engine, Quantity, Stepper
 from hbfast.kernels.layout import ColumnMap
 
@@ -45,7 +45,23 @@ def test_an_unknown_basis_code_is_an_error(monkeypatch, code):
 
 
 def test_a_basis_that_cython_lacks_is_not_taken_for_another():
-    layout = bump(basis=Basis(np.cos, np.sin))._evaluator.layout
+    layout = bump(basis=Basis(lambda q: q, lambda q: 1.0))._evaluator.layout
     engine = Engine(layout, layout.pack_parameters(np.array([[0.0, 1, 2]]), np.zeros((1, 1))), ONE, np.zeros(1))
     engine.evaluate(Quantity.OUTPUTS, np.zeros((1, 1)), out := np.zeros((1, 1)), 1)
     assert np.isnan(out).all()
+
+
+def test_a_build_of_another_width_is_refused(monkeypatch):
+    monkeypatch.setitem(isa.VECTOR_BYTES, "baseline", 64)
+    with pytest.raises(ImportError, match="vectors of 16 bytes, not 64"):
+        isa.variant("hbfast.kernels.cython", "kernels", "baseline", "float32")
+
+
+def test_a_basis_reads_its_globals_when_a_network_is_built():
+    settings = {}
+    exec("value, derivative = lambda q: (1 + q) ** -POWER, lambda q: -POWER * (1 + q) ** (-POWER - 1)", settings)
+    basis, networks = Basis(settings["value"], settings["derivative"]), []
+    for settings["POWER"] in 1.0, 3.0:
+        networks.append(Network([[0.0]], 1.0, [[1.0]], metric="global", basis=basis))
+    assert [net.predict([[1.0]]).item() for net in networks] == pytest.approx([1 / 2, 1 / 8])
+    assert [net.jacobian([[1.0]]).item() for net in networks] == pytest.approx([-1 / 2, -3 / 8])

@@ -7,6 +7,7 @@ import pytest
 
 import hbfast
 from hbfast import Network
+from hbfast.runtime.files import replacing
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -85,6 +86,31 @@ def test_a_failed_save_leaves_the_earlier_file_and_no_litter(path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         net.save(path)
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def test_a_kill_leaves_one_draft_at_most_and_the_next_save_takes_it_away(path, python):
+    code = f"""
+import os, numpy as np, hbfast
+net, np.savez = hbfast.Network.load({str(path)!r}), lambda *_, **__: os.kill(os.getpid(), 9)
+for _ in range(3):
+    os.waitpid(os.fork() or net.save({str(path)!r}), 0)
+"""
+    python(code)
+    assert len(list(path.parent.iterdir())) == 2
+    Network.load(path).save(path)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_draft_in_use_is_left_alone_and_so_is_a_link_of_that_name(path):
+    kept = path.with_name("kept")
+    kept.write_text("kept")
+    path.with_name(f".{path.name}.0.tmp").symlink_to(kept)
+    with replacing(path) as first:
+        first.write_text("first")
+        with replacing(path) as second:
+            second.write_text("second")
+        assert path.read_text() == "second"
+    assert (path.read_text(), kept.read_text()) == ("first", "kept")
 
 
 def test_saving_again_keeps_the_files_permissions(path):

@@ -11,7 +11,9 @@ from oracle import random_network
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFRegressor
-from hbfast.runtime import openmp, threads
+from hbfast.runtime import cgroups, threads
+from hbfast.runtime.blas import single_threaded_blas
+from hbfast.runtime.parallel import in_threads
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -84,20 +86,72 @@ def test_the_default_follows_the_environment_and_affinity(python):
         assert threads.resolve_threads(None) == 1
 
 
+def test_only_limits_meant_for_it_limit_hbfast(monkeypatch):
+    monkeypatch.setattr(threads, "usable_cores", lambda: range(8))
+    monkeypatch.setattr(threads, "_core_quota", lambda: 6)
+    for asked, most, expected in [("", "", 6), ("4,2", "", 4), ("many", "3", 3), ("0", "", 6), (" 5", "7", 5)]:
+        monkeypatch.setattr(threads, "_limits", threading.local())
+        monkeypatch.setenv("OMP_NUM_THREADS", asked)
+        monkeypatch.setenv("OMP_THREAD_LIMIT", most)
+        with threadpool_limits(1, "blas"):
+            assert threads.resolve_threads(None) == expected
+    with threadpool_limits(2, "openmp"):
+        assert threads.resolve_threads(None) == 2
+
+
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])
+def test_openmps_binding_of_the_main_thread_takes_no_cores_away(python, binding):
+    code = """
+import os
+given = os.sched_getaffinity(0)
+import sklearn.cluster, hbfast
+from hbfast.runtime import affinity, parallel
+bound, seen = os.sched_getaffinity(0), []
+hbfast.HyperBFRegressor._adopt = lambda *_: seen.append(os.sched_getaffinity(0)) or 1 / 0
+try:
+    hbfast.HyperBFRegressor(2, metric="diag").fit([[0], [1], [2]], [0, 1, 4])
+except ZeroDivisionError:
+    seen += parallel.in_threads(os.sched_getaffinity, [0, 0], 2)
+print(len(bound), [affinity.usable_cores(), *seen] == 4 * [given], os.sched_getaffinity(0) == bound)
+"""
+    assert python(code, **binding) == "1 True True"
+
+
+def blas_limits(*_):
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def test_blas_is_held_whichever_thread_fits_and_whichever_ends_last():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        guards = {pool: single_threaded_blas() for pool in (first, second)}
+        for pool, guard in guards.items():
+            pool.submit(guard.__enter__).result()
+            assert pool.submit(lambda: [blas_limits(), *in_threads(blas_limits, "ab", 2)]).result() == 3 * [{1}]
+        first.submit(guards[first].__exit__, None, None, None).result()
+        assert second.submit(blas_limits).result() == {1}
+        second.submit(guards[second].__exit__, None, None, None).result()
+        assert blas_limits() == {2}
+        with threadpool_limits(1, "blas"):
+            assert blas_limits() == {1}
+
+
 @pytest.mark.parametrize(
-    ("membership", "files", "expected"),
+    ("membership", "files", "cores", "memory"),
     [
-        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 3),
-        ("0::/elsewhere", {"cpu.max": "50000 100000"}, 1),
-        ("2:cpu,cpuacct:/a", {"cpu,cpuacct/a/cpu.cfs_quota_us": "400", "cpu,cpuacct/a/cpu.cfs_period_us": "100"}, 4),
-        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, threads.MAX_THREADS),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000", "a/b/memory.max": "max"}, 3, np.inf),
+        ("0::/elsewhere", {"cpu.max": "50000 100000", "memory.max": "4096"}, 1, 4096),
+        ("2:cpu,cpuacct:/a", {"cpu,cpuacct/a/cpu.cfs_quota_us": 8, "cpu,cpuacct/a/cpu.cfs_period_us": 2}, 4, np.inf),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, np.inf, np.inf),
+        ("1:memory:/a/b", {"memory/a/b/memory.limit_in_bytes": 9, "memory/a/memory.limit_in_bytes": 7}, np.inf, 7),
     ],
 )
-def test_cgroup_quotas_are_read(tmp_path, membership, files, expected):
+def test_cgroup_limits_are_read(tmp_path, monkeypatch, membership, files, cores, memory):
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert threads.cgroup_limit(tmp_path, tmp_path / "membership") == expected
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(cgroups, "ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "MEMBERSHIP", tmp_path / "membership")
+    assert (cgroups.core_limit(), cgroups.memory_limit()) == (cores, memory)
 
 
 @pytest.mark.parametrize("options", [{"n_units": 512, "metric": "full"}, {}], ids=["one run", "search and members"])
@@ -109,14 +163,15 @@ def test_ctrl_c_stops_a_fit_and_leaves_it_unfitted(options, request):
     X = np.random.default_rng(0).normal(size=(20_000, 8))
     # Numba would swallow a signal that came while it compiled.
     model = HyperBFRegressor(max_iter=10**6, backend="cython", **options)
+    before = set(threading.enumerate())
     threading.Timer(1.0, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, X[:, 0])
     assert not hasattr(model, "n_features_in_")
     deadline = time.monotonic() + 60
-    while threading.active_count() > 2 and time.monotonic() < deadline:  # the main thread, and tqdm's if any
+    while set(threading.enumerate()) - before and time.monotonic() < deadline:
         time.sleep(0.05)
-    assert threading.active_count() <= 2
+    assert set(threading.enumerate()) <= before
 
 
 def test_importing_and_fitting_leave_the_process_as_it_was(python):
@@ -134,6 +189,6 @@ print(np.float64(1e-308) / 100 * 100 > 0)
 def test_show_config_reports_what_is_in_use(python):
     shown = python("import hbfast; hbfast.show_config()", HBFAST_ISA="baseline", OMP_NUM_THREADS="1")
     assert "instruction set: baseline" in shown
-    assert ("1 (OpenMP)" if openmp.AVAILABLE else "without OpenMP") in shown
+    assert shown.endswith("threads:         1")
     with pytest.raises(AssertionError, match="HBFAST_ISA is 'mmx'"):
         python("import hbfast", HBFAST_ISA="mmx")

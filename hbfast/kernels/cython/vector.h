@@ -1,24 +1,9 @@
-/* One SIMD register of HB_REAL, on the vector extensions of GCC and Clang. */
+/* One SIMD register of HB_REAL, on the vector extensions of GCC and Clang. setup.py gives VECTOR_BYTES and PANEL. */
 #ifndef HBFAST_VECTOR_H
 #define HBFAST_VECTOR_H
 
 #include <math.h>
 #include <stdint.h>
-
-/* PANEL: how many factor rows, dimensions or outputs share a register tile with four rows. */
-#if defined(__AVX512F__)
-#define VECTOR_BYTES 64
-#define PANEL 4
-#elif defined(__AVX2__)
-#define VECTOR_BYTES 32
-#define PANEL 3
-#elif defined(__aarch64__)
-#define VECTOR_BYTES 16
-#define PANEL 4
-#else
-#define VECTOR_BYTES 16
-#define PANEL 2
-#endif
 
 typedef HB_REAL real;
 

@@ -20,3 +20,6 @@ cdef enum:
 
 cdef inline index triangle(index n) noexcept nogil:
     return n * (n + 1) // 2
+
+
+BUILT_WIDTH = VECTOR_BYTES  # for `isa.variant` to check

@@ -3,15 +3,15 @@
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from cython.parallel cimport prange, threadid
 
 from hbfast.kernels.contract cimport *
 from hbfast.kernels.driver.arrays cimport address, as_map, as_table, checked, checked_order, checked_vectors
 from hbfast.kernels.driver.model cimport block_at
 from hbfast.kernels.driver.points cimport *
 from hbfast.kernels.driver.skipping cimport GROUP_BLOCKS, bound_group
-from hbfast.kernels.driver.team cimport SLICE_COST, THREAD_COST, useful_threads
+from hbfast.kernels.driver.team cimport SLICE_COST, TASK_COST, Counter, claim_run, useful_threads
 from hbfast.kernels.driver.tiles cimport *
+from hbfast.runtime.hbfast_threads cimport run_team
 
 import numpy as np
 
@@ -33,6 +33,8 @@ cdef struct Evaluation:
     char* memory
     index n_rows, tile_bytes, thread_bytes
     bint finite
+    index chunk, stop  # threads claim a chunk of tiles at a time, up to the stop
+    Counter next_tile
 
 
 cdef void evaluate_tile(Evaluation* job, index tile, index thread) noexcept nogil:
@@ -54,6 +56,14 @@ cdef void evaluate_tile(Evaluation* job, index tile, index thread) noexcept nogi
         write_derivatives(model, &scratch, job.matrices, n_rows, memory + job.tile_bytes, job.out)
     else:
         write_pairs(model, &scratch, job.quantity, n_rows, job.out)
+
+
+cdef void evaluate_tiles(void* evaluation, int thread) noexcept nogil:
+    cdef Evaluation* job = <Evaluation*>evaluation
+    cdef index first, tile
+    while (first := claim_run(&job.next_tile, job.chunk)) < job.stop:
+        for tile in range(first, min(first + job.chunk, job.stop)):
+            evaluate_tile(job, tile, thread)
 
 
 cdef class Engine:
@@ -140,21 +150,21 @@ cdef class Engine:
         elif quantity == JACOBIANS:
             tile_cost *= 3 + model.shape.n_outputs
 
-        cdef index n_tiles = ceil_div(job.n_rows, TILE_ROWS), start = 0, stop, tile
+        cdef index n_tiles = ceil_div(job.n_rows, TILE_ROWS)
         cdef int team = useful_threads(min(n_threads, n_tiles), n_tiles * tile_cost)
-        cdef index chunk = max(1, min(<index>(THREAD_COST / tile_cost), n_tiles // (4 * team)))
+        job.chunk, job.stop = max(1, min(<index>(TASK_COST / tile_cost), n_tiles // (4 * team))), 0
         job.tile_bytes = lay_scratch(model, False, NULL, &scratch)
         job.thread_bytes = job.tile_bytes + lay_point_scratch(model, quantity == JACOBIANS, NULL, &point_scratch)
         memory = aligned_zeros(team * job.thread_bytes, np.uint8)
         job.memory = address(memory)
-        while start < n_tiles:
-            stop = min(n_tiles, start + team * (1 + <index>(SLICE_COST / tile_cost)))
-            for tile in prange(start, stop, nogil=True, num_threads=team, schedule="dynamic", chunksize=chunk):
-                evaluate_tile(&job, tile, threadid())
+        while job.stop < n_tiles:
+            job.next_tile.value = job.stop
+            job.stop = min(n_tiles, job.stop + team * (1 + <index>(SLICE_COST / tile_cost)))
+            with nogil:
+                run_team(evaluate_tiles, &job, team)
             if not job.finite:
                 raise NonFiniteInput
             PyErr_CheckSignals()
-            start = stop
 
     def entry_point(self):
         """The address of `void f(model, x, y, jacobian or NULL)`, and of its model. Valid while the engine lives."""

@@ -10,7 +10,6 @@ Without a reduce, gather and update are one phase.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -23,6 +22,7 @@ from hbfast.kernels.driver.model cimport Model, block_at, read_real, vectors_in,
 from hbfast.kernels.driver.skipping cimport GROUP_BLOCKS, bound_group, list_blocks
 from hbfast.kernels.driver.team cimport *
 from hbfast.kernels.driver.tiles cimport Scratch, forward, lay_scratch, pad_rows, slot_at
+from hbfast.runtime.hbfast_threads cimport run_team
 
 import numpy as np
 
@@ -56,6 +56,10 @@ cdef struct Steps:
     char* scratch
     vec* gradient
     Counter* counters
+    # The call in hand: its steps and their losses, its threads and the seconds for which each had a core.
+    index start, stop, n_threads
+    double* losses
+    double* on_cores
 
 
 cdef inline void prefetch_rows(const Table* table, const index* rows, index n_rows) noexcept nogil:
@@ -222,19 +226,18 @@ cdef void update_group(const Steps* job, index step, index group) noexcept nogil
         bound_group(model, group)
 
 
-cdef double take_steps(
-    Steps* job, index start, index stop, double* losses, index thread, index n_threads
-) noexcept nogil:
-    """One thread's part in steps `start` to `stop`. Returns the seconds for which it had a core."""
+cdef void take_steps(void* steps, int thread) noexcept nogil:
+    """One thread's part in the call."""
+    cdef Steps* job = <Steps*>steps
     cdef double began = seconds(CLOCK_THREAD_CPUTIME_ID)
     cdef Member member
     cdef Scratch scratch
     cdef index n_groups = ceil_div(job.model.n_blocks, job.group_blocks), step, task
     cdef bint reduces = job.rule != NULL and job.rule.reduce != NULL
     memset(&member, 0, sizeof(Member))
-    member.done, member.shares, member.thread, member.n_threads = job.counters, job.counters + 1, thread, n_threads
+    member.done, member.shares, member.thread, member.n_threads = job.counters, job.counters + 1, thread, job.n_threads
     lay_scratch(job.model, True, job.scratch + thread * job.thread_bytes, &scratch)
-    for step in range(start, stop):
+    for step in range(job.start, job.stop):
         begin_phase(&member, job.n_pieces)
         while (task := claim_task(&member)) >= 0:
             sum_piece(job, &scratch, step, task)
@@ -242,7 +245,7 @@ cdef double take_steps(
 
         begin_phase(&member, n_groups)
         while (task := claim_task(&member)) >= 0:
-            gather_group(job, &scratch, task, losses + step - start)
+            gather_group(job, &scratch, task, job.losses + step - job.start)
             if not reduces:
                 update_group(job, step, task)
         end_phase(&member)
@@ -259,7 +262,7 @@ cdef double take_steps(
         while (task := claim_task(&member)) >= 0:
             update_group(job, step, task)
         end_phase(&member)
-    return seconds(CLOCK_THREAD_CPUTIME_ID) - began
+    job.on_cores[thread] = seconds(CLOCK_THREAD_CPUTIME_ID) - began
 
 
 cdef class Stepper:
@@ -359,7 +362,7 @@ cdef class Stepper:
         job.n_pieces = ceil_div(batch_rows, job.piece_tiles * TILE_ROWS)
         self.step_cost = (2 if job.jacobians.scales == NULL else 6) * self.engine.row_cost * max(batch_rows, TILE_ROWS)
         # Threads stay awake from step to step, so a step can be smaller than a whole call.
-        cdef int most = useful_threads(min(self.n_threads, job.n_pieces), 10 * self.step_cost)
+        cdef int most = useful_threads(min(self.n_threads, job.n_pieces), 40 * self.step_cost)
         if most != self.crew.most:
             self.crew.size = self.crew.most = most
         if len(self.pieces) < job.n_pieces * job.piece_bytes:
@@ -371,24 +374,25 @@ cdef class Stepper:
             job.scratch, job.counters = address(self.scratches), <Counter*>address(self.counters)
 
     cdef run(self, index start, index stop):
+        cdef Steps* job = &self.job
+        cdef double began, elapsed
         losses = np.zeros(stop - start)
-        cdef double* next_loss = <double*>address(losses)
-        cdef double began, on_cores
-        cdef index end, thread
-        cdef int size
-        self.job.finite = True
-        while start < stop:
-            size = self.crew.size
-            end = min(stop, start + 1 + <index>(size * SLICE_COST / self.step_cost))
+        job.finite, job.start, job.losses = True, start, <double*>address(losses)
+        while job.start < stop:
+            job.stop = min(stop, job.start + 1 + <index>(self.crew.size * SLICE_COST / self.step_cost))
+            job.n_threads = useful_threads(self.crew.size, (job.stop - job.start) * self.step_cost)
+            on_cores = np.zeros(job.n_threads)
+            job.on_cores = <double*>address(on_cores)
             self.counters.fill(0)
             with nogil:
-                began, on_cores = seconds(CLOCK_MONOTONIC), 0
-                for thread in prange(size, num_threads=size, schedule="static"):
-                    on_cores += take_steps(&self.job, start, end, next_loss, thread, size)
-                resize_crew(&self.crew, seconds(CLOCK_MONOTONIC) - began, on_cores)
-            if not self.job.finite:
+                began = seconds(CLOCK_MONOTONIC)
+                run_team(take_steps, job, job.n_threads)
+                elapsed = seconds(CLOCK_MONOTONIC) - began
+            if job.n_threads == self.crew.size:
+                resize_crew(&self.crew, elapsed, sum(on_cores.tolist()))
+            if not job.finite:
                 raise NonFiniteInput
             PyErr_CheckSignals()
-            next_loss += end - start
-            start = end
+            job.losses += job.stop - job.start
+            job.start = job.stop
         return losses

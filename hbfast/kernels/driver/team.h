@@ -16,6 +16,11 @@ typedef struct {
     char own_cache_lines[120];
 } Counter;
 
+/* The first of the next `n_tasks`. */
+static inline int64_t claim_run(Counter *next, int64_t n_tasks) {
+    return __atomic_fetch_add(&next->value, n_tasks, __ATOMIC_RELAXED);
+}
+
 typedef struct {
     Counter *done;   /* tasks finished, over all phases */
     Counter *shares; /* per thread: phase << 32 | tasks of its share claimed in that phase */

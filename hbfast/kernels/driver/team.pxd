@@ -4,7 +4,7 @@ from hbfast.kernels.contract cimport index
 
 cdef extern from "hbfast/kernels/driver/team.h" nogil:
     ctypedef struct Counter:
-        pass
+        index value
 
     ctypedef struct Member:
         Counter* done
@@ -17,14 +17,17 @@ cdef extern from "hbfast/kernels/driver/team.h" nogil:
     enum: CLOCK_MONOTONIC, CLOCK_THREAD_CPUTIME_ID
     double seconds(int clock)
     void resize_crew(Crew*, double elapsed, double on_cores)
+    index claim_run(Counter*, index n_tasks)
     void begin_phase(Member*, index n_tasks)
     index claim_task(Member*)
     void end_phase(Member*)
 
 cdef enum:
-    # In vector multiply-adds: what a thread does between looks for Ctrl-C, and the least worth waking one for.
+    # In vector multiply-adds: what a thread does between looks for Ctrl-C, the least worth starting one for,
+    # and the least worth claiming.
     SLICE_COST = 100_000_000
-    THREAD_COST = 100_000
+    THREAD_COST = 400_000
+    TASK_COST = 100_000
 
 
 cdef inline int useful_threads(index n_threads, double cost) noexcept:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numba
+import numpy as np
 from numba.core.errors import NumbaError
 
 from hbfast.kernels.bases import Basis
@@ -25,6 +26,7 @@ from hbfast.kernels.numba.vector import (
 
 Activation = Callable[[Vec, float], tuple[Vec, Vec, Vec]]
 MAX_DISTANCE = {"float32": 1e18, "float64": 1e120}
+PROBES = np.geomspace(1e-6, 1e6, 241).tolist()
 
 
 @inlined
@@ -76,15 +78,31 @@ def cubic(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
 BUILT_IN = {each.__name__: each for each in (gaussian, inverse_multiquadric, matern52, wendland, thin_plate, cubic)}
 
 
-@cache
-def users_own(basis: Basis, lanes: int) -> Activation:
+def compiled_now(basis: Basis) -> Basis:
+    """Numba freezes the globals that a function reads, so it is compiled anew once its values have changed."""
+    functions = [getattr(function, "py_func", function) for function in (basis.value, basis.derivative)]
+    return Basis(*(_compiled(each, tuple(_outcome(each, q) for q in PROBES)) for each in functions))
+
+
+def _outcome(function: Callable[[float], float], q: float) -> str:
     try:
-        value_at, derivative_at = (
-            numba.njit("float64(float64)", error_model="numpy")(getattr(function, "py_func", function))
-            for function in (basis.value, basis.derivative)
-        )
+        with np.errstate(all="ignore"):
+            return repr(function(q))
+    except Exception:  # compiled code gives infinity or NaN instead, or the compiler says what is wrong
+        return "fails"
+
+
+@cache
+def _compiled(function: Callable[[float], float], outcomes: tuple[str, ...]) -> Callable[[float], float]:
+    try:
+        return numba.njit("float64(float64)", error_model="numpy")(function)
     except (NumbaError, TypeError) as error:
         raise ValueError(f"A Basis needs Python functions of one float that numba.njit compiles. {error}") from error
+
+
+@cache
+def users_own(compiled: Basis, lanes: int) -> Activation:
+    value_at, derivative_at = compiled.value, compiled.derivative
 
     @inlined
     def own(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:

@@ -1,0 +1,40 @@
+"""Weighted means and deviations of columns, a chunk at a time, at any offset and size that float64 holds."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Moments(NamedTuple):
+    weight: float
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    @classmethod
+    def of(cls, table: np.ndarray, weights: np.ndarray | None = None) -> "Moments":
+        if weights is not None and not weights.all():
+            table, weights = table[weights > 0], weights[weights > 0]
+        if not len(table):
+            return cls(0.0, np.zeros(table.shape[1]), np.zeros(table.shape[1]))
+        weight = float(len(table) if weights is None else weights.sum(dtype=np.float64))
+        # Scaling by a power of two is exact and keeps squares in range. A constant is exactly its first value.
+        columns = np.array(table.T, np.float64, order="C")
+        exponents = np.frexp(np.abs(columns).max(axis=1))[1].clip(min=-1000)
+        columns *= np.ldexp(1.0, -exponents)[:, None]
+        anchors = columns[:, 0].copy()
+        columns -= anchors[:, None]
+        means = (columns if weights is None else columns * weights).sum(axis=1) / weight
+        squares = np.square(columns - means[:, None])
+        variances = (squares if weights is None else squares * weights).sum(axis=1) / weight
+        return cls(weight, np.ldexp(anchors + means, exponents), np.ldexp(np.sqrt(variances), exponents))
+
+    @classmethod
+    def join(cls, parts: Iterable["Moments"]) -> "Moments":
+        weights, means, deviations = map(np.array, zip(*parts, strict=True))
+        between, within = cls.of(means, weights), cls.of(deviations, weights)
+        return between._replace(deviation=np.hypot(between.deviation, within.root_mean_square))
+
+    @property
+    def root_mean_square(self) -> np.ndarray:
+        return np.hypot(self.mean, self.deviation)

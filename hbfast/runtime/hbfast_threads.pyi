@@ -1,0 +1,1 @@
+"""Only Cython calls into this module."""

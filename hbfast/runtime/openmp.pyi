@@ -1,3 +1,0 @@
-AVAILABLE: bool
-
-def thread_limit() -> int: ...

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from hbfast import RBFRegressor
+from hbfast.runtime import cgroups
+
+
+@pytest.mark.parametrize(("cap", "name"), [("RLIMIT_AS", "ulimit -v"), ("RLIMIT_DATA", "ulimit -d")])
+def test_under_a_real_cap_what_cannot_fit_is_refused_and_the_rest_runs(python, cap, name):
+    code = f"""
+import resource, numpy as np
+resource.setrlimit(resource.{cap}, (2_500_000_000, -1))
+import hbfast
+X = np.random.default_rng(0).normal(size=(20_000, 3))
+print(hbfast.RBFRegressor(50).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.9)
+try:
+    hbfast.RBFRegressor(7100).fit(X, X[:, 0])
+except ValueError as error:
+    print(error)
+"""
+    fits, refusal = python(code, OMP_NUM_THREADS="2").splitlines()
+    assert (fits, f"would need about 2.42 GB of memory, and {name} leaves" in refusal) == ("True", True)
+
+
+def test_a_cgroups_limit_counts(monkeypatch):
+    monkeypatch.setattr(cgroups, "memory_limit", lambda: 1e9)
+    X = np.random.default_rng(0).normal(size=(20_000, 3))
+    with pytest.raises(ValueError, match="the limit of this job or container"):
+        RBFRegressor(5000).fit(X, X[:, 0])
