@@ -24,6 +24,7 @@ bench: .venv/has-bench
 	$(BENCH) -m benches.frontier
 	$(BENCH) -m benches.terrain
 	$(BENCH) -m benches.batches
+	$(BENCH) -m benches.cores
 	$(BENCH) -m benches.splines
 	$(BENCH) -m benches.surrogates
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from hbfast.runtime.parallel import Job, in_threads, teams
+from hbfast.runtime.parallel import Job, in_teams
 
 T = TypeVar("T")
 PATIENCE = 5.0  # seconds for which a rank that has failed waits for the others to end too
@@ -46,9 +46,8 @@ class Ranks:
     def share(self, run: Callable[[Job, int], T], jobs: Sequence[Job], n_threads: int) -> list[T]:
         """All results on every rank. `run` takes a job and its number of threads, and must not communicate."""
         own = jobs[self.rank :: self.size]
-        n_teams, team_size = teams(n_threads, len(own))
         with self.failing_together():
-            results = list(in_threads(lambda job: run(job, team_size), own, n_teams))
+            results = in_teams(run, own, n_threads)
         by_rank = self.gather(results)
         return [by_rank[number % self.size][number // self.size] for number in range(len(jobs))]
 

@@ -8,9 +8,8 @@ from hbfast.data.dataset import Dataset
 from hbfast.data.scaled import ScaledDataset
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
-from hbfast.runtime.parallel import in_threads
 from hbfast.training.coordinates import transformed
-from hbfast.training.hyperbf import concluded, teams, train_members
+from hbfast.training.hyperbf import concluded, each_member, train_members
 from hbfast.training.mean_loss import row_losses
 from hbfast.training.merging import Frame, averaged, reframed, slopes_in, summed
 from hbfast.training.plain.fit import train_plain
@@ -48,16 +47,15 @@ def _free_units(
     data: ScaledDataset, plan: HyperBFPlan, parts: list[tuple[float, HyperBFPlan]], frame: Frame, resources: Resources
 ) -> State:
     members = [(share / own.n_members, own) for share, own in parts for _ in range(own.n_members)]
-    n_teams, each = teams(data.rows, len(members), resources)
 
-    def member(number: int) -> State:
+    def member(number: int, each: Resources) -> State:
         own = replace(members[number][1], n_members=1, prunes=False)
         state = train_members(data.rows, own, each, number)
         parameters = reframed(state.parameters, own.metric, state.scaling.inputs.transform, frame)
         return replace(state, scaling=data.scaling, parameters=parameters)
 
     resources.monitor.begin("training", len(members))
-    state = averaged(list(in_threads(member, range(len(members)), n_teams)), [share for share, _ in members])
+    state = averaged(each_member(member, range(len(members)), data.rows, resources), [share for share, _ in members])
     if plan.linear and state.parameters.linear is None:
         no_slopes = np.zeros((data.n_dims, data.rows.n_outputs))
         state = replace(state, parameters=state.parameters._replace(linear=no_slopes))

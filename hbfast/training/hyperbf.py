@@ -1,5 +1,6 @@
 """Training a HyperBF network by a plan: afresh, or onward from an earlier state."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from hbfast import tuning
@@ -9,7 +10,7 @@ from hbfast.data.passes import count_windows
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.backends import resolve_backend
 from hbfast.network.metrics import METRICS
-from hbfast.runtime.parallel import in_threads
+from hbfast.runtime.parallel import in_teams
 from hbfast.training.coordinates import transformed
 from hbfast.training.finish import finish
 from hbfast.training.mean_loss import row_losses
@@ -68,21 +69,24 @@ def backend_for(dataset: Dataset, plan: HyperBFPlan, backend: str) -> str:
     return resolve_backend("numba" if backend == "auto" and repays else backend, plan.basis)
 
 
-def teams(dataset: Dataset, n_members: int, resources: Resources) -> tuple[int, Resources]:
+def each_member(
+    train: Callable[[int, Resources], State], numbers: range, dataset: Dataset, resources: Resources
+) -> list[State]:
     """Whole members share cores better than pieces of steps, but not a disk, a checkpoint or a communicator."""
-    apart = not dataset.is_spread and count_windows(dataset) == 1 and resources.monitor.checkpoint is None
-    return resources.shared_by(n_members if apart else 1)
+    if dataset.is_spread or count_windows(dataset) > 1 or resources.monitor.checkpoint is not None:
+        return [train(number, resources) for number in numbers]
+    return in_teams(
+        lambda number, size: train(number, replace(resources, n_threads=size)), numbers, resources.n_threads
+    )
 
 
 def _run_members(
     data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None, name: str, first: int
 ) -> State:
-    n_teams, each = teams(data.rows, plan.n_members, resources)
-
-    def member(number: int) -> State:
+    def member(number: int, each: Resources) -> State:
         return replace(run_afresh(data, plan, each, number, f"{name} {number}", judge), memory={})
 
-    return averaged(list(in_threads(member, range(first, first + plan.n_members), n_teams)))
+    return averaged(each_member(member, range(first, first + plan.n_members), data.rows, resources))
 
 
 def _run_without_spikes(

@@ -1,10 +1,9 @@
 """What a fit draws on."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from hbfast.runtime.parallel import teams
 from hbfast.training.monitor import Monitor
 
 
@@ -18,8 +17,3 @@ class Resources:
     def random(self, purpose: str, number: int = 0) -> np.random.Generator:
         """A stream of its own for each purpose, so that following a plan draws as the fit that chose it did."""
         return np.random.default_rng([self.seed, number, *purpose.encode()])
-
-    def shared_by(self, n_jobs: int) -> tuple[int, "Resources"]:
-        """How many of these independent jobs to run at once, and what each may use."""
-        n_teams, team_size = teams(self.n_threads, n_jobs)
-        return n_teams, replace(self, n_threads=team_size)

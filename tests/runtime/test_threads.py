@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFRegressor
 from hbfast.runtime import cgroups, threads
 from hbfast.runtime.blas import single_threaded_blas
-from hbfast.runtime.parallel import in_threads
+from hbfast.runtime.parallel import allotted, in_teams, in_threads
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -192,3 +192,15 @@ def test_show_config_reports_what_is_in_use(python):
     assert shown.endswith("threads:         1")
     with pytest.raises(AssertionError, match="HBFAST_ISA is 'mmx'"):
         python("import hbfast", HBFAST_ISA="mmx")
+
+
+def test_a_job_is_allotted_the_threads_of_those_that_have_ended():
+    both = threading.Barrier(2)
+
+    def job(is_long, n_threads):
+        both.wait(60)
+        while is_long and allotted(n_threads) < 5:
+            time.sleep(0.001)
+        return n_threads, allotted(n_threads)
+
+    assert (in_teams(job, [True, False], 5), allotted(1)) == ([(2, 5), (2, 2)], 1)

@@ -28,6 +28,7 @@ import numpy as np
 
 from hbfast.kernels.driver.arrays import NonFiniteInput
 from hbfast.kernels.layout import aligned_zeros
+from hbfast.runtime.parallel import allotted
 
 cdef extern from * nogil:
     void __builtin_prefetch(const void* address)
@@ -356,18 +357,22 @@ cdef class Stepper:
         self.divide(batch_rows)
 
     cdef divide(self, index batch_rows):
-        """Cut a batch into pieces, and make room for them and for the threads that they can keep busy."""
+        """Cut a batch into pieces, and make room for them."""
         cdef Steps* job = &self.job
         job.piece_tiles = max(1, ceil_div(ceil_div(batch_rows, TILE_ROWS), self.most_pieces))
         job.n_pieces = ceil_div(batch_rows, job.piece_tiles * TILE_ROWS)
         self.step_cost = (2 if job.jacobians.scales == NULL else 6) * self.engine.row_cost * max(batch_rows, TILE_ROWS)
-        # Threads stay awake from step to step, so a step can be smaller than a whole call.
-        cdef int most = useful_threads(min(self.n_threads, job.n_pieces), 40 * self.step_cost)
-        if most != self.crew.most:
-            self.crew.size = self.crew.most = most
         if len(self.pieces) < job.n_pieces * job.piece_bytes:
             self.pieces = aligned_zeros(job.n_pieces * job.piece_bytes, np.uint8)
             job.pieces = address(self.pieces)
+
+    cdef recruit(self):
+        """Make room for the threads that are to be had now, and that the pieces can keep busy."""
+        cdef Steps* job = &self.job
+        # Threads stay awake from step to step, so a step can be smaller than a whole call.
+        cdef int most = useful_threads(min(<index>allotted(self.n_threads), job.n_pieces), 40 * self.step_cost)
+        if most != self.crew.most:
+            self.crew.size = self.crew.most = most
         if len(self.scratches) < most * job.thread_bytes:
             self.scratches = aligned_zeros(most * job.thread_bytes, np.uint8)
             self.counters = aligned_zeros((1 + most) * sizeof(Counter), np.uint8)
@@ -379,6 +384,7 @@ cdef class Stepper:
         losses = np.zeros(stop - start)
         job.finite, job.start, job.losses = True, start, <double*>address(losses)
         while job.start < stop:
+            self.recruit()
             job.stop = min(stop, job.start + 1 + <index>(self.crew.size * SLICE_COST / self.step_cost))
             job.n_threads = useful_threads(self.crew.size, (job.stop - job.start) * self.step_cost)
             on_cores = np.zeros(job.n_threads)

@@ -7,6 +7,7 @@
 #ifndef HBFAST_TEAM_H
 #define HBFAST_TEAM_H
 
+#include <math.h>
 #include <sched.h>
 #include <stdint.h>
 #include <time.h>
@@ -80,7 +81,7 @@ static inline double seconds(clockid_t clock) {
 typedef struct {
     int size, most;
     double elapsed, on_cores; /* since the last look */
-    double rested;            /* seconds since the crew was found crowded */
+    double rested, rest;      /* seconds since the crew was found crowded, and until it tries again */
 } Crew;
 
 static inline void resize_crew(Crew *crew, double elapsed, double on_cores) {
@@ -92,8 +93,12 @@ static inline void resize_crew(Crew *crew, double elapsed, double on_cores) {
     crew->elapsed = crew->on_cores = 0;
     if (n_cores < crew->size && crew->size > 1) {
         crew->size = n_cores > 1 ? n_cores : 1;
+        /* A passing disturbance costs one short rest, and a lasting one few new tries. */
+        crew->rest = crew->rest ? fmin(8 * crew->rest, 2) : 0.03;
         crew->rested = 0;
-    } else if (crew->rested > 0.25) {
+    } else if (crew->size == crew->most) {
+        crew->rest = 0;
+    } else if (crew->rested > crew->rest) {
         crew->size = crew->most;
     }
 }
