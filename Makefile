@@ -5,13 +5,13 @@ NATIVE := $(shell find hbfast -name '*.pyx' -o -name '*.pxi' -o -name '*.pxd' -o
 # DATA is a folder of .npz sets. Overrides of OpenBLAS's own choice of kernels would handicap the peers.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE HBFAST_DATA="$(DATA)" $(BIN)/python
 
-.PHONY: demo test lint bench bench-accuracy bench-large check-dist clean
+.PHONY: demo test lint bench bench-accuracy bench-large check-dist check-arm sanitize clean
 
 demo: .venv/built
 	$(BIN)/hbfast demo
 
 test: .venv/has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/has-test
 	$(BIN)/ruff check .
@@ -38,6 +38,9 @@ bench-large: .venv/has-test
 
 check-dist:
 	PYTHON="$(PYTHON)" bash .ci/check-dist
+
+check-arm sanitize: .venv/has-test
+	bash .ci/$@
 
 clean:
 	rm -rf .venv build dist *.egg-info

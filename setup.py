@@ -1,7 +1,7 @@
 """Build the driver once, and each vectorised source once per instruction set and float type."""
 
 import os
-import platform
+import sysconfig
 import zlib
 from pathlib import Path
 
@@ -11,10 +11,11 @@ from setuptools import Extension, setup
 # These undo -ffast-math in CFLAGS, which would change the host process's floating-point mode and hide NaN.
 LINK_FLAGS = ["-O3", "-fno-fast-math", "-pthread"]
 FLAGS = [*LINK_FLAGS, "-g0", "-fno-math-errno", "-fno-trapping-math", "-ffp-contract=fast", "-fno-wrapv"]
+MACHINE = sysconfig.get_platform().rpartition("-")[2]  # the target's, in a cross-build
 # Each has the bytes in a vector, and how many rows of a factor, dimensions or outputs share a register tile.
 # They are not left to the compiler's macros, which CFLAGS such as -march=native would change.
-INSTRUCTION_SETS = {"baseline": (16, 4 if platform.machine() in ("aarch64", "arm64") else 2, [])}
-if platform.machine().lower() in ("x86_64", "amd64"):
+INSTRUCTION_SETS = {"baseline": (16, 4 if MACHINE in ("aarch64", "arm64") else 2, [])}
+if MACHINE == "x86_64":
     INSTRUCTION_SETS["avx2"] = 32, 3, ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = 64, 4, ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-mprefer-vector-width=512"]
 REALS = {"float32": "float", "float64": "double"}

@@ -247,6 +247,7 @@ PENALTY_STEP, MAX_STIFFENINGS = 8, 5  # coarse, so that so many trials reach a c
 SWAPPING_DIMS = range(3, 21)  # below, a full metric costs no more than a diagonal; above, too much
 MAX_ROTATED_DIMS, MAX_WHITENED_DIMS = 128, 1024  # for the cost of a dense transform, and of finding it
 GRADIENT_ROWS, WHITENING_ROWS = 512, 4096  # enough for a mean outer product, and for a covariance
+GRADIENT_VALUES = 1 << 18  # in the Jacobians that tell error bars how much each feature matters
 STRETCHING_POWER = 0.375  # of the gradients' energy; under 0.5, so that weak directions are not lost
 LEAST_STRETCH = 1e-3  # in all; it hides a feature from the units, and leaves it the digits for a linear term
 WHITENING_RATIO = 100  # of variances; features less correlated are left alone

@@ -9,6 +9,8 @@ import pytest
 import hbfast
 
 os.environ["MPLBACKEND"] = "Agg"
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores; tests of threads ask for their own
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["PYTHONPATH"] = str(Path(hbfast.__file__).parents[1])
 
 

@@ -7,10 +7,13 @@ from pathlib import Path
 from hbfast.runtime import cgroups
 
 STATUS = Path("/proc/self/status")
+TRIFLE = 1e7  # bytes, for which reading the limits would take longer than the work
 CAPS = [("ulimit -v", resource.RLIMIT_AS, "VmSize"), ("ulimit -d", resource.RLIMIT_DATA, "VmData")]
 
 
 def require_memory(n_bytes: float, request: str, advice: str) -> None:
+    if n_bytes < TRIFLE:
+        return
     free, limit = min(_room())
     if n_bytes > free:
         raise ValueError(

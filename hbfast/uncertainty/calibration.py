@@ -22,7 +22,7 @@ from hbfast.uncertainty.regression import Places, regress
 
 def points_at(X: np.ndarray, network: Network, loss: Loss, steps: np.ndarray, n_threads: int | None) -> Points:
     slopes = np.empty((len(X), network.n_outputs))
-    for rows in row_chunks(len(X), 2 * network.n_outputs * network.n_features, least=1):
+    for rows in row_chunks(len(X), 8 * network.n_outputs * network.n_features, least=1):
         slopes[rows] = slopes_of(network.jacobian(X[rows], n_threads=n_threads), steps)
     return Points(X, loss.link(network.predict(X, n_threads=n_threads)), slopes)
 
@@ -123,7 +123,7 @@ def _profile(outputs: np.ndarray, points: Points, spreads: np.ndarray) -> Profil
 
 def _sensitivities(network: Network, X: np.ndarray, steps: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     """A stretch of each feature by how much it matters; and each output's slope there, over its own spread."""
-    count = min(tuning.GRADIENT_ROWS, tuning.SAMPLE_VALUES // (network.n_outputs * network.n_features) + 2)
+    count = min(tuning.GRADIENT_ROWS, tuning.GRADIENT_VALUES // (network.n_outputs * network.n_features) + 2)
     outputs = network.predict(X := X[:: len(X) // count + 1], n_threads=n_threads)
     scales = reciprocal(_mean_sizes(outputs - np.median(outputs, axis=0)))
     slopes = _mean_sizes(network.jacobian(X, n_threads=n_threads) * steps) * scales[:, None]

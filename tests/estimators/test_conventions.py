@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,10 @@ REPEATS = {
     [HyperBFRegressor(effort=0.05), HyperBFClassifier(effort=0.05), RBFRegressor(), RBFClassifier()],
     expected_failed_checks=lambda _: REPEATS,
 )
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, request):
+    # These repeat many fits for other forms of the same input, which the search never sees.
+    if re.search("estimator_sparse|readonly|not_an_array|dtype", request.node.name):
+        estimator = clone(estimator).set_params(n_units=10, metric="global")
     check(estimator)
 
 

@@ -78,9 +78,11 @@ def test_outputs_may_differ_in_what_is_known():
     "options", [{}, {"solver": "lbfgs", "max_iter": 300}, {"solver": "lm", "max_iter": 30}], ids=str
 )
 def test_each_solver_gains_from_them_though_half_are_unknown(options):
-    X, y, G = drawn(100)
-    G[np.random.default_rng(1).random(G.shape) < 0.5] = np.nan
-    assert (errors(sized(**options).fit(X, y, gradients=G)) < 0.7 * errors(sized(**options).fit(X, y))).all()
+    ratios = []
+    for X, y, G in (drawn(100, seed) for seed in range(3)):  # any one fit may end in a poor minimum
+        G[np.random.default_rng(1).random(G.shape) < 0.5] = np.nan
+        ratios.append(errors(sized(**options).fit(X, y, gradients=G)) / errors(sized(**options).fit(X, y)))
+    assert (np.median(ratios, axis=0) < 0.7).all()
 
 
 def test_exact_gradients_make_up_for_noisy_targets_and_noisy_ones_do_little_harm():

@@ -158,6 +158,5 @@ def test_a_users_basis_runs_in_the_numba_kernels():
 
 
 def test_a_basis_that_numba_cannot_compile_is_named_as_the_cause():
-    net = oracle.Network([[0.0]], 1.0, [[1.0]], metric="global", basis=Basis(lambda q: object(), lambda q: q))
     with pytest.raises(ValueError, match=r"numba\.njit"):
-        net.predict([[1.0]])
+        oracle.Network([[0.0]], 1.0, [[1.0]], metric="global", basis=Basis(lambda q: object(), lambda q: q))
