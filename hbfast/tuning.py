@@ -68,7 +68,7 @@ REWEIGHTINGS = 20  # rounds that find Huber's best constant, from the median
 NOISY_LOSS = 0.02  # above this, data is taken to hold noise
 NOISY_LABELS = 0.18  # a score for classes, at which about one label in ten cannot be told
 SLIGHT_LOSS = 0.002  # below this, a fit is close
-NOISE_FREE_LOSS = 1e-3  # below this, an exact finish may
+NOISE_FREE_LOSS = 1e-3  # below this, an exact finish is tried
 
 # Penalties
 ALPHA, METRIC_ALPHA = 0.05, 0.005  # beside the summed loss; light, for the search or the noise to raise
@@ -78,7 +78,7 @@ STIFFENING, MAX_STIFFENING = 600, 50  # times loss and crowding, so that it is f
 MAX_LEVERAGE_ENTRIES = 1 << 21  # of a Jacobian that is worth a look each round, to see what a low loss means
 FIELD_GRACE = 0.3  # of a run; so early, the loss of many narrow units is not noise, and stiffening would widen them
 SPARSITY_FLOOR = 1e-3  # rounds off the lasso's corner at zero
-PENALTY_GROWTH = 2  # chosen penalties are kept for up to so many times the rows that they were chosen for
+PENALTY_ROWS_RATIO = 2  # chosen penalties are kept for up to so many times the rows that they were chosen for
 
 # The network, before any search
 MAX_FULL_DIMS = 10  # beyond this a low-rank metric does as well for less
@@ -199,6 +199,7 @@ BLENDING_POOL, BLENDING_SHARES = 6, 8  # the best trials of free units, and the 
 PART_GAIN, KRIGING_GAIN = 0.001, 0.01  # shares of the loss that repay a part, and one with a unit on every row
 FREE_FLATTERY, KRIGING_FLATTERY = 7, (5, 1)  # nats that held-out rows lend to what they chose; once and per length
 MAX_WIDENED_DIMS = 20  # beyond, a full metric for the sake of a blend would slow prediction too much
+MAX_HERMITE_VALUES = 3000  # values and derivatives that kriging solves for, at the cost of their cube
 MAX_BLENDED_NODES, REFINING_FROM = 3000, 400  # rows: for kriging, whose cost is their cube, and to refine its lengths
 UNLIKELY, FAR_BETTER = 3, 9  # a basis with so much more deviance is out, unless its held-out loss is so many times less
 OUTCLASSING = 50  # on few rows, no search would make up such a ratio of losses
@@ -243,7 +244,7 @@ FEWEST_MEMBERS, MAX_MEMBERS = 1.8, 4  # two beat one of twice the size; eight ga
 MOVE_GAIN, WHITENING_GAIN = 0.005, 0.05  # shares of the loss that are worth a change
 BASIS_PRIOR = 0.02  # by which the likelier basis may lose, and still be taken
 SHARP_METRIC_ALPHA = 0.2  # times the usual, for units that the lasso keeps to a few features
-PENALTY_STEP, MAX_STIFFENINGS = 8, 5  # coarse, so that so many trials reach a constant
+PENALTY_STEP, MAX_PENALTY_STEPS = 8, 5  # coarse, so that so many trials reach a constant
 SWAPPING_DIMS = range(3, 21)  # below, a full metric costs no more than a diagonal; above, too much
 MAX_ROTATED_DIMS, MAX_WHITENED_DIMS = 128, 1024  # for the cost of a dense transform, and of finding it
 GRADIENT_ROWS, WHITENING_ROWS = 512, 4096  # enough for a mean outer product, and for a covariance
@@ -330,9 +331,10 @@ MAX_HERMITE_NODES = 1500  # times the outputs, each with four units; beyond, the
 HERMITE_CAUTION = 100  # on the least ridge, since differences of units lose some digits
 
 # A limit on every row's error
-TOLERANCE_BUDGETS, LEAST_TOLERANCE_BUDGET = 6, 12 * CORE_SECOND  # times the usual one
+LIMIT_BUDGETS, LEAST_LIMIT_BUDGET = 6, 12 * CORE_SECOND  # times the usual one
 POOL_ROWS, MISSED_ROWS = 1 << 16, 4096  # a sample to train on, and the most of the other rows that join it in a round
-TOLERANCE_HELD_OUT, FIRST_TOLERANCE_UNITS = (30, 2000), 4  # enough to see noise, and few enough for a plane
+LIMIT_HELD_OUT_SHARES = 0.1, 0.2  # of the rows: as a rule, and at most
+LIMIT_HELD_OUT, FIRST_LIMIT_UNITS = (30, 2000), 4  # enough to see noise, and few enough for a plane
 STRESSED_SHARE, STRESSED_RESIDUAL = 0.5, 2  # of the limit and of the RMS miss; a row beyond both counts for more
 STRESS_RANGE, STRESS_POWER = (
     (0.7, 100),
@@ -347,7 +349,7 @@ GROWING_RATE = 0.7  # of a fresh run's
 STALLED_GROWTH, ROUGH_CORRELATION = 3, 0.3  # times the units for no gain, and between neighbours' residuals, mean noise
 NOISY_MISS = (0.3, 6)  # limits, and more over their number, by which the median held-out row shows noise
 WILD_MISS = (5, 0.005, 3)  # limits, by which a share of them, and at least so many, show wild rows
-LIMIT_OVER_NOISE, MAX_TOLERANCE_CROWDING = 6, 5  # where noise just stays within it; parameters per value, at most
+LIMIT_OVER_NOISE, MAX_LIMIT_CROWDING = 6, 5  # where noise just stays within it; parameters per value, at most
 TIGHT_LIMIT, ROUND_LM_ITERATIONS = 1e-3, 120  # in spreads: under it, Levenberg-Marquardt is worth its cost
 SOLVED_ROWS_PER_UNIT, MAX_SOLVED_UNITS = 50, 512  # for the closing solve of such a round, whose cost is their cube
 LM_ROWS_PER_PARAMETER, LM_ROUNDS_LEFT = 6, 2  # that it trains on; and the budget must have room for so many

@@ -49,7 +49,7 @@ def nearest_centers(u: np.ndarray, centers: np.ndarray, n_threads: int) -> np.nd
     size = float(np.median(np.abs(centers - centers[0]).max(axis=1))) or 1.0
     to_unit_size = ColumnMap.of(np.zeros(u.shape[1]), np.full(u.shape[1], 1 / size))
     scaled = (centers / size).clip(-1e15, 1e15)
-    units = Parameters(scaled, np.ones(()), np.zeros((len(centers), 1)), np.zeros(1), None)
+    units = Parameters.at(scaled)
     evaluator = Evaluator(units, METRICS["global"], "gaussian", "float32", to_unit_size)
     return evaluator.evaluate(Quantity.NEAREST, u, "cython", n_threads)[:, 0].astype(np.intp)
 

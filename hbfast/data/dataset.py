@@ -68,14 +68,19 @@ class Batch(NamedTuple):
         """One value for each row, times its weight."""
         return values if self.weights is None else values * self.weights
 
+    @property
+    def masses(self) -> np.ndarray:
+        """The weights, or ones."""
+        return self.weighted(np.ones(len(self.X)))
+
     def heavy_weight(self) -> float:
         """The largest but for a few."""
-        weights = np.sort(self.weighted(np.ones(len(self.X))))
+        weights = np.sort(self.masses)
         return float(weights[-1 - min(tuning.HEAVIEST_ROWS, len(weights) // 4)])
 
     def is_weighty(self) -> np.ndarray:
         """Which rows' weights are not as good as nothing. A few huge ones do not make the others so."""
-        weights = self.weighted(np.ones(len(self.X)))
+        weights = self.masses
         return weights >= tuning.NEGLIGIBLE_WEIGHT * weights.clip(max=self.heavy_weight()).mean()
 
     def without_negligible(self) -> "Batch":

@@ -12,7 +12,7 @@ from hbfast.data.dataset import Batch
 def merged(rows: Batch, u: np.ndarray) -> Batch:
     """One row for each place in `u`, at the mean features and targets of its twins, and with their summed weight."""
     groups = places(u)
-    firsts, weights = np.unique(groups, return_index=True)[1], rows.weighted(np.ones(len(u)))
+    firsts, weights = np.unique(groups, return_index=True)[1], rows.masses
     masses = np.bincount(groups, weights)
     # Weights that have underflowed are all alike.
     shares = (weights + 1e-300) / np.bincount(groups, weights + 1e-300)[groups]

@@ -34,8 +34,8 @@ class JitNetwork(ModuleType):
 def jit(network: Network) -> JitNetwork:
     """Make functions of one point that `@njit` code can call, inside `prange` too.
 
-    They allocate nothing, and a NaN or infinity in x gives NaN. A wrong shape fills the outputs with NaN and, outside
-    `prange`, raises ValueError. The network's packed arrays stay alive until the process ends.
+    Their scratch is on the stack. A NaN or infinity in x gives NaN. A wrong shape fills the outputs with NaN and,
+    outside `prange`, raises ValueError. The network's packed arrays stay alive until the process ends.
 
     Parameters
     ----------
@@ -45,8 +45,8 @@ def jit(network: Network) -> JitNetwork:
     Returns
     -------
     module
-        With `predict(x, y)`, `jacobian(x, jacobian)` and `predict_with_jacobian(x, y, jacobian)`, for arrays of
-        shapes (n_features,), (n_outputs,) and (n_outputs, n_features).
+        With `predict(x, out)`, `jacobian(x, out)` and `predict_with_jacobian(x, y, jacobian)`, where x,
+        a value and a Jacobian have the shapes (n_features,), (n_outputs,) and (n_outputs, n_features).
 
     Examples
     --------

@@ -23,7 +23,7 @@ from hbfast.estimators.parameters import (
     BOOLEAN,
     COUNT,
     NONE,
-    SEED,
+    WHOLE,
     Constraints,
     check_parameters,
     describe,
@@ -55,8 +55,8 @@ class NetworkEstimator(TableEstimator):
         "scale": [BOOLEAN],
         "backend": [one_of(BACKENDS)],
         "n_threads": [NONE, COUNT],
-        "random_state": [NONE, SEED, instance_of(np.random.RandomState | np.random.Generator, "a NumPy generator")],
-        "verbose": [BOOLEAN, SEED],
+        "random_state": [NONE, WHOLE, instance_of(np.random.RandomState | np.random.Generator, "a NumPy generator")],
+        "verbose": [BOOLEAN, WHOLE],
     }
     n_units: Any
     centers: Any

@@ -6,7 +6,7 @@ basis : {"auto", "gaussian", "inverse_multiquadric", "matern52", "wendland"} or 
 
 _RUNNING = """\
 backend : {"auto", "cython", "numba"}, default="auto"
-    Whose kernels run. "auto" is Cython, but for a `Basis` of your own and for long fits.
+    Whose kernels run. "auto" is Cython, but for a `Basis` of your own and for long HyperBF fits.
 n_threads : int, default=None
     None uses the cores that this process may use. Any number gives the same bits.
 random_state : int, RandomState or Generator, default=None
@@ -132,11 +132,11 @@ metric_alpha_, feature_alpha_ : float
 metric_, solver_, backend_ : str
     What was used.
 loss_curve_ : list of float
-    On scaled targets: per iteration, or for Adam the mean over each of up to 50 stretches.
+    On scaled targets: per iteration, or for Adam the mean over each stretch, of which a run usually has up to 50.
 validation_error_ : float or None
     The RMSE or quantile loss in the units of y, or the log loss: of the network on `X_val`, or else of the blended
     trials on the rows held out from them. Those trials are smaller than the network, so with little noise it does
-    better. None if nothing was held out.
+    better. None without a search, `max_error` or `X_val`.
 search_results_ : list of dict
     For each "candidate" tried, its "validation_loss" on scaled targets and its "share" of the network.
 n_iter_ : int

@@ -19,10 +19,10 @@ from hbfast.kernels import isa
 from hbfast.kernels.backends import resolve_backend
 from hbfast.losses.base import root_mean_square
 from hbfast.network.model import Network
-from hbfast.selection.budget import require_room, tolerance_budget, with_finish_if_exact
+from hbfast.selection.budget import limit_budget, require_room, with_finish_if_exact
 from hbfast.selection.hyperbf import select
 from hbfast.selection.onward import one_pass, onward_plan, stream_plan
-from hbfast.selection.options import HyperBFOptions, default_plan, tolerance_plan, unsearched_plan
+from hbfast.selection.options import HyperBFOptions, default_plan, limit_plan, unsearched_plan
 from hbfast.selection.outputs import outputs_for
 from hbfast.selection.plain.choice import select_plain
 from hbfast.selection.plain.options import RBFOptions, require_plain_room, unsearched_plain_plan
@@ -32,6 +32,7 @@ from hbfast.training.blend import train_blend
 from hbfast.training.checkpoint import Checkpoint, digest
 from hbfast.training.hyperbf import backend_for, concluded, train, train_onward
 from hbfast.training.importances import feature_importances
+from hbfast.training.limit.growth import LimitFit
 from hbfast.training.monitor import Monitor
 from hbfast.training.plain.fit import train_plain
 from hbfast.training.plan import HyperBFPlan, Plan
@@ -39,7 +40,6 @@ from hbfast.training.resources import Resources
 from hbfast.training.solved import beside_solved_units
 from hbfast.training.state import State
 from hbfast.training.stream import running_mean_weight, train_one_pass
-from hbfast.training.tolerance.growth import Growth
 from hbfast.uncertainty.bars import ErrorBars
 from hbfast.uncertainty.calibration import calibrate
 from hbfast.version import __version__
@@ -91,7 +91,7 @@ def fit(
         if earlier:
             result = _onward(dataset, options, resources, earlier)
         else:
-            result = (_to_tolerance if options.limit else _afresh)(dataset, options, resources)
+            result = (_to_limit if options.limit else _afresh)(dataset, options, resources)
     if dataset.validation is not None:
         result = result._replace(validation_error=error_on(dataset.validation, result.plan, result.state, 1))
     return result._replace(penalty_unit=unit)
@@ -144,10 +144,10 @@ def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> 
     return _with_error_bars(result, dataset, held_out and outputs.restored_rows(held_out, dataset), resources)
 
 
-def _to_tolerance(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> Result:
-    plan = tolerance_plan(options, dataset.n_rows, dataset.n_features)
+def _to_limit(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> Result:
+    plan = limit_plan(options, dataset.n_rows, dataset.n_features)
     require_room(replace(plan, lm_iterations=0), dataset.n_rows, dataset.n_outputs)
-    state, worst, held_out, fits_noise = Growth(dataset, plan, tolerance_budget(plan, dataset), resources).run()
+    state, worst, held_out, fits_noise = LimitFit(dataset, plan, limit_budget(plan, dataset), resources).run()
     plan = replace(plan, n_units=len(state.parameters.centers))
     result = _with_error_bars(
         _result(dataset, plan, concluded(state, dataset), resources), dataset, held_out, resources

@@ -13,6 +13,7 @@ from hbfast.estimators.saving import RECORDS, is_fitted_attribute
 from hbfast.network import file
 from hbfast.network.model import Network
 from hbfast.network.records import Records, require_known
+from hbfast.training.state import State
 from hbfast.uncertainty.calibration import points_at
 
 ESTIMATORS: dict[str, Any] = {
@@ -92,6 +93,8 @@ def _try_out(estimator: Any) -> None:
     texts = [text for column in encoder.columns for text in (column.name, *column.levels)]
     if not all(isinstance(text, str) for text in [*texts, *getattr(estimator, "target_names_", ())]):
         raise TypeError("a name is not text")
+    if not isinstance(estimator._state, State | None) or estimator.n_units_ != network.n_units:
+        raise TypeError("the training state or the number of units is another model's")
     if hasattr(estimator, "feature_importances_"):
         estimator.feature_importances_.reshape(estimator.n_features_in_)
     rows = np.zeros((2, len(encoder.columns)))

@@ -41,7 +41,7 @@ COUNT = Allowed("a whole number from 1 up", lambda value: isinstance(value, Inte
 POSITIVE = Allowed("a number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf)
 SHARE = Allowed("a number between 0 and 1", lambda value: isinstance(value, Real) and 0 < float(value) < 1)
 NOT_NEGATIVE = Allowed("a number from 0 up", lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf)
-SEED = Allowed(
+WHOLE = Allowed(
     "a whole number from 0 to 2**32 - 1", lambda value: isinstance(value, Integral) and 0 <= int(value) < 2**32
 )
 ARRAY = Allowed(

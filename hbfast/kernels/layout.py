@@ -127,16 +127,11 @@ class Layout:
         padded[: self.n_units] = units
         return padded.reshape(self.n_blocks, self.shape.lanes, -1).transpose(0, 2, 1)
 
-    def pack(self, units: np.ndarray, affine: np.ndarray) -> np.ndarray:
-        """Pack `units`, one row each, and `affine`, with zeros in the spare lanes."""
+    def pack_parameters(self, units: np.ndarray, affine: np.ndarray) -> np.ndarray:
+        """`units` has a row for each. Spare lanes are weightless copies of the last unit, so they widen no box."""
         packed = aligned_zeros(self.size, self.shape.dtype)
         self._blocks(packed)[:] = self.to_blocks(units)
         packed[self.affine_start :][: self.affine_size] = affine.ravel()
-        return packed
-
-    def pack_parameters(self, units: np.ndarray, affine: np.ndarray) -> np.ndarray:
-        """Like `pack`, but spare lanes are weightless copies of the last unit, so they widen no box."""
-        packed = self.pack(units, affine)
         n_live = self.n_units - (self.n_blocks - 1) * self.shape.lanes
         geometry = self._blocks(packed)[-1, : self.shape.weights_start]
         geometry[:, n_live:] = geometry[:, n_live - 1, None]

@@ -186,9 +186,9 @@ class Network:
         X : array-like of shape (n_samples, n_features)
             Finite numbers, in your own units.
         backend : {"auto", "cython", "numba"}, default="auto"
-            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+            Checked as in the other methods, but not used.
         n_threads : int, default=None
-            None uses the cores that this process may use.
+            Likewise.
 
         Returns
         -------

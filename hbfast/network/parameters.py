@@ -20,6 +20,11 @@ class Parameters(NamedTuple):
     bias: np.ndarray
     linear: np.ndarray | None
 
+    @classmethod
+    def at(cls, centers: np.ndarray) -> "Parameters":
+        """Weightless units of the global metric 1, for plain distances."""
+        return cls(centers, np.ones(()), np.zeros((len(centers), 1)), np.zeros(1), None)
+
     def layout(self, metric: Metric, basis: str | Basis, dtype: str) -> Layout:
         n_units, n_dims = self.centers.shape
         shape = Shape(n_dims, self.weights.shape[1], metric.triangular, metric.rank(self.factors), fixed(basis), dtype)

@@ -21,7 +21,7 @@ def memory_limit() -> float:
 
 def _settings(controller: str, version_1: list[str], version_2: list[str]) -> Iterator[list[int]]:
     """The numbers in these files, for this process's group and each one above it."""
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []:
+    for line in MEMBERSHIP.read_text(errors="surrogateescape").splitlines() if MEMBERSHIP.exists() else []:
         _, controllers, group = line.split(":", 2)
         if controllers and controller not in controllers.split(","):
             continue

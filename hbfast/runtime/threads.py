@@ -46,7 +46,9 @@ class _Controller(threadpoolctl.LibController):
         return min(_asked_for(), os.cpu_count() or 1)
 
     def set_num_threads(self, num_threads: int) -> None:
-        _limits.n_threads = max(1, num_threads)
+        _limits.n_threads = None
+        if num_threads != self.get_num_threads():  # so that to restore the limit is to lift it
+            _limits.n_threads = max(1, num_threads)
 
     def get_version(self) -> str:
         return __version__

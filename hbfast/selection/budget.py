@@ -22,10 +22,10 @@ def search_budget(options: HyperBFOptions, sample: ScaledDataset) -> float:
     return min(options.effort, 1) * budget_for(sample.rows.n_rows, sample.n_dims, sample.rows.n_outputs)
 
 
-def tolerance_budget(plan: HyperBFPlan, rows: Dataset) -> float:
+def limit_budget(plan: HyperBFPlan, rows: Dataset) -> float:
     """A limit that is met ends the work sooner, so it may have more."""
     usual = budget_for(rows.n_rows, rows.n_features, rows.n_outputs)
-    return plan.effort * max(tuning.TOLERANCE_BUDGETS * usual, tuning.LEAST_TOLERANCE_BUDGET)
+    return plan.effort * max(tuning.LIMIT_BUDGETS * usual, tuning.LEAST_LIMIT_BUDGET)
 
 
 def finish_iterations(plan: HyperBFPlan, rows: Dataset, effort: float) -> int:

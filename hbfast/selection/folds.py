@@ -28,7 +28,7 @@ class Folds:
     ) -> None:
         """`grouping` is that of the rows to judge by. `constant` has the scores of ignoring the features."""
         self.pairs, self.kind, judged = pairs, loss, Batch.join([held_out for _, held_out in pairs])
-        self.targets, weights = data.targets(judged), judged.weighted(np.ones(len(judged.X)))
+        self.targets, weights = data.targets(judged), judged.masses
         weights = weights.clip(max=tuning.MAX_JUDGED_WEIGHT * judged.heavy_weight())
         self.groups, in_lines = grouping or Grouping.by(np.arange(len(weights)))
         self.weights = weights / weights.mean()

@@ -10,7 +10,7 @@ from hbfast import tuning
 from hbfast.selection.budget import budget_for, finish_iterations, search_budget
 from hbfast.selection.noise import local_noise
 from hbfast.selection.options import HyperBFOptions
-from hbfast.selection.sizing import Growth, Sizing, wider
+from hbfast.selection.sizing import Enlargement, Sizing, wider
 from hbfast.selection.trials import Trial, Trials, best_of, seen_by
 from hbfast.training.plan import HyperBFPlan
 
@@ -41,7 +41,7 @@ class Grower:
             return Sized(sizing.large(grown.plan, wider in still_helping), grown)
         return Sized(sizing.averaged(grown.plan, still_helping, gain), grown)
 
-    def _grow(self, best: Trial) -> tuple[Trial, list[Growth], list[float]]:
+    def _grow(self, best: Trial) -> tuple[Trial, list[Enlargement], list[float]]:
         """The best trial after growing, the ways that still helped when the budget ran out, and the last two gains."""
         in_play, gains = self.sizing(best).growths, [0.0, 0.0]
         while in_play:

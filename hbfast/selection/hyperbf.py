@@ -62,8 +62,8 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
         {"candidate": name, "validation_loss": trial.loss if trial else math.inf, "share": shares.get(name, 0.0)}
         for name, trial in trials.tried.items()
     )
-    is_sure = None if is_field else folds.honest(blend.loss, 1) < folds.loss(folds.constant)
-    choice = Choice(plan_for(blend, lead, plan, trials), results, validation_error(blend, trials, outputs), is_sure)
+    has_skill = None if is_field else folds.honest(blend.loss, 1) < folds.loss(folds.constant)
+    choice = Choice(plan_for(blend, lead, plan, trials), results, validation_error(blend, trials, outputs), has_skill)
     return dataset.agreed(choice)._replace(held_out=None if options.loss.classifies else held_out_by(blend, trials))
 
 

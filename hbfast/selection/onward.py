@@ -28,7 +28,7 @@ def onward_plan(earlier: HyperBFPlan, state: State, options: HyperBFOptions, n_r
         stiffer: dict[str, Any] = {name: factor * getattr(fresh, name) for name in PENALTIES}
         earlier = replace(earlier, **stiffer, stiffens=fresh.stiffens)
     # Penalties that were chosen for some rows are no guide to many more, where the automatic ones take over again.
-    holds = options.plan is None and earlier.loss == plan.loss and n_rows <= tuning.PENALTY_GROWTH * earlier.n_rows
+    holds = options.plan is None and earlier.loss == plan.loss and n_rows <= tuning.PENALTY_ROWS_RATIO * earlier.n_rows
     kept = {name: getattr(earlier, name) for name in earlier.searched if holds and getattr(options, name) is None}
     if not kept:
         return plan

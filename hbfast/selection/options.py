@@ -103,7 +103,7 @@ def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hy
     return with_cheap_preconditioner(paced(default_plan(options, n_rows, n_features), n_rows), n_rows)
 
 
-def tolerance_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
+def limit_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """For each round on the way to `max_error`. Penalties must not rise with an error that is to be removed."""
     plan = unsearched_plan(replace(options, effort=1.0), min(n_rows, tuning.POOL_ROWS), n_features)
     effort = options.given().get("effort", plan.effort)

@@ -108,7 +108,7 @@ class Search:
             in_play, best = [moves[trial.name] for trial in winners], best_of([best, *winners])
             if self._trials.spent > tuning.CLIMBING_SHARE * self._budget:
                 break
-        return self._stiffened(best)
+        return self._with_raised_penalties(best)
 
     def _in_best_basis(self, best: Trial, rivals: list[Trial]) -> Trial:
         """That of a kriging which is ahead, so as to blend with it; or the Gaussian, if the rows have proved smooth."""
@@ -119,10 +119,10 @@ class Search:
         others = self._trials.run_free({f"{best.name}, {basis}": [replace(plan, basis=basis) for plan in best.plans]})
         return self._unless_worse(best, others) if is_smooth else next(iter(others), best)
 
-    def _stiffened(self, best: Trial) -> Trial:
+    def _with_raised_penalties(self, best: Trial) -> Trial:
         """The penalties rise while that helps at all, or the units fit only noise and nothing else can stand in."""
         folds, names = self._trials.folds, [name for name in PENALTIES[:2] if getattr(self._options, name) is None]
-        for _ in range(tuning.MAX_STIFFENINGS if names and best.near_loss > tuning.NOISY_LOSS else 0):
+        for _ in range(tuning.MAX_PENALTY_STEPS if names and best.near_loss > tuning.NOISY_LOSS else 0):
             raised = {name: tuning.PENALTY_STEP * getattr(best.plan, name) for name in names}
             stiffer = self._trials.run_free({f"{best.name}, stiffer": [replace(own, **raised) for own in best.plans]})
             useless = folds.honest(best.loss, tuning.FREE_FLATTERY) > folds.loss(folds.constant)

@@ -10,7 +10,7 @@ from hbfast.selection.options import PENALTIES, HyperBFOptions, default_plan, ob
 from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import HyperBFPlan
 
-Growth = Callable[[HyperBFPlan], HyperBFPlan]
+Enlargement = Callable[[HyperBFPlan], HyperBFPlan]
 CHOICES = (*PENALTIES, "basis", "metric", "linear", "input_transform")
 
 
@@ -46,7 +46,7 @@ class Sizing:
     loss: float  # of the best trial
 
     @property
-    def growths(self) -> list[Growth]:
+    def growths(self) -> list[Enlargement]:
         may_widen = self.options.n_units is None and self.options.solver != "lm"
         return [grow for grow, may in ((wider, may_widen), (longer, self.options.max_iter is None)) if may]
 
@@ -63,7 +63,7 @@ class Sizing:
     def for_all_rows(self, tried: HyperBFPlan) -> HyperBFPlan:
         return paced(obeying(self.options, replace(tried, batch_size=None, n_passes=tuning.MIN_PASSES)), self.n_rows)
 
-    def averaged(self, plan: HyperBFPlan, still_helping: list[Growth], gain: float) -> HyperBFPlan:
+    def averaged(self, plan: HyperBFPlan, still_helping: list[Enlargement], gain: float) -> HyperBFPlan:
         """Where noise is the limit, several fits of about the size that did best. `gain` was the last doubling's."""
         if self.options.solver not in (None, "adam"):
             return self.for_all_rows(plan)

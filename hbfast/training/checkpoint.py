@@ -71,8 +71,7 @@ class Checkpoint:
                 for name, value in self._identity["settings"].items()
                 if settings.get(name) != value
             ]
-            if header["version"] == VERSION and not changes and data == self._identity["data"]:
+            if not changes and data == self._identity["data"]:
                 return int(header["seed"]), Records(arrays, STATE_RECORDS).decode(header["runs"])
         reason = f"other settings ({'; '.join(changes)})" if changes else "other data"
-        reason = reason if header["version"] == VERSION else "an earlier release"
         raise ValueError(f"The checkpoint {self._path} was made with {reason}. Delete it, or use another path.")

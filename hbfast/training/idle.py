@@ -13,7 +13,7 @@ from hbfast.training.objective import Objective
 from hbfast.training.start import round_factors
 
 
-class Survey(NamedTuple):
+class Activity(NamedTuple):
     """What each unit does on some rows, and where the errors are."""
 
     outputs: np.ndarray
@@ -31,7 +31,7 @@ class Relocation(NamedTuple):
     moved: np.ndarray
 
 
-def survey(objective: Objective, parameters: Parameters, sample: Batch) -> Survey:
+def survey(objective: Objective, parameters: Parameters, sample: Batch) -> Activity:
     outputs, means, squares = objective.mean_loss.outputs_and_moments(parameters, sample)
     loss = objective.plan.loss
     contributions = np.sqrt((squares - means**2).clip(min=0)) * np.linalg.norm(
@@ -40,7 +40,7 @@ def survey(objective: Objective, parameters: Parameters, sample: Batch) -> Surve
     residuals = loss.gradient(outputs, objective.data.targets(sample)) / 2
     if loss.logarithmic:  # to the scale of the outputs
         residuals /= loss.link(outputs).mean(axis=0).clip(min=1)
-    return Survey(outputs, means, contributions, sample.weighted((residuals**2).sum(axis=1)))
+    return Activity(outputs, means, contributions, sample.weighted((residuals**2).sum(axis=1)))
 
 
 def narrowed_copies(centers: np.ndarray, factors: np.ndarray, places: np.ndarray, narrowing: float) -> np.ndarray:

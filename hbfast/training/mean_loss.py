@@ -42,9 +42,7 @@ class MeanLoss:
         outputs, sums = np.empty((len(batch.X), self.layout.shape.n_outputs)), np.zeros(self.layout.size)
         engine.evaluate(Quantity.OUTPUTS, batch.X, outputs, self._resources.n_threads, order)
         stepper.add_tallies(*batch, order, sums)
-        means, squares = (
-            self.layout.unpack(sums)[0][np.argsort(units), :2].T / batch.weighted(np.ones(len(batch.X))).sum()
-        )
+        means, squares = self.layout.unpack(sums)[0][np.argsort(units), :2].T / batch.masses.sum()
         return outputs, means, squares
 
     def unit_order(self, parameters: Parameters) -> np.ndarray:

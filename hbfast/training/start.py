@@ -53,7 +53,7 @@ def _with_trend(parameters: Parameters, data: ScaledDataset) -> Parameters:
     """Or the units would take over the trend, and drop it where the rows end."""
     rows = data.rows.summary.without_negligible()
     rows = rows.take(tame_rows(data.inputs(rows)))
-    roots = np.sqrt(rows.weighted(np.ones(len(rows.X))))[:, None]
+    roots = np.sqrt(rows.masses)[:, None]
     terms = roots * np.c_[np.ones(len(rows.X)), data.inputs(rows)]
     found = np.linalg.solve(terms.T @ terms + np.eye(terms.shape[1]), terms.T @ (roots * data.targets(rows)))
     return parameters._replace(bias=found[0], linear=found[1:])

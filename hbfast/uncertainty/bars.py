@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hbfast import tuning
-from hbfast.uncertainty.gaps import Gaps, growth
 from hbfast.uncertainty.quantiles import Quantiles
 from hbfast.uncertainty.regression import Places, Regression, hats
+from hbfast.uncertainty.remoteness import Remoteness, distance_factor
 
 
 class Points(NamedTuple):
@@ -50,7 +50,7 @@ class Band(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorBars:
     steps: np.ndarray  # each feature's spread
-    gaps: Gaps
+    gaps: Remoteness
     places: Places
     bands: tuple[Band, ...]
     # For each output.
@@ -75,7 +75,7 @@ class ErrorBars:
         found, places = np.empty(points.predictions.shape), self.places.terms(points.X)
         for band in self.bands:
             sizes = band.regression(np.c_[places, band.profile.terms(points)])
-            sizes *= growth(within / gaps.typical, band.floor, band.power)
+            sizes *= distance_factor(within / gaps.typical, band.floor, band.power)
             found[:, band.profile.outputs] = sizes[:, None] * self.sizes[band.profile.outputs]
         multiplied = found * np.exp((tuning.GROWTH_BEYOND_REACH * beyond / gaps.reach).clip(max=50))
         return np.minimum(multiplied, np.hypot(found, self.spreads * np.log1p(beyond * self.rates)))
@@ -106,4 +106,4 @@ def slopes_of(jacobians: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return np.hypot.reduce(jacobians * steps, axis=2, initial=0)
 
 
-ERROR_BAR_RECORDS = (ErrorBars, Gaps, Places, Band, Profile, Regression, Quantiles)
+ERROR_BAR_RECORDS = (ErrorBars, Remoteness, Places, Band, Profile, Regression, Quantiles)

@@ -15,9 +15,9 @@ from hbfast.losses import Loss
 from hbfast.network.inputs import row_chunks
 from hbfast.network.model import Network
 from hbfast.uncertainty.bars import Band, ErrorBars, Points, Profile, slopes_of
-from hbfast.uncertainty.gaps import Gaps, growth, likeliest_growth
 from hbfast.uncertainty.quantiles import quantiles_of
 from hbfast.uncertainty.regression import Places, regress
+from hbfast.uncertainty.remoteness import Remoteness, distance_factor, likeliest_growth
 
 
 def points_at(X: np.ndarray, network: Network, loss: Loss, steps: np.ndarray, n_threads: int | None) -> Points:
@@ -53,7 +53,7 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
     stretch, steepness = _sensitivities(network, rows.X, steps, n_threads)
     gaps, distances = _gaps(held_out, ColumnMap.of(standard.offset, standard.transform * stretch))
     places = Places.among(rows.X, standard, stretch)
-    weights = rows.weighted(np.ones(len(rows.X))).clip(1e-30, tuning.MAX_JUDGED_WEIGHT * rows.heavy_weight())
+    weights = rows.masses.clip(1e-30, tuning.MAX_JUDGED_WEIGHT * rows.heavy_weight())
     groups = np.unique(fingerprints(rows.X) if held_out.groups is None else held_out.groups, return_inverse=True)[1]
     judged = Judged(weights / weights.mean(), groups, distances / gaps.typical, places.terms(rows.X))
 
@@ -83,11 +83,11 @@ def _errors(held_out: HeldOut, predict: Callable[[np.ndarray], np.ndarray]) -> t
     return errors, errors if trained is None else trained.Y - predict(trained.X)
 
 
-def _gaps(held_out: HeldOut, inputs: ColumnMap) -> tuple[Gaps, np.ndarray]:
+def _gaps(held_out: HeldOut, inputs: ColumnMap) -> tuple[Remoteness, np.ndarray]:
     """And each held-out row's distance from the rows that predicted it, up to their reach."""
     count = np.clip(tuning.GAP_VALUES // len(inputs.offset), *tuning.GAP_NODES)
     some = np.random.default_rng(0).permutation(len(held_out.places))[:count]
-    gaps = Gaps(inputs, inputs.apply(held_out.places[some]).clip(-1e15, 1e15))
+    gaps = Remoteness(inputs, inputs.apply(held_out.places[some]).clip(-1e15, 1e15))
     distances = gaps.held_out_distances(held_out.rows.X, held_out.turns, held_out.place_turns[some])
     gaps = gaps.measured_by(distances)
     return gaps, distances.clip(max=gaps.reach)
@@ -101,7 +101,7 @@ def _band(
     scales = reciprocal(_mean_sizes(errors))
     pooled = _tamed(errors * scales, tuning.WILD_ERROR).mean(axis=1)
     floor, power = likeliest_growth(judged.gaps, pooled, weights, float(np.mean(_mean_sizes(at_rows) * scales)))
-    pooled /= (grown := growth(judged.gaps, floor, power))
+    pooled /= (grown := distance_factor(judged.gaps, floor, power))
     terms = np.c_[judged.places, profile.terms(points)]
     regression, expected = regress(terms, pooled / (pooled.mean() or 1.0), weights, judged.groups)
     ratios = (errors * scales / (grown * expected)[:, None]).clip(-1e100, 1e100)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hbfast import RBFRegressor
-from hbfast.runtime import cgroups
+from hbfast.runtime import cgroups, memory
 
 
 @pytest.mark.parametrize(("cap", "name"), [("RLIMIT_AS", "ulimit -v"), ("RLIMIT_DATA", "ulimit -d")])
@@ -27,3 +27,11 @@ def test_a_cgroups_limit_counts(monkeypatch):
     X = np.random.default_rng(0).normal(size=(20_000, 3))
     with pytest.raises(ValueError, match="the limit of this job or container"):
         RBFRegressor(5000).fit(X, X[:, 0])
+
+
+def test_a_process_name_cut_in_mid_character_does_no_harm(monkeypatch, tmp_path):
+    (tmp_path / "status").write_bytes(b"Name:\t\xd0\xbe\xd0\nRssAnon:\t 500000 kB\n")
+    monkeypatch.setattr(memory, "STATUS", tmp_path / "status")
+    monkeypatch.setattr(cgroups, "memory_limit", lambda: 1e9)
+    with pytest.raises(ValueError, match=r"leaves 0\.49 GB"):
+        memory.require_memory(6e8, "This", "")

@@ -90,13 +90,13 @@ def test_only_limits_meant_for_it_limit_hbfast(monkeypatch):
     monkeypatch.setattr(threads, "usable_cores", lambda: range(8))
     monkeypatch.setattr(threads, "_core_quota", lambda: 6)
     for asked, most, expected in [("", "", 6), ("4,2", "", 4), ("many", "3", 3), ("0", "", 6), (" 5", "7", 5)]:
-        monkeypatch.setattr(threads, "_limits", threading.local())
         monkeypatch.setenv("OMP_NUM_THREADS", asked)
         monkeypatch.setenv("OMP_THREAD_LIMIT", most)
         with threadpool_limits(1, "blas"):
             assert threads.resolve_threads(None) == expected
-    with threadpool_limits(2, "openmp"):
-        assert threads.resolve_threads(None) == 2
+    with threadpool_limits(1, "openmp"):
+        assert threads.resolve_threads(None) == 1
+    assert threads.resolve_threads(None) == 5
 
 
 @pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}])

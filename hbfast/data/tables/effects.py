@@ -42,7 +42,7 @@ def additive_terms(
     rows: Batch, folds: np.ndarray, columns: Sequence[Column], n_classes: int
 ) -> dict[tuple[int, float], Term]:
     """By column and period."""
-    targets, weights, bins = _targets(rows, n_classes), rows.weighted(np.ones(len(folds))), _bins(rows.X, columns)
+    targets, weights, bins = _targets(rows, n_classes), rows.masses, _bins(rows.X, columns)
     codes = [each(rows.X[:, column]).astype(np.int32) for (column, _), each in bins.items()]
     sizes = [len(each.edges) + 1 for each in bins.values()]
     smoothers = [_shrunk if period or columns[column].kind == CATEGORY else _steps_or_curve for column, period in bins]

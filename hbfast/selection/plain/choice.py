@@ -23,7 +23,7 @@ from hbfast.training.coordinates import standardised
 from hbfast.training.plain.fit import summed_design
 from hbfast.training.plain.many_rows import rows_to_sum
 from hbfast.training.plain.nodes import nodes_of
-from hbfast.training.plain.units import as_given, candidate_rows, is_uneven, rounded
+from hbfast.training.plain.units import as_given, candidate_rows, is_uneven, with_round_units
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 
@@ -99,7 +99,7 @@ def _with_placed_units(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, 
     if not plan.loss.quadratic:
         return Choice(*rows.decide(lambda: judge.by_own_loss([trial.plan for trial in trials])))
     if len(survey.sample.X) < rows.n_rows:
-        chosen, (design, sums) = best.plan, summed_design(data, rounded(best.plan), resources)
+        chosen, (design, sums) = best.plan, summed_design(data, with_round_units(best.plan), resources)
         best = rows.decide(lambda: judge.last_trial(chosen, design, sums, summed.n_rows))
     return _in_units_of_y(data, best)
 

@@ -15,7 +15,7 @@ from hbfast.selection.plain.options import SPLINE
 from hbfast.selection.plain.survey import Survey
 from hbfast.training.plain.nodes import solutions, tolerance
 from hbfast.training.plain.trend import Trend
-from hbfast.training.plain.units import is_uneven, rounded, stretched
+from hbfast.training.plain.units import is_uneven, stretched, with_round_units
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 
@@ -46,7 +46,7 @@ class NodeJudge:
         probed, residuals = (np.zeros((len(each), len(alphas))) for each in (self._probes, self._turns))
         for alpha in np.unique(alphas):
             outputs = alphas == alpha
-            if found := self._judged(rounded(plan), float(alpha), outputs):
+            if found := self._judged(with_round_units(plan), float(alpha), outputs):
                 for whole, part in zip((errors, excess, probed, residuals), found, strict=True):
                     whole[..., outputs] = part[..., outputs]
         self._resources.monitor.show(1)
@@ -75,7 +75,7 @@ class NodeJudge:
         residuals = system.held_out(found, [group for part in self._parts for group in part])
         rows = [np.concatenate(part) for part in self._parts]
         errors = [
-            np.average(part, axis=0, weights=nodes.weighted(np.ones(len(nodes.X)))[numbers]) + rounding**2
+            np.average(part, axis=0, weights=nodes.masses[numbers]) + rounding**2
             for part, numbers in zip(np.split(residuals**2, [len(rows[0])]), rows, strict=False)
         ]
         probed = plan.evaluator(found, data.scaling.inputs).evaluate(Quantity.OUTPUTS, self._probes)

@@ -41,7 +41,7 @@ class Folds:
         fold = np.where(tame, fold, n_folds)
         self.held_out = [np.flatnonzero(fold == number) for number in range(n_folds)]
         self.rest, judged = np.flatnonzero(fold >= n_folds), np.concatenate(self.held_out)
-        weights = sample.weighted(np.ones(len(fold)))[judged]
+        weights = sample.masses[judged]
         parts = [part for part in (~in_block[judged], in_block[judged]) if weights @ part > 0]
         self._shares = np.array([part / (weights @ part) for part in parts])
         self.copies = copies[judged]

@@ -27,7 +27,7 @@ class HermiteLikelihood(Likelihood):
 
     def __init__(self, data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> None:
         super().__init__(data, plan, [nodes], data.targets(nodes).any(axis=0).astype(float), n_threads)
-        self._u, self._masses = data.inputs(nodes), nodes.weighted(np.ones(len(nodes.X)))
+        self._u, self._masses = data.inputs(nodes), nodes.masses
         self._observed = list(observations(data, nodes, tuning.HERMITE_LIKELIHOOD_VALUES))
         self._freedom = len(nodes.X) + max(len(each.owners) for each in self._observed) - 1
         self.least_ridge *= tuning.HERMITE_CAUTION

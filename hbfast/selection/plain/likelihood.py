@@ -38,7 +38,7 @@ class Patch(NamedTuple):
     trend: Trend
 
 
-class Solved(NamedTuple):
+class Factorised(NamedTuple):
     pairs: Callable[[Quantity], np.ndarray]  # between the nodes
     factor: Cholesky
     weights: np.ndarray
@@ -142,14 +142,14 @@ class Likelihood:
         u = data.inputs(nodes)
         trend = Trend(u, self._plan.linear)
         targets = trend.remove(self._plan.loss.ideal(data.targets(nodes), data.rows.n_outputs))
-        return Patch(u, targets, nodes.weighted(np.ones(len(u))), trend)
+        return Patch(u, targets, nodes.masses, trend)
 
     def _pairs(self, z: np.ndarray) -> Callable[[Quantity], np.ndarray]:
-        units = Parameters(z, np.ones(()), np.zeros((len(z), 1)), np.zeros(1), None)
+        units = Parameters.at(z)
         evaluator = self._plan.evaluator(units, ColumnMap.identity(z.shape[1]))
         return partial(evaluator.evaluate, X=z, n_threads=self._n_threads)
 
-    def _solved(self, logs: np.ndarray) -> list[Solved] | None:
+    def _solved(self, logs: np.ndarray) -> list[Factorised] | None:
         found = []
         for patch in self._patches:
             pairs = self._pairs(patch.u * np.exp(logs[:-1]))
@@ -163,12 +163,12 @@ class Likelihood:
             weights = patch.trend.remove(factor.solve(patch.targets))
             log_determinant = 2 * np.log(matrix.diagonal()).sum() - patch.trend.n_terms * math.log(multiple)
             found.append(
-                Solved(pairs, factor, weights, (weights * patch.targets).sum(axis=0), log_determinant, multiple)
+                Factorised(pairs, factor, weights, (weights * patch.targets).sum(axis=0), log_determinant, multiple)
             )
         return found
 
-    def _misfits(self, solved: list[Solved]) -> np.ndarray:
+    def _misfits(self, solved: list[Factorised]) -> np.ndarray:
         return np.sum([own.misfits for own in solved], axis=0).clip(min=tuning.ERROR_FLOOR)
 
-    def _deviances(self, solved: list[Solved]) -> np.ndarray:
+    def _deviances(self, solved: list[Factorised]) -> np.ndarray:
         return (self._freedom * np.log(self._misfits(solved)) + sum(own.log_determinant for own in solved)) / 2

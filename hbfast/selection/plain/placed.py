@@ -21,7 +21,7 @@ from hbfast.selection.plain.survey import Survey
 from hbfast.training.monitor import Monitor
 from hbfast.training.plain.linear import Design, NormalEquations, factorised_terms, linear_axes
 from hbfast.training.plain.softmax import minimise_loss
-from hbfast.training.plain.units import placed_centers, round_units, rounded, stretched
+from hbfast.training.plain.units import placed_centers, round_units, stretched, with_round_units
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 
@@ -49,7 +49,7 @@ class PlacedJudge:
 
     def trial(self, plan: RBFPlan) -> Trial:
         """With the errors to be expected of a fit to all rows."""
-        design, share = self._design(rounded(plan)), len(self._sample.X) / self._data.rows.n_rows
+        design, share = self._design(with_round_units(plan)), len(self._sample.X) / self._data.rows.n_rows
         tables = self._held_out(design)
         # A sample's ridge only has to rank the candidates.
         trial = self._with_best_ridge(plan, design, self._sums_by_fold(design, tables), tables, share, rough=share < 1)
@@ -77,7 +77,7 @@ class PlacedJudge:
 
     def _own_loss(self, plan: RBFPlan) -> Callable[[int], tuple[RBFPlan, float]]:
         """By the power of ten on the ridge."""
-        design, quiet = self._design(rounded(plan)), replace(self._resources, monitor=Monitor())
+        design, quiet = self._design(with_round_units(plan)), replace(self._resources, monitor=Monitor())
         tables, everything = self._held_out(design), np.arange(len(self._sample.X))
         sums = self._sums_by_fold(design, tables)
         alpha = tuning.SOFTMAX_RIDGE * self._with_best_ridge(plan, design, sums, tables, 1).plan.alpha
@@ -85,14 +85,14 @@ class PlacedJudge:
 
         def of_fold(tried: RBFPlan, rows: np.ndarray, own_sums: np.ndarray) -> np.ndarray:
             data, held_out = design.data.of(self._sample.take(np.delete(everything, rows))), self._sample.take(rows)
-            found = minimise_loss(data, tried, design, own_sums, quiet, trial=True)
+            found = minimise_loss(data, tried, design, own_sums, quiet, rough=True)
             outputs = tried.evaluator(found, data.scaling.inputs).evaluate(Quantity.OUTPUTS, held_out.X)
             return held_out.weighted(plan.loss.value(outputs, data.targets(held_out)))
 
         @cache
         def at(power: int) -> tuple[RBFPlan, float]:
             tried = replace(plan, alpha=alpha * 10.0**power if self._options.alpha is None else self._options.alpha)
-            scores = list(map(partial(of_fold, rounded(tried)), self._folds.held_out, sums))
+            scores = list(map(partial(of_fold, with_round_units(tried)), self._folds.held_out, sums))
             self._resources.monitor.show(1)
             return tried, float(self._folds.means(scores).mean())
 
@@ -168,7 +168,7 @@ class PlacedJudge:
         for turn, fold in enumerate(self._folds.held_out):
             turns[fold] = turn
         rows = self._sample.take(judged)
-        outputs = weighted_outputs * reciprocal(np.sqrt(rows.weighted(np.ones(len(judged)))))[:, None]
+        outputs = weighted_outputs * reciprocal(np.sqrt(rows.masses))[:, None]
         return HeldOut(
             rows, self._data.scaling.to_targets(outputs), turns[judged], self._sample.X, turns, self._folds.copies, rows
         )
@@ -181,7 +181,7 @@ class PlacedJudge:
             return np.hstack([np.ones((len(X), 1)), compose(data.scaling.inputs.apply(X), axes)])
 
         ideal = self._options.loss.ideal(data.targets(self._sample), data.rows.n_outputs)
-        table = np.hstack([terms(self._sample.X), ideal]) * np.sqrt(self._sample.weighted(np.ones(len(ideal))))[:, None]
+        table = np.hstack([terms(self._sample.X), ideal]) * np.sqrt(self._sample.masses)[:, None]
         tables, total, n = [table[rows] for rows in self._folds.held_out], self._gram(table), 1 + axes.shape[-1]
         sums = [total - self._gram(each) for each in tables]
 

@@ -12,7 +12,7 @@ from hbfast.training.plain.linear import Design, NormalEquations, linear_axes, r
 from hbfast.training.plain.many_rows import rows_to_sum, solve_on_all_rows
 from hbfast.training.plain.nodes import nodes_of, solutions
 from hbfast.training.plain.softmax import minimise_loss
-from hbfast.training.plain.units import candidate_rows, placed_centers, round_units, rounded, stretched
+from hbfast.training.plain.units import candidate_rows, placed_centers, round_units, stretched, with_round_units
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
@@ -24,7 +24,7 @@ def train_plain(dataset: Dataset, plan: RBFPlan, resources: Resources) -> State:
 
 def solve(standard: ScaledDataset, plan: RBFPlan, resources: Resources, rough: bool = False) -> State:
     """A `rough` fit stops early, where the loss needs iterations."""
-    dataset, round_plan = standard.rows, rounded(plan)
+    dataset, round_plan = standard.rows, with_round_units(plan)
     data = stretched(standard, round_plan.stretch)
     if plan.interpolates:
         nodes = nodes_of(standard)

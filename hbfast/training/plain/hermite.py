@@ -102,10 +102,10 @@ class HermiteSystem:
 
 def through_gradients(data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> Parameters:
     """For round units of the plan's width. `data` has the plan's stretch."""
-    u, masses, n_outputs = data.inputs(nodes), nodes.weighted(np.ones(len(nodes.X))), data.rows.n_outputs
+    u, masses, n_outputs = data.inputs(nodes), nodes.masses, data.rows.n_outputs
     factor, step = 1 / (math.sqrt(2) * np.asarray(plan.width)), float(np.finfo(plan.dtype or "float64").eps) ** 0.2
     centers, weights, bias = [], [], np.zeros(n_outputs)
-    for observed in observations(data, nodes, tuning.MAX_BLENDED_NODES):
+    for observed in observations(data, nodes, tuning.MAX_HERMITE_VALUES):
         system = _solved(observed, u, masses, np.full(data.n_dims, factor), plan, n_threads)
         bias[observed.outputs] = system.bias
         for output, own in zip(observed.outputs, system.weights.T, strict=True):

@@ -45,7 +45,7 @@ class NodeSystem:
         self._data, self._plan, self._nodes, self._n_threads = data, plan, nodes, n_threads
         self._units = round_units(data.inputs(nodes), plan, data.rows.n_outputs)
         self._trend = Trend(self._units.centers, plan.linear)
-        self._ridges = jitter + alpha * ridge_scale(self._units, plan) / nodes.weighted(np.ones(len(nodes.X)))
+        self._ridges = jitter + alpha * ridge_scale(self._units, plan) / nodes.masses
         matrix = self._evaluate(self._units, Quantity.ACTIVATIONS, "float64")
         require_finite_basis(plan, matrix)
         matrix[np.diag_indices(len(matrix))] += self._ridges

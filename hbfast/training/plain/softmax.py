@@ -18,13 +18,13 @@ from hbfast.training.solvers.lbfgs import minimise
 
 
 def minimise_loss(
-    data: ScaledDataset, plan: RBFPlan, design: Design, sums: np.ndarray, resources: Resources, trial: bool = False
+    data: ScaledDataset, plan: RBFPlan, design: Design, sums: np.ndarray, resources: Resources, rough: bool = False
 ) -> Parameters:
     """The summed loss over `data` plus the plan's ridges. `sums` are the design's, for about those rows."""
     rows, as_squares = data.rows, 2 / tuning.TYPICAL_CURVATURE
     equations = NormalEquations(design, sums, as_squares * plan.linear_alpha, resources.n_threads)
     factor, size = equations.factorised(as_squares * plan.alpha), math.sqrt(rows.n_rows)
-    n_iterations, tolerance = tuning.TRIAL_SOFTMAX_STOP if trial else tuning.SOFTMAX_STOP
+    n_iterations, tolerance = tuning.TRIAL_SOFTMAX_STOP if rough else tuning.SOFTMAX_STOP
     spans = list(row_chunks(rows.n_local, 4 * design.n_unknowns))
 
     def read(chunk: int) -> tuple[Batch, np.ndarray]:

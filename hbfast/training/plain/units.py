@@ -19,7 +19,7 @@ from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 
 
-def rounded(plan: RBFPlan) -> RBFPlan:
+def with_round_units(plan: RBFPlan) -> RBFPlan:
     """One diagonal metric for all units is the same as round units on stretched features."""
     if METRICS[plan.metric].isotropic:
         return plan

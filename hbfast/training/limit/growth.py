@@ -17,14 +17,14 @@ from hbfast.network.metrics import METRICS
 from hbfast.network.model import Network
 from hbfast.training.coordinates import transformed
 from hbfast.training.idle import narrowed_copies
+from hbfast.training.limit.pool import Pool, misses, worst_rows
+from hbfast.training.limit.rounds import Rounds
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
-from hbfast.training.tolerance.pool import Pool, misses, worst_rows
-from hbfast.training.tolerance.rounds import Rounds
 
 
-class Result(NamedTuple):
+class RoundResult(NamedTuple):
     """Of one round."""
 
     state: State
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
     fits_noise: bool  # to meet the limit it has, or would have to
 
 
-class Growth:
+class LimitFit:
     """Some rows join only when the others are met, so as to tell whether that took fitting noise."""
 
     def __init__(self, dataset: Dataset, plan: HyperBFPlan, budget: float, resources: Resources) -> None:
@@ -50,7 +50,11 @@ class Growth:
         self._pool = Pool(self._trained.sample(min(dataset.search_size, tuning.POOL_ROWS), self._rng))
         scaled_limit = self._limit * float(self._data.scaling.targets.transform.max())
         self._rounds = Rounds(self._data, plan, self._pool, scaled_limit, budget, resources)
-        self._first_rows, self._results, self._holds_out = self._pool.rows, list[Result](), len(self._held_out.X) > 0
+        self._first_rows, self._results, self._holds_out = (
+            self._pool.rows,
+            list[RoundResult](),
+            len(self._held_out.X) > 0,
+        )
 
     def run(self) -> Outcome:
         self._resources.monitor.begin("growing", None)
@@ -80,15 +84,15 @@ class Growth:
         worst = (sizes if self._trained is rows else worst_rows(network, rows, n_threads)[1])[0]
         is_unseen = self._holds_out or not self._results
         unseen = network.predict(self._held_out.X, n_threads=n_threads) if is_unseen else self._results[-1].unseen
-        self._results.append(rows.agreed(Result(replace(state, memory={}), float(worst), unseen)))
+        self._results.append(rows.agreed(RoundResult(replace(state, memory={}), float(worst), unseen)))
         self._resources.monitor.say(f"{network.n_units} units: worst error {worst:.3g}")
         return network, missed, sizes
 
-    def _unseen_misses(self, result: Result) -> np.ndarray:
+    def _unseen_misses(self, result: RoundResult) -> np.ndarray:
         """Over the limit."""
         return np.abs(result.unseen - self._held_out.Y).max(axis=1) / self._limit
 
-    def _holds_only_at_the_rows(self, result: Result) -> bool | np.bool_:
+    def _holds_only_at_the_rows(self, result: RoundResult) -> bool | np.bool_:
         """Noise shows in the typical held-out row, by more where they are few. Wild rows show in the tail."""
         if not len(sizes := self._unseen_misses(result)):
             return False
@@ -97,7 +101,7 @@ class Growth:
             share * len(sizes), fewest
         )
 
-    def _stalled_in_noise(self, network: Network) -> Result | None:
+    def _stalled_in_noise(self, network: Network) -> RoundResult | None:
         """The first round that was nearly the best on held-out rows, if far more units have since gained nothing."""
         unseen = list(map(self._unseen_misses, self._results))
         errors = np.array([root_mean_square(each[:, None]) for each in unseen])
@@ -122,7 +126,7 @@ class Growth:
     def _may_grow(self, state: State) -> bool:
         rows = self._data.rows
         size = self._rounds.plan_after(state).n_parameters(rows.n_outputs)
-        return self._plan.prunes and size < tuning.MAX_TOLERANCE_CROWDING * rows.n_rows * rows.n_outputs
+        return self._plan.prunes and size < tuning.MAX_LIMIT_CROWDING * rows.n_rows * rows.n_outputs
 
     def _is_stuck(self, state: State) -> bool:
         best = np.argmin([each.worst for each in self._results])
@@ -141,7 +145,7 @@ class Growth:
         centers, weights = np.vstack([found.centers, places]), np.pad(found.weights, [(0, count), (0, 0)])
         return replace(state, parameters=found._replace(centers=centers, weights=weights))
 
-    def _outcome(self, chosen: Result, fits_noise: bool | np.bool_) -> Outcome:
+    def _outcome(self, chosen: RoundResult, fits_noise: bool | np.bool_) -> Outcome:
         held_out = HeldOut.beside(self._first_rows, self._held_out, chosen.unseen) if len(chosen.unseen) else None
         return Outcome(chosen.state, chosen.worst, held_out, bool(fits_noise))
 
@@ -157,6 +161,7 @@ def _split(dataset: Dataset, rng: np.random.Generator) -> tuple[Dataset, Batch]:
     """Single places are held out, since whole lines or groups would be missed for want of rows, and not for noise."""
     if dataset.validation is not None or dataset.n_rows < tuning.MIN_ROWS_TO_JUDGE:
         return dataset, dataset.validation or dataset.take(slice(0))
-    fewest, most = tuning.TOLERANCE_HELD_OUT
-    count = min(np.clip(tuning.EARLY_STOPPING_SHARE * dataset.n_rows, fewest, most), dataset.n_rows / tuning.MAX_FOLDS)
+    fewest, most = tuning.LIMIT_HELD_OUT
+    usual, largest = (share * dataset.n_rows for share in tuning.LIMIT_HELD_OUT_SHARES)
+    count = min(np.clip(usual, fewest, most), largest)
     return dataset.split(places_to_hold_out(dataset, count / dataset.n_rows, rng), tuning.MAX_HELD_OUT)

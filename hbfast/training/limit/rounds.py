@@ -10,6 +10,7 @@ from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.driver import Quantity
 from hbfast.training.finish import run_lm
+from hbfast.training.limit.pool import Pool
 from hbfast.training.penalty import relaxation
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
@@ -17,7 +18,6 @@ from hbfast.training.runs import objective_for, run_afresh
 from hbfast.training.solvers import SOLVERS
 from hbfast.training.solvers.adam import peak_rate
 from hbfast.training.state import State
-from hbfast.training.tolerance.pool import Pool
 
 
 class Rounds:
@@ -35,7 +35,7 @@ class Rounds:
         self._is_tight = plan.lm_iterations > 0 and limit < tuning.TIGHT_LIMIT
 
     def first(self) -> State:
-        plan = replace(self._plan, n_units=tuning.FIRST_TOLERANCE_UNITS) if self._plan.prunes else self._plan
+        plan = replace(self._plan, n_units=tuning.FIRST_LIMIT_UNITS) if self._plan.prunes else self._plan
         return run_afresh(self._repeated_rows(plan), plan, self._resources, name="first round")
 
     def next(self, state: State) -> State:
@@ -69,7 +69,7 @@ class Rounds:
             return state
         rows = self._pool.weighted(tuning.SOLVED_ROWS_PER_UNIT * len(found.centers), self._rng)
         evaluator = plan.evaluator(found, data.scaling.inputs)
-        roots = np.sqrt(rows.weighted(np.ones(len(rows.X))))[:, None]
+        roots = np.sqrt(rows.masses)[:, None]
         design = roots * np.c_[np.ones(len(roots)), evaluator.evaluate(Quantity.ACTIVATIONS, rows.X)]
         residuals = roots * (data.targets(rows) - evaluator.evaluate(Quantity.OUTPUTS, rows.X))
         change = data.rows.agreed(lstsq(design, residuals, tuning.RANK_TOLERANCE, lapack_driver="gelsy")[0])

@@ -17,7 +17,7 @@ from hbfast.network.parameters import Parameters
 
 
 @dataclass(frozen=True, eq=False)
-class Gaps:
+class Remoteness:
     inputs: ColumnMap  # to where the `nodes` are, which stand for the rows
     nodes: np.ndarray
     typical: float = 1.0  # of held-out rows' distances
@@ -58,14 +58,14 @@ class Gaps:
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        units = Parameters(self.nodes, np.ones(()), np.zeros((len(self.nodes), 1)), np.zeros(1), None)
+        units = Parameters.at(self.nodes)
         return Evaluator(units, METRICS["global"], "gaussian", "float64", self.inputs)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_evaluator"}
 
 
-def growth(gaps: np.ndarray, floor: float, power: float) -> np.ndarray:
+def distance_factor(gaps: np.ndarray, floor: float, power: float) -> np.ndarray:
     """Of errors, from `floor` at the rows to 1 at a gap of 1, the typical one."""
     return np.sqrt(floor**2 + (1 - floor**2) * gaps ** (2 * power))
 
@@ -75,7 +75,7 @@ def likeliest_growth(gaps: np.ndarray, errors: np.ndarray, weights: np.ndarray, 
     Beyond that, noise must show itself to raise the floor."""
 
     def deviance(shape: tuple[float, float]) -> float:
-        sizes = growth(gaps, *shape)
+        sizes = distance_factor(gaps, *shape)
         scale = np.average(errors / sizes, weights=weights) + tuning.ERROR_FLOOR
         if shape[0] < 1 and shape[0] * scale < least:
             return np.inf
