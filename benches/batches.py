@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from benches import datasets
-from benches.tables import machine, publish, rmse, table
+from benches.tables import publish, rmse, table
 from hbfast import HyperBFRegressor
 
 BATCHES = (256, 1024, 4096, 16384, 32768)
@@ -33,7 +33,7 @@ def main() -> None:
         counts, errors, times = np.log(runs[:-3:-1]).T
         n_needed, seconds = (float(np.exp(np.interp(np.log(wanted), errors, each))) for each in (counts, times))
         rows.append([f"{batch_size:,}", n_needed / 1e6, n_needed / batch_size, seconds])
-    heading = f"Measured on {machine()}, to a test RMSE of {wanted:.3g}."
+    heading = f"To a test RMSE of {wanted:.3g}."
     publish("performance.md", "batches", f"{heading}\n\n{table(['batch', 'million rows', 'steps', 'seconds'], rows)}")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from benches.tables import machine, publish, table
+from benches.tables import publish, table
 
 NOISE, BLOCK_ROWS = 0.1, 20_000  # small blocks, since a child starts with its parent's peak of memory
 
@@ -52,7 +52,7 @@ def main() -> None:
         "peak memory (MB)": usage.ru_maxrss * 1024 / 1e6,
         "held-out RMSE over the noise": report["held_out_rmse"] / NOISE,
     }
-    publish("performance.md", "files", f"On {machine()}.\n\n{table(list(figures), [list(figures.values())])}")
+    publish("performance.md", "files", table(list(figures), [list(figures.values())]))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import torch
 from matplotlib import pyplot
 
 from benches import datasets
-from benches.tables import DOCS, machine, publish, rmse, table
+from benches.tables import DOCS, publish, rmse, table
 from hbfast import HyperBFRegressor
 from hbfast.runtime.threads import resolve_threads
 
@@ -105,7 +105,7 @@ def main() -> None:
     axes[0].legend()
     figure.savefig(DOCS / "frontier.png", dpi=90)
     header = ["data", "rival", "its best RMSE", "its seconds", "hbfast's seconds to match", "times sooner"]
-    publish("performance.md", "frontier", f"Measured on {machine()}.\n\n{table(header, rows)}")
+    publish("performance.md", "frontier", table(header, rows))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Many rows, many units and two ranks: `python -m benches.large`. Needs 5 GB of disk and 10 GB of memory."""
+"""Many rows, many units and two ranks: `python -m benches.large`. Needs 17 GB of disk and 10 GB of memory."""
 
 import json
 import os
@@ -51,29 +51,39 @@ def fit_in_this_process(folder: str, n_rows: str, where: str) -> None:
         X, y = np.array(X), np.array(y)
     model = HyperBFRegressor(64, metric="full", max_iter=2, backend="cython", random_state=0)
     seconds = timed(lambda: model.fit(X, y), 1)
-    queries = np.random.default_rng(1).random((10_000, 8))
+    queries = np.random.default_rng(1).random((10_000, X.shape[1]))
     print(json.dumps([seconds, peak / 1024, rmse(model.predict(queries), robot_arm(queries))]))
 
 
-def many_rows(folder: Path) -> str:
-    X = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, (SIZES[-1], 8))
-    y = np.lib.format.open_memmap(folder / "y.npy", "w+", np.float32, (SIZES[-1],))
-    for part, rows in enumerate(slice(start, start + 10**6) for start in range(0, len(X), 10**6)):
-        X[rows] = np.random.default_rng([0, part]).random((10**6, 8), np.float32)
+def write_rows(folder: Path, n_rows: int, n_columns: int) -> None:
+    X = np.lib.format.open_memmap(folder / "X.npy", "w+", np.float32, (n_rows, n_columns))
+    y = np.lib.format.open_memmap(folder / "y.npy", "w+", np.float32, (n_rows,))
+    for part, rows in enumerate(slice(start, start + 10**6) for start in range(0, n_rows, 10**6)):
+        X[rows] = np.random.default_rng([0, part]).random((10**6, n_columns), np.float32)
         y[rows] = robot_arm(X[rows])
-    del X, y
 
-    def fit(n_rows: int, where: str) -> list[float]:
-        for name in ("X.npy", "y.npy"):
-            evict(folder / name)
-        return json.loads(
-            subprocess.check_output([sys.executable, "-m", __spec__.name, str(folder), str(n_rows), where])
-        )
 
+def fit_cold(folder: Path, n_rows: int, where: str) -> list[float]:
+    for name in ("X.npy", "y.npy"):
+        evict(folder / name)
+    return json.loads(subprocess.check_output([sys.executable, "-m", __spec__.name, str(folder), str(n_rows), where]))
+
+
+def a_billion_rows(folder: Path) -> str:
+    write_rows(folder, 10**9, 3)
+    seconds, megabytes, error = fit_cold(folder, 10**9, "disk")
+    return (
+        f"A billion rows of three joints (16 GB) take {seconds / 2:.0f} s per pass in {megabytes:.0f} MB, "
+        f"to a test RMSE of {error:.2g}."
+    )
+
+
+def many_rows(folder: Path) -> str:
+    write_rows(folder, SIZES[-1], 8)
     rows = []
     for n_rows in SIZES:
         (seconds, megabytes, error), (in_memory, *_) = (
-            min(fit(n_rows, where) for _ in range(2)) for where in ("disk", "memory")
+            min(fit_cold(folder, n_rows, where) for _ in range(2)) for where in ("disk", "memory")
         )
         rows.append(
             [f"{n_rows:,}", seconds / 2, 2e-6 * n_rows / seconds, f"{in_memory / seconds:.0%}", megabytes, error]
@@ -173,6 +183,7 @@ def main() -> None:
         ("mapped", mapped_against_memory),
         ("beyond 32 bits", beyond_32_bits),
         ("many rows", many_rows),
+        ("a billion rows", a_billion_rows),
     ):
         with tempfile.TemporaryDirectory() as folder:
             publish("performance.md", name, measure(Path(folder)))

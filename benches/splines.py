@@ -7,7 +7,7 @@ import numpy as np
 from scipy.interpolate import RBFInterpolator
 
 from benches import datasets
-from benches.tables import machine, publish, rmse, table
+from benches.tables import publish, rmse, table
 from hbfast import RBFRegressor
 from hbfast.inspection.comparison import CLASSIC
 
@@ -65,8 +65,8 @@ def placed_units() -> str:
 
 
 def main() -> None:
-    publish("performance.md", "splines", f"Measured on {machine()}.\n\n{interpolation()}")
-    publish("performance.md", "plain units", f"Measured on {machine()}.\n\n{placed_units()}")
+    publish("performance.md", "splines", interpolation())
+    publish("performance.md", "plain units", placed_units())
 
 
 if __name__ == "__main__":

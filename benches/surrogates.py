@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benches.tables import machine, publish, rmse, table
+from benches.tables import publish, rmse, table
 from hbfast import HyperBFRegressor, RBFRegressor
 from hbfast.estimators import fitting
 
@@ -95,8 +95,8 @@ def limits() -> str:
 def main() -> None:
     publish("accuracy.md", "error bars", error_bars())
     publish("accuracy.md", "gradients", gradients())
-    publish("performance.md", "passes with gradients", f"{passes()}\n\n{machine()}.")
-    publish("accuracy.md", "limits", f"{limits()}\n\n{machine()}.")
+    publish("performance.md", "passes with gradients", passes())
+    publish("accuracy.md", "limits", limits())
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from ferreus_rbf import interpolant_config
 from scipy.interpolate import RBFInterpolator
 
 from benches import datasets
-from benches.tables import machine, publish, rmse, table
+from benches.tables import publish, rmse, table
 from hbfast import HyperBFRegressor
 
 Predictor = Callable[[np.ndarray], np.ndarray]
@@ -42,7 +42,7 @@ def main() -> None:
         predicting = min(timeit.repeat(lambda: predict(queries), number=1, repeat=3))  # noqa: B023
         rows.append([name, rmse(predict(queries), data.y_test), seconds, 1e6 * predicting / len(queries)])
     header = ["model", "test RMSE, m", "seconds to fit", "prediction, microseconds per row"]
-    publish("performance.md", "terrain", f"Measured on {machine()}.\n\n{table(header, rows)}")
+    publish("performance.md", "terrain", table(header, rows))
 
 
 if __name__ == "__main__":
