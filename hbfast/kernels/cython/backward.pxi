@@ -188,11 +188,12 @@ cdef inline void backward_panel(Stage stage, const Backward* b, index first, ind
 
 
 cdef inline void backward_stage(Stage stage, const Backward* b, index count) noexcept nogil:
-    cdef index first, turn
-    for turn in range(ceil_div(count, PANEL)):
-        first = turn * PANEL
-        if count - first >= PANEL:
-            backward_panel(stage, b, first, PANEL)
+    # A diagonal panel needs few registers, and the tallest keeps its sums from waiting on each other.
+    cdef index height = <index>MAX_PANEL if stage == DIAGONAL else <index>PANEL, first, turn
+    for turn in range(ceil_div(count, height)):
+        first = turn * height
+        if count - first >= height:
+            backward_panel(stage, b, first, height)
         elif count - first == 3:
             backward_panel(stage, b, first, 3)
         elif count - first == 2:

@@ -31,9 +31,10 @@ cdef inline void project(
         for row in range(ROWS):
             z[i * ROWS + row] = shifts[i]
     for dim in range(n_dense):
-        for i in range(height):
-            factor = factors[i * n_dense + triangular * triangle(i) + dim]
-            for row in range(ROWS):
+        # In this order the sums, the factors and one x just fit in 16 registers.
+        for row in range(ROWS):
+            for i in range(height):
+                factor = factors[i * n_dense + triangular * triangle(i) + dim]
                 z[i * ROWS + row] += factor * splat(x[dim * TILE_ROWS + row])
     if triangular:
         for dim in range(height):
@@ -54,8 +55,10 @@ cdef inline void panel_distances(
     for group in range(n_rows // ROWS):
         project(factors, shifts, n_dense, triangular, height, x, z)
         for row in range(ROWS):
-            q = values[row] if n_dense else splat(0)
-            for i in range(height):
+            q = z[row] * z[row]
+            if n_dense:
+                q += values[row]
+            for i in range(1, height):
                 q += z[i * ROWS + row] * z[i * ROWS + row]
             values[row] = q
         x += ROWS

@@ -126,7 +126,9 @@ def backward(shape: Shape) -> Kernel:
     n_dims, triangular, ragged = shape.n_dims, shape.triangular, shape.n_dims % ROWS
     weights_start, shifts_start = shape.weights_start, shape.shifts_start
     height, whole_outputs, rest_outputs = panels(shape, shape.n_outputs)
-    _, whole_dims, rest_dims = panels(shape, n_dims)
+    # A diagonal panel needs few registers, and the tallest keeps its sums from waiting on each other.
+    tall = height if triangular else MAX_PANEL
+    whole_dims, rest_dims = n_dims - n_dims % tall, n_dims % tall
     _, whole_rank, rest_rank = panels(shape, shape.rank)
 
     def kernel(
@@ -141,11 +143,11 @@ def backward(shape: Shape) -> Kernel:
         if rest_outputs:
             weight_moments(weights, whole_outputs, rest_outputs, values, decays, errors, n_rows, by_weights, g)
         if whole_dims:
-            for first in range(0, whole_dims, height):
+            for first in range(0, whole_dims, tall):
                 if triangular:
                     triangular_moments(block, n_dims, first, height, height, x, g, n_rows, moments, weighted)
                 else:
-                    diagonal_moments(block, n_dims, first, height, x, g, n_rows, moments)
+                    diagonal_moments(block, n_dims, first, tall, x, g, n_rows, moments)
         if rest_dims:
             if triangular:
                 triangular_moments(block, n_dims, whole_dims, rest_dims, height, x, g, n_rows, moments, weighted)

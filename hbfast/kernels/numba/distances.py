@@ -28,9 +28,10 @@ def project(
     for i in range(height * ROWS):
         z[i] = shifts[i // ROWS]
     for dim in range(n_dense):
-        for i in range(height):
-            factor = factors[i * n_dense + triangular * triangle(i) + dim]
-            for row in range(ROWS):
+        # In this order the sums, the factors and one x just fit in 16 registers.
+        for row in range(ROWS):
+            for i in range(height):
+                factor = factors[i * n_dense + triangular * triangle(i) + dim]
                 z[i * ROWS + row] += factor * x[dim * TILE_ROWS + row]
     for i in range(height * triangular):
         for dim in range(height):
