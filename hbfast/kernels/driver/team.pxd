@@ -25,7 +25,7 @@ cdef extern from "hbfast/kernels/driver/team.h" nogil:
 cdef enum:
     # In vector multiply-adds: what a thread does between looks for Ctrl-C, the least worth starting one for,
     # and the least worth claiming.
-    SLICE_COST = 50_000_000
+    SLICE_COST = 200_000_000
     THREAD_COST = 400_000
     TASK_COST = 100_000
 
