@@ -18,11 +18,9 @@ from hbfast.data.tables.columns import coded_chunks
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.spelling import NUMBER
 from hbfast.estimators.features import numbered_names
-from hbfast.network.inputs import row_chunks
 from hbfast.network.model import Network
 from hbfast.runtime.files import is_open_as, replacing
 from hbfast.runtime.threads import resolve_threads
-from hbfast.uncertainty.calibration import points_at
 
 
 class Predictions:
@@ -69,13 +67,18 @@ class Predictions:
             kept = [
                 np.array(texts, object)[which] for texts, which in map(distinct, chunk.columns[len(self._features) :])
             ]
-            outputs = self._network.predict(inputs := encoder(values), n_threads=self._arguments.threads)
-            yield from map(list, zip(*kept, *self._columns(outputs), *self._ends(inputs), strict=True))
+            yield from map(list, zip(*kept, *self._columns(encoder(values)), strict=True))
         if not n_rows:
             raise ValueError(f"{self._source.path} has no rows of data.")
         self.notes = [*self._source.notes, *filter(None, [encoder.surprises(n_gaps)])]
 
-    def _columns(self, outputs: np.ndarray) -> list[list[Any]]:
+    def _columns(self, inputs: np.ndarray) -> list[list[Any]]:
+        n_threads = resolve_threads(self._arguments.threads)
+        if coverage := self._arguments.interval:
+            bars, loss = self._model.error_bars_, self._model.plan_.loss
+            predicted, ends = bars.with_intervals(inputs, self._network, loss, n_threads, coverage)
+            return np.c_[predicted, ends.reshape(len(inputs), 2 * self._network.n_outputs)].T.tolist()
+        outputs = self._network.predict(inputs, n_threads=n_threads)
         predicted = outputs if self._model is self._network else self._model.plan_.loss.link(outputs)
         if self._classes is None:
             return predicted.T.tolist()
@@ -83,16 +86,6 @@ class Predictions:
             outputs.argmax(axis=1)
         ]
         return [labels.tolist(), *(predicted.T.tolist() if self._arguments.probabilities else ())]
-
-    def _ends(self, inputs: np.ndarray) -> list[list[float]]:
-        if not (coverage := self._arguments.interval):
-            return []
-        bars, n_threads = self._model.error_bars_, resolve_threads(self._arguments.threads)
-        ends = np.empty((len(inputs), self._network.n_outputs, 2))
-        for rows in row_chunks(len(inputs), bars.width):
-            points = points_at(inputs[rows], self._network, self._model.plan_.loss, bars.steps, n_threads)
-            ends[rows] = bars.intervals(points, coverage, n_threads)
-        return ends.reshape(len(inputs), 2 * self._network.n_outputs).T.tolist()
 
 
 def _require_error_bars(model: Any, arguments: Namespace) -> None:

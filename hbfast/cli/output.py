@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from hbfast.data.tables.spelling import NUMBER
+from hbfast.inspection.numbers import readable
 from hbfast.runtime.files import check_destination
 
 
@@ -63,6 +64,4 @@ def _plain(value: Any) -> str:
         return ", ".join(f"{name} {_plain(each)}" for name, each in value.items())
     if isinstance(value, list):
         return ", ".join(map(_plain, value[:30])) + f", ... ({len(value):,} in all)" * (len(value) > 30)
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return f"{value:,}" if type(value) is int else str(value)
+    return readable(value)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from hbfast.cli.spool import Rows
 from hbfast.data.dataset import Dataset
+from hbfast.data.moments import Moments, r_squared
 from hbfast.losses import Loss
 from hbfast.network.inputs import as_columns
 from hbfast.runtime.ranks import Ranks
@@ -23,26 +25,25 @@ def held_out_scores(model: Any, train: Rows, held_out: Rows, ranks: Ranks) -> di
     level = loss.baseline(
         Dataset(targets, targets, ranks=ranks).sample(size, np.random.default_rng(0)).Y, None, n_outputs
     )
-    step, samples = sum(ranks.gather(len(Y))) // size + 1, [np.zeros((0, 1 + n_outputs))]
+    n_rows = sum(ranks.gather(len(Y)))
+    step, samples = n_rows // size + 1, [np.zeros((0, 1 + n_outputs))]
     names = list(_measures(loss, level[None], np.zeros((1, Y.shape[1]))))
-    sums, moments = np.zeros((len(names), 2)), np.zeros((4, n_outputs))
+    sums, of_targets, of_errors = np.zeros((len(names), 2)), [], []
     for rows, outputs in _outputs(model, held_out):
         truth, predicted = Y[rows], loss.link(outputs)
         for side, each in enumerate((outputs, np.broadcast_to(level, outputs.shape))):
             sums[:, side] += [values.sum() for values in _measures(loss, each, truth).values()]
-        centred = truth - loss.link(level[None])
-        moments += np.sum([np.ones_like(outputs), (predicted - truth) ** 2, centred, centred**2], axis=1)
-        samples.append(np.c_[truth[::step, 0], predicted[::step]])
-    count, squares, first, second = ranks.sum(moments)
+        if loss.classifies:
+            samples.append(np.c_[truth[::step, 0], predicted[::step]])
+        else:
+            of_targets.append(Moments.of(truth))
+            of_errors.append(Moments.of(predicted - truth))
     scores = {}
-    for name, means in zip(names, ranks.sum(sums) / count[0], strict=True):
+    for name, means in zip(names, ranks.sum(sums) / n_rows, strict=True):
         scores[f"held_out_{name}"], scores[f"constant_{name}"] = (np.sqrt(means) if name == "rmse" else means).tolist()
     if loss.classifies:
         return scores | _area(np.concatenate(ranks.gather(np.concatenate(samples))))
-    variation = second - first**2 / count
-    variation *= variation > 1e-12 * second  # or it is rounding
-    explained = np.where(variation > 0, 1 - squares / np.where(variation > 0, variation, 1), squares == 0)
-    return scores | {"held_out_r2": float(explained.mean())}
+    return scores | {"held_out_r2": r_squared(chain(*ranks.gather(of_targets)), chain(*ranks.gather(of_errors)))}
 
 
 def _outputs(model: Any, rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:

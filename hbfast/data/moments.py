@@ -38,3 +38,9 @@ class Moments(NamedTuple):
     @property
     def root_mean_square(self) -> np.ndarray:
         return np.hypot(self.mean, self.deviation)
+
+
+def r_squared(of_targets: Iterable[Moments], of_errors: Iterable[Moments]) -> float:
+    """The mean over columns. As in scikit-learn, a constant one scores 1 if it is met exactly, and otherwise 0."""
+    spreads, errors = Moments.join(of_targets).deviation, Moments.join(of_errors).root_mean_square
+    return float(np.mean(np.where(spreads > 0, 1 - (errors / np.where(spreads > 0, spreads, 1)) ** 2, errors == 0)))

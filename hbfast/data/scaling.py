@@ -32,12 +32,6 @@ def _measured_ranges(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return np.min(lows, axis=0), np.max(highs, axis=0)
 
 
-def deviation(values: np.ndarray) -> float:
-    """The standard deviation, without overflow or underflow in the squares."""
-    size = float(np.abs(values).max())
-    return size * float((values / size).std()) if size else 0.0
-
-
 def spread(column: np.ndarray) -> float:
     """The standard deviation, unless tails, wild values or gaps between clusters inflate it, or rarity shrinks it."""
     distinct = np.unique(column)
@@ -45,7 +39,8 @@ def spread(column: np.ndarray) -> float:
         return 0.0
     local = np.median(np.diff(np.quantile(distinct, QUANTILES))) / NORMAL_GAP
     step = np.quantile(np.diff(distinct), 0.5, method="lower")
-    return float(max(min(deviation(column), tuning.MAX_SPREAD * local), tuning.MIN_SPREAD * local, step / 2))
+    (deviation,) = Moments.of(column[:, None]).deviation
+    return float(max(min(deviation, tuning.MAX_SPREAD * local), tuning.MIN_SPREAD * local, step / 2))
 
 
 def spreads(table: np.ndarray) -> np.ndarray:
@@ -129,7 +124,7 @@ def transfer(standard: ColumnMap, transform: np.ndarray, wanted: np.ndarray | No
 def robust_targets(sample: Batch) -> tuple[np.ndarray, np.ndarray]:
     """Each target's median, and a spread that outliers do not move."""
     low, middle, high = np.quantile(sample.Y.astype(np.float64), [0.16, 0.5, 0.84], axis=0)
-    return middle, np.where(high > low, (high - low) / 2, [deviation(column) for column in (sample.Y - middle).T])
+    return middle, np.where(high > low, (high - low) / 2, Moments.of(sample.Y).deviation)
 
 
 def standardise_targets(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:

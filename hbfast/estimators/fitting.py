@@ -175,14 +175,10 @@ def _result(dataset: Dataset, plan: Plan, state: State, resources: Resources, ea
 
 def _with_error_bars(result: Result, dataset: Dataset, held_out: HeldOut | None, resources: Resources) -> Result:
     """If any rows can speak for the network. The user's own come first."""
-    network, loss, sample, given = (
-        result.network,
-        result.plan.loss,
-        dataset.summary.without_negligible(),
-        dataset.validation,
-    )
+    network, loss = result.network, result.plan.loss
     if loss.classifies:
         return result
+    sample, given = dataset.summary.without_negligible(), dataset.validation
     if given is not None and (len(given.X) >= tuning.VALIDATION_ROWS[0] or held_out is None):
         held_out = HeldOut.beside(sample, given, loss.link(network.predict(given.X, n_threads=resources.n_threads)))
     elif held_out is None and count_distinct(sample)[0] < tuning.MIN_ROWS_TO_JUDGE:

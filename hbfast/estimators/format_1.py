@@ -7,8 +7,9 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.centers import spacing
+from hbfast.data.moments import Moments
 from hbfast.data.scaled import Scaling
-from hbfast.data.scaling import deviation, reciprocal, spreads
+from hbfast.data.scaling import reciprocal, spreads
 from hbfast.estimators.hyperbf import HyperBF
 from hbfast.estimators.parameters import check_parameters
 from hbfast.kernels.driver import Quantity
@@ -74,8 +75,7 @@ def _state(estimator: Any, plan: HyperBFPlan) -> State:
         centers = np.resize(network.centers, (max(network.n_units, 64), plan.n_dims))
         around = np.median(spacing(network.centers)) * np.random.default_rng(0).normal(size=centers.shape)
         outputs = in_u.evaluate(Quantity.OUTPUTS, centers + around / np.sqrt(plan.n_dims))
-        sizes = np.array([deviation(column - column[0]) for column in outputs.T])
-        targets = ColumnMap.of(np.median(outputs, axis=0), reciprocal(sizes))
+        targets = ColumnMap.of(np.median(outputs, axis=0), reciprocal(Moments.of(outputs).deviation))
     if not plan.scale:
         zoom = float(2.0 ** -np.round(np.log2(spreads(network.centers).max() or 1.0)))
     return State(

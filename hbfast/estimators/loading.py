@@ -14,7 +14,6 @@ from hbfast.network import file
 from hbfast.network.model import Network
 from hbfast.network.records import Records, require_known
 from hbfast.training.state import State
-from hbfast.uncertainty.calibration import points_at
 
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind for kind in (HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor)
@@ -102,6 +101,6 @@ def _try_out(estimator: Any) -> None:
     with np.errstate(all="ignore"):
         loss.link(network.predict(inputs := encoder(rows), n_threads=1))
         if (bars := getattr(estimator, "error_bars_", None)) is not None:
-            ends = bars.intervals(points_at(inputs, network, loss, bars.steps, 1), 0.9, 1)
-            if ends.shape != (len(rows), network.n_outputs, 2) or not bars.width:
+            if len(bars.sizes) != network.n_outputs:
                 raise ValueError("the error bars are for other outputs")
+            bars.with_intervals(inputs, network, loss, 1, 0.9)

@@ -1,6 +1,5 @@
 """Regression: what targets are, and the predictions with their derivatives and error bars."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from sklearn.utils import Tags
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch
-from hbfast.data.moments import Moments
+from hbfast.data.moments import Moments, r_squared
 from hbfast.estimators.base import NetworkEstimator, Targets
 from hbfast.estimators.fitting import Result
 from hbfast.estimators.parameters import SHARE
@@ -18,8 +17,8 @@ from hbfast.losses import Loss, SquaredError
 from hbfast.network import inputs
 from hbfast.runtime.ranks import Ranks
 from hbfast.runtime.threads import resolve_threads
-from hbfast.uncertainty.bars import ErrorBars, Points
-from hbfast.uncertainty.calibration import calibrate_on, points_at
+from hbfast.uncertainty.bars import ErrorBars
+from hbfast.uncertainty.calibration import calibrate_on
 
 
 class Regressor(RegressorMixin, NetworkEstimator):
@@ -60,9 +59,8 @@ class Regressor(RegressorMixin, NetworkEstimator):
             for rows, outputs in self._chunks_of_outputs(table):
                 out[rows] = self.plan_.loss.link(outputs if self.y_ndim_ == 2 else outputs[:, 0])
             return out
-        bars, deviations = self._error_bars(), np.empty(shape)
-        for rows, points in self._chunks_of_points(table, bars):
-            found = points.predictions, bars.deviations(points, resolve_threads(self.n_threads))
+        evaluate, deviations = partial(self._error_bars().with_deviations, **self._for_error_bars()), np.empty(shape)
+        for rows, found in self._evaluated(table, evaluate):
             out[rows], deviations[rows] = (each.reshape(-1, *shape[1:]) for each in found)
         return out, deviations
 
@@ -91,8 +89,10 @@ class Regressor(RegressorMixin, NetworkEstimator):
             raise ValueError(f"coverage must be {SHARE.description}, such as 0.9, not {coverage!r}.")
         table, bars = self._fitted_queries(X), self._error_bars()
         ends = np.empty((len(table), self.network_.n_outputs, 2))
-        for rows, points in self._chunks_of_points(table, bars):
-            ends[rows] = bars.intervals(points, coverage, resolve_threads(self.n_threads))
+        for rows, found in self._evaluated(
+            table, partial(bars.with_intervals, coverage=coverage, **self._for_error_bars())
+        ):
+            ends[rows] = found[1]
         return ends if self.y_ndim_ == 2 else ends[:, 0]
 
     def calibrate(self, X: Any, y: Any) -> Self:
@@ -126,7 +126,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
         some = np.sort(np.random.default_rng(0).permutation(len(table))[: tuning.CALIBRATION_ROWS])
         rows = Batch(inputs.as_table(self._encoded(table[some])), targets[some].astype(np.float64), None)
         with self._fitting():
-            self.error_bars_ = calibrate_on(rows, self.network_, self.plan_.loss, resolve_threads(self.n_threads))
+            self.error_bars_ = calibrate_on(rows, **self._for_error_bars())
         return self
 
     def jacobian(self, X: Any) -> np.ndarray:
@@ -189,9 +189,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
                 raise ValueError(f"y must have {outputs.shape[1]} columns, not {targets.shape[1]}.")
             of_targets.append(Moments.of(targets, weights))
             of_errors.append(Moments.of(targets - self.plan_.loss.link(outputs), weights))
-        spreads, errors = Moments.join(of_targets).deviation, Moments.join(of_errors).root_mean_square
-        # As in scikit-learn, a constant target scores 1 if met exactly and otherwise 0.
-        return float(np.mean(np.where(spreads > 0, 1 - (errors / np.where(spreads > 0, spreads, 1)) ** 2, errors == 0)))
+        return r_squared(of_targets, of_errors)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -210,11 +208,8 @@ class Regressor(RegressorMixin, NetworkEstimator):
             )
         return self.error_bars_
 
-    def _chunks_of_points(self, table: Any, bars: ErrorBars) -> Iterator[tuple[slice, Points]]:
-        points = partial(
-            points_at, network=self.network_, loss=self.plan_.loss, steps=bars.steps, n_threads=self.n_threads
-        )
-        return self._evaluated(table, points, bars.width)
+    def _for_error_bars(self) -> dict[str, Any]:
+        return {"network": self.network_, "loss": self.plan_.loss, "n_threads": resolve_threads(self.n_threads)}
 
     def _check_targets(self, y: Any) -> np.ndarray:
         targets = inputs.as_numbers(y, "y")

@@ -2,7 +2,7 @@
 
 import time
 import timeit
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from typing import Any
@@ -20,6 +20,7 @@ from hbfast.data.tables.columns import Coded
 from hbfast.estimators.features import read_table
 from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
 from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
+from hbfast.inspection.numbers import readable
 from hbfast.network import inputs
 from hbfast.network.metrics import metric_named
 
@@ -76,12 +77,15 @@ class Comparison:
         What the errors are.
     n_train, n_test : int
         The rows on each side of the split.
+    is_clear : bool
+        Whether the best HyperBF and plain models differ by more than two standard errors, row by row.
     """
 
     entries: tuple[Entry, ...]
     measure: str
     n_train: int
     n_test: int
+    is_clear: bool
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(self.entries)
@@ -127,39 +131,33 @@ class Comparison:
     def __repr__(self) -> str:
         most = max(entry.n_units or 0 for entry in self if entry.model == PLAIN)
         lines = [
-            ["", "", "", "test", "fit", "predict", "plain RBF's", "at equal", "plain units"],
-            [
-                "model",
-                "units",
-                "parameters",
-                self.measure,
-                "(s)",
-                "(us/row)",
-                "at equal units",
-                "parameters",
-                "to match",
-            ],
+            ["", "", "", "test", "seconds", "us/row", "plain, same", "plain, same", "plain units"],
+            ["model", "units", "parameters", self.measure, "to fit", "to predict", "units", "parameters", "needed"],
         ]
         for entry in self:
-            cells = [_cell(value) for value in asdict(entry).values()]
-            lines.append([*cells[:-1], cells[-1] or (f"none to {most:,}" if entry.is_hyperbf else "")])
+            cells = [readable(value, 3) if value is not None else "" for value in asdict(entry).values()]
+            lines.append([*cells[:-1], cells[-1] or (f"over {most:,}" if entry.is_hyperbf else "")])
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         rows = ["  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip() for name, *rest in lines]
         title = f"{self.n_train:,} training rows, {self.n_test:,} test rows; {PLAIN} is Gaussians at fixed centres"
-        return "\n".join([title, *rows, "", self.verdict])
+        key = (
+            f"The last three columns: {PLAIN}'s {self.measure} at the same size, and the units it needs to do as well."
+        )
+        return "\n".join([title, *rows, key, "", self.verdict])
 
     @property
     def verdict(self) -> str:
         """One sentence on the best of each kind."""
-        hyperbf, plain = (
-            min(group, key=lambda entry: (entry.test_error, entry.n_units))
-            for group in ([each for each in self if each.is_hyperbf], [each for each in self if each.model == PLAIN])
-        )
-        outcome = "beats" if hyperbf.test_error < plain.test_error else "does not beat"
+        hyperbf, plain = _best_of_each_kind(self.entries)
+        if not self.is_clear:
+            outcome = f"and plain RBF are level, as far as {self.n_test:,} test rows can show"
+        else:
+            outcome = "beats" if hyperbf.test_error < plain.test_error else "does not beat"
+            outcome += " plain RBF here"
         return (
-            f"HyperBF {outcome} plain RBF here: the lowest {self.measure} is {hyperbf.test_error:.4g} "
+            f"HyperBF {outcome}: the lowest {self.measure} is {readable(hyperbf.test_error)} "
             f"({hyperbf.model}, {hyperbf.n_units:,} units) "
-            f"against {plain.test_error:.4g} ({plain.n_units:,} plain units)."
+            f"against {readable(plain.test_error)} ({plain.n_units:,} plain units)."
         )
 
 
@@ -249,12 +247,13 @@ def compare(
     ]
     hyperbf, plain = (HyperBFClassifier, RBFClassifier) if classifies else (HyperBFRegressor, RBFRegressor)
     options: dict[str, Any] = {"random_state": random_state, "n_threads": n_threads}
+    row_losses: dict[Entry, np.ndarray] = {}
 
     def measure(models: list[tuple[str, Any]], stage: str, split: list[Any] = split) -> list[Entry]:
-        return [
-            _measure(name, model, classifies, *split)
-            for name, model in tqdm(models, stage, disable=not verbose, leave=False)
-        ]
+        shown = tqdm(models, stage, disable=not verbose, leave=False)
+        found = [_measure(name, model, classifies, *split) for name, model in shown]
+        row_losses.update(found)
+        return [entry for entry, _ in found]
 
     models = [(f"HyperBF {name}", hyperbf(size, metric=name, **options)) for name in names for size in ladder]
     learned = measure(models + [("HyperBF auto", hyperbf(**options))] * (metrics is None), "HyperBF")
@@ -265,6 +264,8 @@ def compare(
     fixed = dict(
         zip(sizes, measure([(PLAIN, plain(size, **CLASSIC, **options)) for size in sizes], PLAIN), strict=True)
     )
+    gains = np.subtract(*(row_losses[entry] for entry in _best_of_each_kind(row_losses)))
+    is_clear = bool(abs(gains.mean()) * np.sqrt(len(gains) - 1) > 2 * gains.std())
     errors: dict[int | None, float] = {size: entry.test_error for size, entry in fixed.items()}
     learned = [
         replace(
@@ -278,8 +279,13 @@ def compare(
     as_given = [_rows_of(data, part) for part in (train, test) for data in (X, y) if others]
     extra = measure([(name, clone(model)) for name, model in (others or {}).items()], "others", as_given)
     return Comparison(
-        (*fixed.values(), *learned, *extra), "error rate" if classifies else "RMSE", len(train), len(test)
+        (*fixed.values(), *learned, *extra), "error rate" if classifies else "RMSE", len(train), len(test), is_clear
     )
+
+
+def _best_of_each_kind(entries: Collection[Entry]) -> list[Entry]:
+    kinds = [each for each in entries if each.is_hyperbf], [each for each in entries if each.model == PLAIN]
+    return [min(kind, key=lambda entry: (entry.test_error, entry.n_units)) for kind in kinds]
 
 
 def _split(
@@ -309,20 +315,20 @@ def _rows_of(data: Any, rows: np.ndarray) -> Any:
     return data[rows] if is_frame(data) else data.tocsr()[rows] if hasattr(data, "tocsr") else np.asarray(data)[rows]
 
 
-def _measure(name: str, model: Any, classifies: bool, X_train: Any, y_train: Any, X_test: Any, y_test: Any) -> Entry:
+def _measure(
+    name: str, model: Any, classifies: bool, X_train: Any, y_train: Any, X_test: Any, y_test: Any
+) -> tuple[Entry, np.ndarray]:
+    """And each test row's loss."""
     start = time.perf_counter()
     model.fit(X_train, y_train)
     fit_seconds = time.perf_counter() - start
     predicted = model.predict(X_test)
     actual = np.asarray(y_test).reshape(predicted.shape)
-    error = np.mean(predicted != actual) if classifies else np.sqrt(np.mean((predicted - actual.astype(float)) ** 2))
+    losses = inputs.as_columns(predicted != actual if classifies else (predicted - actual.astype(float)) ** 2).mean(
+        axis=1
+    )
+    error = losses.mean() if classifies else np.sqrt(losses.mean())
     predict_seconds = min(timeit.repeat(lambda: model.predict(X_test), number=1, repeat=3))
     network = getattr(model, "network_", None)
     n_units, n_parameters = (network.n_units, network.n_parameters) if network else (None, None)
-    return Entry(name, n_units, n_parameters, float(error), fit_seconds, 1e6 * predict_seconds / len(actual))
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.3g}" if value < 999.5 else f"{value:,.0f}"
-    return f"{value:,}" if isinstance(value, int) else str(value or "")
+    return Entry(name, n_units, n_parameters, float(error), fit_seconds, 1e6 * predict_seconds / len(actual)), losses

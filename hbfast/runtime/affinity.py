@@ -14,22 +14,24 @@ from threadpoolctl import ThreadpoolController
 
 
 def usable_cores() -> frozenset[int]:
-    return _with_other_places(_own_cores())
+    return _with_other_places(_own_cores()) if _is_binding() else _own_cores()
 
 
 @contextmanager
 def unbound() -> Iterator[None]:
     """Let this thread, and those that it starts, run on all usable cores."""
-    own = _own_cores()
-    usable = _with_other_places(own)
-    if usable == own:
+    if not _is_binding() or usable_cores() == (own := _own_cores()):
         yield
         return
-    os.sched_setaffinity(0, usable)
+    os.sched_setaffinity(0, usable_cores())
     try:
         yield
     finally:
         os.sched_setaffinity(0, own)
+
+
+def _is_binding() -> bool:
+    return any(name in os.environ for name in ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"))
 
 
 def _own_cores() -> frozenset[int]:
@@ -38,8 +40,6 @@ def _own_cores() -> frozenset[int]:
 
 @cache
 def _with_other_places(own: frozenset[int]) -> frozenset[int]:
-    if not {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY"} & os.environ.keys():
-        return own
     runtimes = [each.dynlib for each in ThreadpoolController().select(user_api="openmp").lib_controllers]
     lists = [_places(runtime) for runtime in runtimes if hasattr(runtime, "omp_get_num_places")]
     return own.union(*(place for places in lists if places[:1] == [own] for place in places))

@@ -6,8 +6,9 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
+from hbfast.data.moments import Moments
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import deviation, reciprocal
+from hbfast.data.scaling import reciprocal
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.metrics import METRICS
@@ -28,7 +29,7 @@ def rescaled(state: State, dataset: Dataset, plan: HyperBFPlan) -> State:
         is_settled = dataset.n_rows >= tuning.ROWS_TO_SETTLE
         return state.with_targets(target_map(dataset, plan.loss)) if is_settled else state
     (offset, found, _), known = target_map(dataset, plan.loss), reciprocal(state.scaling.targets.transform)
-    own = known * [deviation(column - column[0]) for column in _outputs(state, dataset, plan).T]
+    own = known * Moments.of(_outputs(state, dataset, plan)).deviation
     doubtful = (found == 0) | (dataset.n_rows < tuning.ROWS_TO_SETTLE)
     sizes = np.maximum(reciprocal(found), np.where(doubtful, known, own))
     return dataset.agreed(state.with_targets(ColumnMap.of(offset, reciprocal(sizes))))

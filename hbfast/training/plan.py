@@ -1,6 +1,7 @@
 """Plans: all that is decided before training starts."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -43,8 +44,10 @@ class Plan:
         )
 
     def __repr__(self) -> str:
-        lines = (f"    {field.name}={_shown(getattr(self, field.name))},\n" for field in fields(self))
-        return f"{type(self).__name__}(\n{''.join(lines)})"
+        return _call(self, self._shown_fields())
+
+    def _shown_fields(self) -> dict[str, str]:
+        return {field.name: _shown(getattr(self, field.name)) for field in fields(self)}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -179,13 +182,29 @@ class HyperBFPlan(Plan):
         size, (product, jacobian, solve, overhead) = self.n_members * self.n_parameters(n_outputs), tuning.LM_WORK
         return n_rows * n_outputs * size * (product * size + jacobian) + solve * size**3 + overhead
 
+    def _shown_fields(self) -> dict[str, str]:
+        """A part shows only what sets it apart from the whole."""
+        whole = super()._shown_fields() | {"parts": "()"}
+
+        def briefly(part: Part) -> str:
+            own = {name: text for name, text in part.plan._shown_fields().items() if whole.get(name) != text}
+            return f"Part(share={part.share:.4g}, plan={_call(part.plan, own)})"
+
+        return whole | {"parts": _one_to_a_line(map(briefly, self.parts))} if self.parts else whole
+
+
+def _call(plan: Plan, shown: dict[str, str]) -> str:
+    return type(plan).__name__ + _one_to_a_line(f"{name}={text}" for name, text in shown.items())
+
+
+def _one_to_a_line(texts: Iterable[str]) -> str:
+    lines = "".join(f"\n{text}," for text in texts)
+    return "(" + lines.replace("\n", "\n    ") + "\n" * bool(lines) + ")"
+
 
 def _shown(value: Any) -> str:
-    if isinstance(value, tuple) and value and isinstance(value[0], Part):
-        lines = "".join(f"\nPart(share={share:.4g}, plan={plan!r})," for share, plan in value)
-        return "(" + lines.replace("\n", "\n        ") + "\n    )"
     if isinstance(value, tuple) and value and isinstance(value[0], Inputs):
-        return "(" + "".join(f"\n        {each!r}," for each in value) + "\n    )"
+        return _one_to_a_line(map(repr, value))
     if isinstance(value, np.ndarray):
         short = value.ndim <= 1 and value.size <= 10
         return f"[{', '.join(map(_shown, np.ravel(value).tolist()))}]" if short else f"<array of shape {value.shape}>"

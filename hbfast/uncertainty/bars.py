@@ -1,11 +1,15 @@
 """Fitted error bars, and what they give at new points."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from hbfast import tuning
+from hbfast.losses import Loss
+from hbfast.network.inputs import row_chunks
+from hbfast.network.model import Network
 from hbfast.uncertainty.quantiles import Quantiles
 from hbfast.uncertainty.regression import Places, Regression, hats
 from hbfast.uncertainty.remoteness import Remoteness, distance_factor
@@ -17,6 +21,13 @@ class Points(NamedTuple):
     X: np.ndarray
     predictions: np.ndarray
     slopes: np.ndarray  # of each output, over a spread of the features
+
+    @classmethod
+    def at(cls, X: np.ndarray, network: Network, loss: Loss, steps: np.ndarray, n_threads: int) -> "Points":
+        slopes = np.empty((len(X), network.n_outputs))
+        for rows in row_chunks(len(X), 8 * network.n_outputs * network.n_features, least=1):
+            slopes[rows] = np.hypot.reduce(network.jacobian(X[rows], n_threads=n_threads) * steps, axis=2, initial=0)
+        return cls(X, loss.link(network.predict(X, n_threads=n_threads)), slopes)
 
 
 class Profile(NamedTuple):
@@ -50,7 +61,7 @@ class Band(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorBars:
     steps: np.ndarray  # each feature's spread
-    gaps: Remoteness
+    remoteness: Remoteness
     places: Places
     bands: tuple[Band, ...]
     # For each output.
@@ -60,38 +71,54 @@ class ErrorBars:
     bounds: np.ndarray  # that the targets pile up against, or infinities
     are_positive: bool  # by the loss
 
-    @property
-    def width(self) -> int:
-        """About how many numbers it works with for each point."""
-        return 4 * (len(self.bands[0].regression.slopes) + len(self.sizes))
+    def with_deviations(
+        self, X: np.ndarray, network: Network, loss: Loss, n_threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions, and the deviations of new observations from them."""
+        predictions, deviations = np.empty((2, len(X), len(self.sizes)))
+        for rows, points, distances in self._chunks(X, network, loss, n_threads):
+            predictions[rows], deviations[rows] = points.predictions, self._deviations(points, distances)
+        return predictions, deviations
 
-    def deviations(self, points: Points, n_threads: int) -> np.ndarray:
-        return self._deviations(points, self.gaps.distances(points.X, n_threads))
+    def with_intervals(
+        self, X: np.ndarray, network: Network, loss: Loss, n_threads: int, coverage: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions, and ends as [row][output][end]."""
+        predictions, ends = np.empty((len(X), len(self.sizes))), np.empty((len(X), len(self.sizes), 2))
+        for rows, points, distances in self._chunks(X, network, loss, n_threads):
+            predictions[rows], ends[rows] = points.predictions, self._intervals(points, distances, coverage)
+        return predictions, ends
+
+    def _chunks(
+        self, X: np.ndarray, network: Network, loss: Loss, n_threads: int
+    ) -> Iterator[tuple[slice, Points, np.ndarray]]:
+        for rows in row_chunks(len(X), 4 * (len(self.bands[0].regression.slopes) + len(self.sizes))):
+            points = Points.at(X[rows], network, loss, self.steps, n_threads)
+            yield rows, points, self.remoteness.distances(points.X, n_threads)
 
     def _deviations(self, points: Points, distances: np.ndarray) -> np.ndarray:
         """Past the reach of held-out rows they multiply, until they are what the function might have changed by."""
-        gaps = self.gaps
-        within, beyond = distances.clip(max=gaps.reach), (distances - gaps.reach).clip(min=0)[:, None]
+        typical, reach = self.remoteness.typical, self.remoteness.reach
+        within, beyond = distances.clip(max=reach), (distances - reach).clip(min=0)[:, None]
         found, places = np.empty(points.predictions.shape), self.places.terms(points.X)
         for band in self.bands:
             sizes = band.regression(np.c_[places, band.profile.terms(points)])
-            sizes *= distance_factor(within / gaps.typical, band.floor, band.power)
+            sizes *= distance_factor(within / typical, band.floor, band.power)
             found[:, band.profile.outputs] = sizes[:, None] * self.sizes[band.profile.outputs]
-        multiplied = found * np.exp((tuning.GROWTH_BEYOND_REACH * beyond / gaps.reach).clip(max=50))
+        multiplied = found * np.exp((tuning.GROWTH_BEYOND_REACH * beyond / reach).clip(max=50))
         return np.minimum(multiplied, np.hypot(found, self.spreads * np.log1p(beyond * self.rates)))
 
-    def intervals(self, points: Points, coverage: float, n_threads: int) -> np.ndarray:
-        """[row][output][end]"""
+    def _intervals(self, points: Points, distances: np.ndarray, coverage: float) -> np.ndarray:
         ends = np.empty((*points.predictions.shape, 2))
         for band in self.bands:
             levels = band.profile.levels(points.predictions)
             both = [band.quantiles.at(levels, (1 + side * coverage) / 2) for side in (-1, 1)]
             ends[:, band.profile.outputs] = np.transpose(both)[:, None]
-        deviations = self._deviations(points, distances := self.gaps.distances(points.X, n_threads))
+        deviations = self._deviations(points, distances)
         ends = points.predictions[..., None] + deviations[..., None] * ends
         # A grid's edge can look like a bound, so one holds only among the rows, and where the network agrees.
         overruns = np.abs(points.predictions - points.predictions.clip(*self.bounds.T))
-        bounded = (overruns <= tuning.MAX_OVERRUN * deviations) & (distances <= self.gaps.reach)[:, None]
+        bounded = (overruns <= tuning.MAX_OVERRUN * deviations) & (distances <= self.remoteness.reach)[:, None]
         reaching = np.stack(
             [ends[..., 0].clip(max=self.bounds[:, 1]), ends[..., 1].clip(min=self.bounds[:, 0])], axis=2
         )
@@ -100,10 +127,6 @@ class ErrorBars:
 
     def __repr__(self) -> str:
         return f"<ErrorBars for {len(self.sizes)} outputs>"
-
-
-def slopes_of(jacobians: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    return np.hypot.reduce(jacobians * steps, axis=2, initial=0)
 
 
 ERROR_BAR_RECORDS = (ErrorBars, Remoteness, Places, Band, Profile, Regression, Quantiles)

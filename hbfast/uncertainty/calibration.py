@@ -12,27 +12,17 @@ from hbfast.data.holdout import HeldOut
 from hbfast.data.scaling import reciprocal, standardise
 from hbfast.kernels.layout import ColumnMap
 from hbfast.losses import Loss
-from hbfast.network.inputs import row_chunks
 from hbfast.network.model import Network
-from hbfast.uncertainty.bars import Band, ErrorBars, Points, Profile, slopes_of
+from hbfast.uncertainty.bars import Band, ErrorBars, Points, Profile
 from hbfast.uncertainty.quantiles import quantiles_of
 from hbfast.uncertainty.regression import Places, regress
-from hbfast.uncertainty.remoteness import Remoteness, distance_factor, likeliest_growth
-
-
-def points_at(X: np.ndarray, network: Network, loss: Loss, steps: np.ndarray, n_threads: int | None) -> Points:
-    slopes = np.empty((len(X), network.n_outputs))
-    for rows in row_chunks(len(X), 8 * network.n_outputs * network.n_features, least=1):
-        slopes[rows] = slopes_of(network.jacobian(X[rows], n_threads=n_threads), steps)
-    return Points(X, loss.link(network.predict(X, n_threads=n_threads)), slopes)
+from hbfast.uncertainty.remoteness import Remoteness, distance_factor, likeliest_distance_factor
 
 
 def calibrate_on(rows: Batch, network: Network, loss: Loss, n_threads: int) -> ErrorBars:
     """For rows that the network has never seen. They stand in for its training rows too."""
-    turns, predictions = (
-        np.arange(len(rows.X)) % tuning.MAX_FOLDS,
-        loss.link(network.predict(rows.X, n_threads=n_threads)),
-    )
+    turns = np.arange(len(rows.X)) % tuning.MAX_FOLDS
+    predictions = loss.link(network.predict(rows.X, n_threads=n_threads))
     held_out = HeldOut(rows, predictions, turns, rows.X, turns)
     return calibrate(network, loss, held_out, standardise(Dataset(*rows)), n_threads)
 
@@ -42,20 +32,20 @@ class Judged(NamedTuple):
 
     weights: np.ndarray
     groups: np.ndarray
-    gaps: np.ndarray  # over the typical one
+    distances: np.ndarray  # over the typical one
     places: np.ndarray  # terms
 
 
 def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnMap, n_threads: int) -> ErrorBars:
     """`standard` brings the features to unit spread."""
     held_out, steps = held_out.up_to(tuning.CALIBRATION_ROWS), reciprocal(standard.transform)
-    rows, points = held_out.rows, points_at(held_out.rows.X, network, loss, steps, n_threads)
+    rows, points = held_out.rows, Points.at(held_out.rows.X, network, loss, steps, n_threads)
     stretch, steepness = _sensitivities(network, rows.X, steps, n_threads)
-    gaps, distances = _gaps(held_out, ColumnMap.of(standard.offset, standard.transform * stretch))
+    remoteness, distances = _remoteness(held_out, ColumnMap.of(standard.offset, standard.transform * stretch))
     places = Places.among(rows.X, standard, stretch)
     weights = rows.masses.clip(1e-30, tuning.MAX_JUDGED_WEIGHT * rows.heavy_weight())
     groups = np.unique(fingerprints(rows.X) if held_out.groups is None else held_out.groups, return_inverse=True)[1]
-    judged = Judged(weights / weights.mean(), groups, distances / gaps.typical, places.terms(rows.X))
+    judged = Judged(weights / weights.mean(), groups, distances / remoteness.typical, places.terms(rows.X))
 
     spreads = _mean_sizes(rows.Y - np.median(rows.Y, axis=0))
     profiles = [_profile(outputs, points, spreads) for outputs in _bands_of(network.n_outputs)]
@@ -64,9 +54,11 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
     points = points._replace(predictions=held_out.predictions)
     bands, sizes = zip(*(_band(profile, points, judged, errors, at_rows) for profile in profiles), strict=True)
     if all(band.floor == 1 for band in bands):
-        gaps = gaps.coarsened(rows.X)
-    size, rates = np.concatenate(sizes), np.maximum(steepness, 1 / gaps.radius)
-    return ErrorBars(steps, gaps, places, bands, size, np.hypot(spreads, size), rates, _bounds(rows), loss.logarithmic)
+        remoteness = remoteness.coarsened(rows.X)
+    size, rates = np.concatenate(sizes), np.maximum(steepness, 1 / remoteness.radius)
+    return ErrorBars(
+        steps, remoteness, places, bands, size, np.hypot(spreads, size), rates, _bounds(rows), loss.logarithmic
+    )
 
 
 def _errors(held_out: HeldOut, predict: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -83,14 +75,14 @@ def _errors(held_out: HeldOut, predict: Callable[[np.ndarray], np.ndarray]) -> t
     return errors, errors if trained is None else trained.Y - predict(trained.X)
 
 
-def _gaps(held_out: HeldOut, inputs: ColumnMap) -> tuple[Remoteness, np.ndarray]:
+def _remoteness(held_out: HeldOut, inputs: ColumnMap) -> tuple[Remoteness, np.ndarray]:
     """And each held-out row's distance from the rows that predicted it, up to their reach."""
     count = np.clip(tuning.GAP_VALUES // len(inputs.offset), *tuning.GAP_NODES)
     some = np.random.default_rng(0).permutation(len(held_out.places))[:count]
-    gaps = Remoteness(inputs, inputs.apply(held_out.places[some]).clip(-1e15, 1e15))
-    distances = gaps.held_out_distances(held_out.rows.X, held_out.turns, held_out.place_turns[some])
-    gaps = gaps.measured_by(distances)
-    return gaps, distances.clip(max=gaps.reach)
+    remoteness = Remoteness(inputs, inputs.apply(held_out.places[some]).clip(-1e15, 1e15))
+    distances = remoteness.held_out_distances(held_out.rows.X, held_out.turns, held_out.place_turns[some])
+    remoteness = remoteness.measured_by(distances)
+    return remoteness, distances.clip(max=remoteness.reach)
 
 
 def _band(
@@ -100,8 +92,10 @@ def _band(
     errors, at_rows, weights = errors[:, profile.outputs], at_rows[:, profile.outputs], judged.weights
     scales = reciprocal(_mean_sizes(errors))
     pooled = _tamed(errors * scales, tuning.WILD_ERROR).mean(axis=1)
-    floor, power = likeliest_growth(judged.gaps, pooled, weights, float(np.mean(_mean_sizes(at_rows) * scales)))
-    pooled /= (grown := distance_factor(judged.gaps, floor, power))
+    floor, power = likeliest_distance_factor(
+        judged.distances, pooled, weights, float(np.mean(_mean_sizes(at_rows) * scales))
+    )
+    pooled /= (grown := distance_factor(judged.distances, floor, power))
     terms = np.c_[judged.places, profile.terms(points)]
     regression, expected = regress(terms, pooled / (pooled.mean() or 1.0), weights, judged.groups)
     ratios = (errors * scales / (grown * expected)[:, None]).clip(-1e100, 1e100)
@@ -133,10 +127,8 @@ def _sensitivities(network: Network, X: np.ndarray, steps: np.ndarray, n_threads
 
 def _bounds(rows: Batch) -> np.ndarray:
     """A value at which targets are cut off, as at a sensor's limit, is in far more places than those next to it."""
-    bounds, places = (
-        np.tile([-np.inf, np.inf], (rows.Y.shape[1], 1)),
-        np.unique(fingerprints(rows.X), return_index=True)[1],
-    )
+    bounds = np.tile([-np.inf, np.inf], (rows.Y.shape[1], 1))
+    places = np.unique(fingerprints(rows.X), return_index=True)[1]
     for own, column in zip(bounds, rows.Y[places].T, strict=True):
         values, counts = np.unique(column, return_counts=True)
         for end, inner in ((0, counts[1:-1][:3]), (-1, counts[1:-1][-3:])):

@@ -65,17 +65,19 @@ class Remoteness:
         return {name: value for name, value in vars(self).items() if name != "_evaluator"}
 
 
-def distance_factor(gaps: np.ndarray, floor: float, power: float) -> np.ndarray:
-    """Of errors, from `floor` at the rows to 1 at a gap of 1, the typical one."""
-    return np.sqrt(floor**2 + (1 - floor**2) * gaps ** (2 * power))
+def distance_factor(distances: np.ndarray, floor: float, power: float) -> np.ndarray:
+    """Of errors, from `floor` at the rows to 1 at a distance of 1, the typical one."""
+    return np.sqrt(floor**2 + (1 - floor**2) * distances ** (2 * power))
 
 
-def likeliest_growth(gaps: np.ndarray, errors: np.ndarray, weights: np.ndarray, least: float) -> tuple[float, float]:
+def likeliest_distance_factor(
+    distances: np.ndarray, errors: np.ndarray, weights: np.ndarray, least: float
+) -> tuple[float, float]:
     """The floor and the power, for Laplace errors of these sizes, which at the rows are at `least` so large.
     Beyond that, noise must show itself to raise the floor."""
 
     def deviance(shape: tuple[float, float]) -> float:
-        sizes = distance_factor(gaps, *shape)
+        sizes = distance_factor(distances, *shape)
         scale = np.average(errors / sizes, weights=weights) + tuning.ERROR_FLOOR
         if shape[0] < 1 and shape[0] * scale < least:
             return np.inf

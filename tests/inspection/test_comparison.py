@@ -36,7 +36,15 @@ def test_hyperbf_is_set_against_plain_rbf_at_equal_units_and_parameters(comparis
     round_units = table[table.model == "HyperBF global"].iloc[0]
     assert round_units.plain_units_to_match == plain.index[plain <= round_units.test_error].min()
     assert table.iloc[-1].test_error == pytest.approx(data[1].std(), rel=0.1)
-    assert all(words in str(comparison) for words in ("none to 480", "HyperBF beats plain RBF", "mean"))
+    assert all(words in str(comparison) for words in ("over 480", "HyperBF beats plain RBF", "mean"))
+
+
+def test_a_gap_that_luck_could_make_names_no_winner():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (100, 2))
+    result = hbfast.compare(X, X[:, 0] + rng.normal(size=100), n_units=[4], metrics=["diag"])
+    assert not result.is_clear
+    assert result.verdict.startswith("HyperBF and plain RBF are level, as far as 20 test rows can show")
 
 
 def test_text_targets_are_compared_by_error_rate(data):

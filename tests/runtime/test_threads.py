@@ -26,7 +26,7 @@ def test_thread_count_does_not_change_evaluation(dtype):
         loss, gradient = net.loss_and_gradient(X, Y, n_threads=n_threads)
         return [loss, *gradient, net.predict(X, n_threads=n_threads), net.jacobian(X, n_threads=n_threads)]
 
-    for n_threads in (2, 3, 16):
+    for n_threads in (2, 3, 16, 22, 43, 1024):
         np.testing.assert_equal(results(n_threads), results(1))
 
 
@@ -48,6 +48,13 @@ def test_thread_count_does_not_change_the_fit(model, wave):
     outputs = [model.set_params(n_threads=n, random_state=0).fit(X, y).network_.predict(queries) for n in (1, 2, 7)]
     np.testing.assert_array_equal(outputs[0], outputs[1])
     np.testing.assert_array_equal(outputs[0], outputs[2])
+
+
+def test_steps_wide_enough_for_a_large_machine_give_the_same_fit():
+    X = np.random.default_rng(0).uniform(-1, 1, (16_384, 6))
+    model = HyperBFRegressor(256, metric="full", max_iter=3, batch_size=8192, random_state=0)
+    weights = [model.set_params(n_threads=n).fit(X, np.sin(X.sum(axis=1))).network_.weights for n in (1, 22, 43, 128)]
+    np.testing.assert_array_equal(weights[1:], [weights[0]] * 3)
 
 
 def test_python_threads_can_fit_and_predict_at_once(wave):

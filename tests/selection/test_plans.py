@@ -1,6 +1,7 @@
 """What the search chooses, and following it again."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from hbfast.selection.options import HyperBFOptions
 from hbfast.selection.outputs import Outputs
 from hbfast.selection.plain import choice
 from hbfast.selection.search import Search
+from hbfast.training.plan import Part
 from hbfast.training.resources import Resources
 
 
@@ -123,6 +125,12 @@ def test_a_plan_prints_one_short_line_for_each_choice(searched):
     assert f"    metric={searched.metric_!r}," in lines
     assert "    input_transform=<array of shape (3, 3)>," in lines
     assert max(map(len, lines)) < 80
+
+
+def test_a_blends_parts_print_only_what_sets_them_apart(searched):
+    whole = replace(searched.plan_, parts=(), n_units=7)
+    text = str(replace(whole, parts=(Part(0.25, replace(whole, n_units=5)), Part(0.75, whole))))
+    assert "Part(share=0.25,plan=HyperBFPlan(n_units=5,)),Part(share=0.75,plan=HyperBFPlan())" in "".join(text.split())
 
 
 def test_another_solver_beside_a_plan_brings_its_own_length_and_rate(wave):

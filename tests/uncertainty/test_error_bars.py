@@ -60,7 +60,7 @@ def test_they_survive_saving_and_noisy_rows_are_not_in_the_file(model, tmp_path)
     model.save(tmp_path / "model.npz")
     bars = (again := hbfast.load(tmp_path / "model.npz")).error_bars_
     assert np.array_equal(again.predict_interval(2 * X), model.predict_interval(2 * X))
-    assert np.mean(bars.gaps.distances(X) < 1e-6) < 0.005
+    assert np.mean(bars.remoteness.distances(X) < 1e-6) < 0.005
 
 
 @pytest.mark.parametrize("coverage", [0, 1, 90, "0.9", np.nan])

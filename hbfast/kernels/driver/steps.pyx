@@ -385,7 +385,7 @@ cdef class Stepper:
         job.finite, job.start, job.losses = True, start, <double*>address(losses)
         while job.start < stop:
             self.recruit()
-            job.stop = min(stop, job.start + 1 + <index>(self.crew.size * SLICE_COST / self.step_cost))
+            job.stop = min(stop, job.start + 1 + <index>(self.crew.size * (SLICE_COST / self.step_cost)))
             job.n_threads = useful_threads(self.crew.size, (job.stop - job.start) * self.step_cost)
             on_cores = np.zeros(job.n_threads)
             job.on_cores = <double*>address(on_cores)
