@@ -10,8 +10,9 @@ BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE HBFAST_DATA="$(DATA)" $(BI
 demo: .venv/built
 	$(BIN)/hbfast demo
 
+# Many tests start an interpreter, which should not compile the package afresh.
 test: .venv/has-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import hbfast
 
 os.environ["MPLBACKEND"] = "Agg"
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores; tests of threads ask for their own
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    threadpool_limits(1, "blas")  # NumPy's, which has already read that variable
 os.environ["PYTHONPATH"] = str(Path(hbfast.__file__).parents[1])
 
 

@@ -36,11 +36,14 @@ def k_means(
     """Lloyd's algorithm on hbfast's own kernels, which unlike scikit-learn's survive a fork."""
     centers = random_centers(u, n_units, rng)
     weights = np.ones(len(u)) if weights is None else weights
+    weighted_columns, nearest = weights * u.T, np.empty(0)
     for _ in range(tuning.LLOYD_ITERATIONS):
-        nearest = nearest_centers(u, centers, n_threads)
+        earlier, nearest = nearest, nearest_centers(u, centers, n_threads)
+        if np.array_equal(earlier, nearest):
+            break
         masses = np.bincount(nearest, weights, n_units)
-        sums = np.stack([np.bincount(nearest, weights * column, n_units) for column in u.T], axis=1)
-        centers[masses > 0] = sums[masses > 0] / masses[masses > 0, None]
+        sums = np.transpose([np.bincount(nearest, column, n_units) for column in weighted_columns])
+        np.divide(sums, masses[:, None], out=centers, where=masses[:, None] > 0)
     return centers
 
 
@@ -48,8 +51,7 @@ def nearest_centers(u: np.ndarray, centers: np.ndarray, n_threads: int) -> np.nd
     # A size at which float32 holds the squares, whatever the units.
     size = float(np.median(np.abs(centers - centers[0]).max(axis=1))) or 1.0
     to_unit_size = ColumnMap.of(np.zeros(u.shape[1]), np.full(u.shape[1], 1 / size))
-    scaled = (centers / size).clip(-1e15, 1e15)
-    units = Parameters.at(scaled)
+    units = Parameters.at((centers / size).clip(-1e15, 1e15))
     evaluator = Evaluator(units, METRICS["global"], "gaussian", "float32", to_unit_size)
     return evaluator.evaluate(Quantity.NEAREST, u, "cython", n_threads)[:, 0].astype(np.intp)
 
@@ -60,5 +62,5 @@ def spacing(centers: np.ndarray) -> np.ndarray:
     if n_neighbours == 0:
         return np.full(1, np.sqrt(centers.shape[1]))
     distances = KDTree(centers).query(centers, list(range(2, n_neighbours + 2)))[0]
-    gaps = np.sqrt((distances**2).mean(axis=1))
-    return np.where(gaps > 0, gaps, np.median(gaps[gaps > 0]) if gaps.any() else 1.0)
+    spacings = np.sqrt((distances**2).mean(axis=1))
+    return np.where(spacings > 0, spacings, np.median(spacings[spacings > 0]) if spacings.any() else 1.0)

@@ -56,24 +56,24 @@ class Shape:
     def vector_bytes(self) -> int:
         return isa.VECTOR_BYTES[self.isa]
 
-    @property
+    @cached_property
     def lanes(self) -> int:
         return self.vector_bytes // np.dtype(self.dtype).itemsize
 
-    @property
+    @cached_property
     def n_factors(self) -> int:
         return self.n_dims * (self.n_dims + 1) // 2 if self.triangular else self.n_dims * (1 + self.rank)
 
-    @property
+    @cached_property
     def weights_start(self) -> int:
         return self.n_dims + self.n_factors
 
-    @property
+    @cached_property
     def shifts_start(self) -> int:
         """Also the number of parameters in a unit: its centre, factors and weights."""
         return self.weights_start + self.n_outputs
 
-    @property
+    @cached_property
     def block_size(self) -> int:
         return self.shifts_start + self.n_dims + self.rank
 
@@ -97,7 +97,7 @@ class Layout:
     n_units: int
     has_linear: bool
 
-    @property
+    @cached_property
     def n_blocks(self) -> int:
         return math.ceil(self.n_units / self.shape.lanes)
 
@@ -105,7 +105,7 @@ class Layout:
     def n_slopes(self) -> int:
         return self.shape.n_dims * self.has_linear
 
-    @property
+    @cached_property
     def affine_size(self) -> int:
         return (1 + self.n_slopes) * self.shape.n_outputs
 
@@ -113,11 +113,11 @@ class Layout:
     def affine_vectors(self) -> int:
         return math.ceil(self.affine_size / self.shape.lanes)
 
-    @property
+    @cached_property
     def affine_start(self) -> int:
         return self.n_blocks * self.shape.block_size * self.shape.lanes
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.affine_start + self.affine_vectors * self.shape.lanes
 

@@ -43,10 +43,14 @@ def round_factors(sizes: np.ndarray, metric: Metric, shape: Shape, rng: np.rando
 
 def starting_factors(centers: np.ndarray, plan: HyperBFPlan) -> np.ndarray:
     """The w of a round unit at each centre."""
-    gaps = spacing(centers)
-    gaps = np.full_like(gaps, np.median(gaps)) if METRICS[plan.metric].shared else np.sqrt(gaps * np.median(gaps))
+    spacings = spacing(centers)
+    spacings = (
+        np.full_like(spacings, np.median(spacings))
+        if METRICS[plan.metric].shared
+        else np.sqrt(spacings * np.median(spacings))
+    )
     overlap = tuning.NARROW_START if plan.skips else tuning.WIDE_START
-    return np.sqrt(overlap * half_height(plan.basis)) / gaps
+    return np.sqrt(overlap * half_height(plan.basis)) / spacings
 
 
 def _with_trend(parameters: Parameters, data: ScaledDataset) -> Parameters:

@@ -72,6 +72,7 @@ def _running_targets(state: State, dataset: Dataset, plan: HyperBFPlan, share: f
     """The mean and spread of all targets so far, of whose weight these rows have this `share`."""
     known, found = state.scaling.targets, target_map(dataset, plan.loss)
     # Wild targets would inflate a running spread, so a robust loss keeps the first that it was sure of.
+    # A model from a format 1 file has no mean weight, and its spread is only a guess.
     shares = share * ((known.transform == 0) | (not plan.loss.robust or state.mean_weight is None))
     old, new, gap = reciprocal(known.transform), reciprocal(found.transform), found.offset - known.offset
     rest = (1 - shares).clip(min=0)

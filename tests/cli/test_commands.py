@@ -167,7 +167,8 @@ def test_compare_prints_a_table_and_draws(hbfast_command, frame, tmp_path):
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_demo_finds_hyperbf_ahead_and_saves_a_picture(hbfast_command, tmp_path):
+def test_the_demo_finds_hyperbf_ahead_and_saves_a_picture(hbfast_command, tmp_path, monkeypatch):
+    monkeypatch.setattr("hbfast.inspection.comparison.MAX_PLAIN_UNITS", 256)  # `make check-dist` runs the rest
     assert "HyperBF beats plain RBF" in hbfast_command("demo")
     assert (tmp_path / "hbfast-demo.png").stat().st_size > 50_000
 

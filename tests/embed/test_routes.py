@@ -137,6 +137,7 @@ except ValueError as error:
 
 def test_cython(tmp_path, monkeypatch):
     shutil.copy(EXAMPLES / "caller.pyx", tmp_path)
+    monkeypatch.setenv("CFLAGS", "-O0")
     build = f"ext_modules=Cython.Build.cythonize('caller.pyx', include_path=[{hbfast.get_include()!r}])"
     run(
         sys.executable,

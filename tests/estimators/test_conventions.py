@@ -28,8 +28,8 @@ REPEATS = {
     expected_failed_checks=lambda _: REPEATS,
 )
 def test_scikit_learns_checks(estimator, check, request):
-    # These repeat many fits for other forms of the same input, which the search never sees.
-    if re.search("estimator_sparse|readonly|not_an_array|dtype", request.node.name):
+    # The search has a say in what is learned, and meets odd rows. It never sees input's form, or the interface.
+    if not re.search(r"_train]|_one_label|fit2d_1|idempotent|class_weight|multioutput|_int]", request.node.name):
         estimator = clone(estimator).set_params(n_units=10, metric="global")
     check(estimator)
 

@@ -18,6 +18,7 @@ from hbfast.runtime.matrices import Cholesky, gram
 from hbfast.runtime.parallel import in_threads
 from hbfast.training.plain.nodes import require_finite_basis
 from hbfast.training.plain.trend import Trend
+from hbfast.training.plain.units import ridge_scale
 from hbfast.training.plan import Plan
 from hbfast.training.resources import Resources
 
@@ -92,8 +93,9 @@ class Design:
     @cached_property
     def roughness(self) -> np.ndarray | None:
         """For a basis that grows, the ridge is on a^T G a, the bending energy, and not on |a|^2."""
-        power = traits_of(self.plan.basis).power
-        return self._between_centers(self.units.centers) * float(self.units.factors.flat[0]) ** power if power else None
+        if not traits_of(self.plan.basis).power:
+            return None
+        return self._between_centers(self.units.centers) * ridge_scale(self.units, self.plan)
 
     def _between_centers(self, u: np.ndarray) -> np.ndarray:
         return self.plan.evaluator(self.units, ColumnMap.identity(u.shape[1])).evaluate(Quantity.ACTIVATIONS, u)

@@ -15,7 +15,7 @@ from hbfast.kernels.bases import half_height, traits_of
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
-from hbfast.training.plan import RBFPlan
+from hbfast.training.plan import Plan, RBFPlan
 from hbfast.training.resources import Resources
 
 
@@ -51,9 +51,9 @@ def round_units(centers: np.ndarray, plan: RBFPlan, n_outputs: int) -> Parameter
     if traits_of(plan.basis).power:  # any width gives the same function, and this one keeps q near 1
         width = float(np.ptp(centers, axis=0).max()) or 1.0
     elif width is None:
-        gaps = spacing(centers)
-        gaps = np.median(gaps) if metric.shared else np.sqrt(gaps * np.median(gaps))
-        width = plan.relative_width * gaps / math.sqrt(2 * half_height(plan.basis))
+        spacings = spacing(centers)
+        spacings = np.median(spacings) if metric.shared else np.sqrt(spacings * np.median(spacings))
+        width = plan.relative_width * spacings / math.sqrt(2 * half_height(plan.basis))
     shape = metric.factor_shape(n_units, 1)
     if np.shape(width) not in ((), shape):
         raise ValueError(f"width must be one number, or with metric='spherical' one for each of the {n_units} units.")
@@ -61,7 +61,7 @@ def round_units(centers: np.ndarray, plan: RBFPlan, n_outputs: int) -> Parameter
     return Parameters(centers, factors, np.zeros((n_units, n_outputs)), np.zeros(n_outputs), None)
 
 
-def ridge_scale(units: Parameters, plan: RBFPlan) -> float:
+def ridge_scale(units: Parameters, plan: Plan) -> float:
     """For a basis that grows, `alpha` is measured against G of the plain distance, so that no width enters."""
     power = traits_of(plan.basis).power
     return float(units.factors.flat[0]) ** power if power else 1.0
@@ -69,7 +69,6 @@ def ridge_scale(units: Parameters, plan: RBFPlan) -> float:
 
 def candidate_rows(data: ScaledDataset, plan: RBFPlan, resources: Resources) -> Batch:
     """Those among which the centres are placed."""
-
     size = max(tuning.SUMMARY_ROWS, tuning.K_MEANS_ROWS_PER_UNIT * (plan.n_units or data.rows.n_rows))
     # Among few rows, twins would get a unit each.
     merges = data.rows.n_rows <= tuning.DRAWN_ROWS_PER_UNIT * max(plan.n_units or size, tuning.PLAIN_UNITS[0])
