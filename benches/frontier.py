@@ -78,7 +78,7 @@ def curve(fit: Callable[..., Predictor], budgets: tuple[float, ...], data: datas
 def main() -> None:
     torch.set_num_threads(resolve_threads(None))
     sets = {
-        "kin40k": (datasets.named("kin40k") or datasets.generated_arm(), (0.03, 0.1, 0.3, 1, 3, 10)),
+        "kin40k": (datasets.named("kin40k") or datasets.generated_arm(), (0.03, 0.1, 0.3, 1, 3, 10, 30)),
         "a million rows": (datasets.generated_arm(1_250_000), (0.01, 0.03, 0.1, 0.3, 1)),
     }
     figure, axes = pyplot.subplots(1, 2, figsize=(11, 4.2), layout="constrained")

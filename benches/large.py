@@ -176,7 +176,7 @@ def two_ranks() -> str:
 
 
 def main() -> None:
-    publish("performance.md", "machine for fits", f"Measured on {machine()}.")
+    publish("performance.md", "machine", f"Measured on {machine()}.")
     publish("performance.md", "many units", many_units())
     publish("performance.md", "two ranks", two_ranks())
     for name, measure in (

@@ -159,18 +159,15 @@ def publish_tables() -> None:
             name,
             table(["metric, d, K", "Cython, ns", "Numba, ns", *(f"x {peer}" for peer in PEERS)], rows),
         )
+    variants = {"": "", " avx2": ", AVX2 beside its own peak"} if isa.ACTIVE == "avx512" else {"": ""}
     rows = [
         [
             str(case),
             times["peak rate"] / 1e9,
-            *(
-                f"{times[peak] / times[backend + variant]:.0%}" if peak in times else ""
-                for peak, variant in (("peak", ""), ("peak avx2", " avx2"))
-                for backend in BACKENDS
-            ),
+            *(f"{times['peak' + each] / times[backend + each]:.0%}" for each in variants for backend in BACKENDS),
             better(times, " float64") / better(times),
         ]
         for case, times in TIMES["gradient"].items()
     ]
-    header = ["metric, d, K", "peak, G FMA/s", "Cython", "Numba", "Cython, AVX2", "Numba, AVX2", "float64 / float32"]
-    publish("performance.md", "peak", table(header, rows))
+    shares = [backend.title() + label for label in variants.values() for backend in BACKENDS]
+    publish("performance.md", "peak", table(["metric, d, K", "peak, G FMA/s", *shares, "float64 / float32"], rows))

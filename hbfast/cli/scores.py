@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from hbfast.cli.spool import Rows
+from hbfast.cli.spool import Spooled
 from hbfast.data.dataset import Dataset
 from hbfast.data.moments import Moments, r_squared
 from hbfast.losses import Loss
@@ -18,7 +18,7 @@ from hbfast.runtime.ranks import Ranks
 SAMPLE_VALUES = 1 << 20  # for the constant, and for the area under the ROC curve
 
 
-def held_out_scores(model: Any, train: Rows, held_out: Rows, ranks: Ranks) -> dict[str, float]:
+def held_out_scores(model: Any, train: Spooled, held_out: Spooled, ranks: Ranks) -> dict[str, float]:
     """Over all ranks' rows."""
     loss, n_outputs, Y = model.plan_.loss, model.network_.n_outputs, as_columns(held_out.y)
     size, targets = SAMPLE_VALUES // n_outputs + 1, as_columns(train.y)
@@ -46,7 +46,7 @@ def held_out_scores(model: Any, train: Rows, held_out: Rows, ranks: Ranks) -> di
     return scores | {"held_out_r2": r_squared(chain(*ranks.gather(of_targets)), chain(*ranks.gather(of_errors)))}
 
 
-def _outputs(model: Any, rows: Rows) -> Iterator[tuple[slice, np.ndarray]]:
+def _outputs(model: Any, rows: Spooled) -> Iterator[tuple[slice, np.ndarray]]:
     with warnings.catch_warnings(action="ignore"):  # of gaps that only these rows have
         yield from model._chunks_of_outputs(rows.X)
 

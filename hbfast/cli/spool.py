@@ -23,7 +23,7 @@ from hbfast.network.inputs import as_columns, row_chunks
 from hbfast.runtime.ranks import Ranks
 
 
-class Rows(NamedTuple):
+class Spooled(NamedTuple):
     """One rank's, coded."""
 
     X: DiskArray
@@ -32,7 +32,7 @@ class Rows(NamedTuple):
     n_without_target: int = 0  # which were left out
 
     @classmethod
-    def empty(cls, schema: Schema) -> "Rows":
+    def empty(cls, schema: Schema) -> "Spooled":
         return cls(DiskArray(len(schema.features)), DiskArray(*[len(schema.targets)] * (len(schema.targets) > 1)))
 
 
@@ -69,9 +69,9 @@ def rereadable(source: Source, columns: Sequence[int], ranks: Ranks) -> Iterator
         yield read
 
 
-def spool(source: Source, read: Reader, schema: Schema, spelling: Spelling, groups: str | None = None) -> Rows:
+def spool(source: Source, read: Reader, schema: Schema, spelling: Spelling, groups: str | None = None) -> Spooled:
     """`groups` names the column that labels them."""
-    columns, rows, has_target = (*schema.features, *schema.targets), Rows.empty(schema), [np.zeros(0, bool)]
+    columns, rows, has_target = (*schema.features, *schema.targets), Spooled.empty(schema), [np.zeros(0, bool)]
     class_numbers = schema.class_numbers()
     for values, chunk in coded_chunks(read(source.find_all([column.name for column in columns])), columns, spelling):
         X, Y = np.hsplit(values, [len(schema.features)])
@@ -90,7 +90,7 @@ def spool(source: Source, read: Reader, schema: Schema, spelling: Spelling, grou
     return rows._replace(groups=labels, n_without_target=len(kept) - len(rows.X))
 
 
-def ends_with_totals(rows: Rows, ranks: Ranks) -> bool:
+def ends_with_totals(rows: Spooled, ranks: Ranks) -> bool:
     """Whether a last target is the sum of the others, and far beyond any of them, as under a spreadsheet's table."""
     y = as_columns(rows.y)
     total, sizes = np.zeros(1), np.zeros(2)
@@ -101,10 +101,10 @@ def ends_with_totals(rows: Rows, ranks: Ranks) -> bool:
     return bool((np.isclose(2 * lasts, ranks.sum(total), rtol=1e-4, atol=0) & (np.abs(lasts) > 3 * runner_up)).any())
 
 
-def split(rows: Rows, schema: Schema, share: float, seed: int, ranks: Ranks) -> tuple[Rows, Rows]:
+def split(rows: Spooled, schema: Schema, share: float, seed: int, ranks: Ranks) -> tuple[Spooled, Spooled]:
     """Those to train on, and the `share` that is held out."""
     if not share:
-        return rows, Rows.empty(schema)
+        return rows, Spooled.empty(schema)
     held_out, spans = np.zeros(len(rows.X), bool), list(row_chunks(*rows.X.shape))
     places = with_flags_for_levels(Coded(rows.X, schema.features))
     dataset = Dataset(places, as_columns(rows.y), ranks=ranks, n_outputs=len(schema.classes), groups=rows.groups)
@@ -116,7 +116,7 @@ def split(rows: Rows, schema: Schema, share: float, seed: int, ranks: Ranks) -> 
         is_trained = ranks.sum(counts) > 0
         for span in spans:
             held_out[span] &= is_trained[rows.y[span].astype(np.intp)]
-    train, rest = Rows.empty(schema), Rows.empty(schema)
+    train, rest = Spooled.empty(schema), Spooled.empty(schema)
     for span in spans:
         for whole, kept, held in zip(rows[:2], train[:2], rest[:2], strict=True):
             kept.append((values := whole[span])[~held_out[span]])

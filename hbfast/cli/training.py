@@ -17,7 +17,7 @@ from hbfast.cli import output
 from hbfast.cli.schema import Schema, infer_schema, roles
 from hbfast.cli.scores import held_out_scores
 from hbfast.cli.sources import Source, open_source, spelling_of
-from hbfast.cli.spool import Rows, ends_with_totals, own_rows, rereadable, split, spool
+from hbfast.cli.spool import Spooled, ends_with_totals, own_rows, rereadable, split, spool
 from hbfast.data.tables.columns import Coded
 from hbfast.data.tables.spelling import NUMBER
 from hbfast.losses import Quantile
@@ -131,7 +131,7 @@ def save_figure(figure: Any, path: Path) -> None:
     output.note(f"Saved the picture {path}.")
 
 
-def _table(arguments: Namespace, ranks: Ranks) -> tuple[Schema, Rows]:
+def _table(arguments: Namespace, ranks: Ranks) -> tuple[Schema, Spooled]:
     spelling = spelling_of(arguments, may_change_roles=True)
     with ranks.failing_together():
         source = open_source(arguments.data, arguments, arguments.target[0])
@@ -149,7 +149,7 @@ def _table(arguments: Namespace, ranks: Ranks) -> tuple[Schema, Rows]:
     return schema, rows
 
 
-def _validation(arguments: Namespace, schema: Schema, ranks: Ranks) -> Rows:
+def _validation(arguments: Namespace, schema: Schema, ranks: Ranks) -> Spooled:
     with ranks.failing_together():
         source = open_source(arguments.validation, arguments, arguments.target[0])
         rows = spool(source, own_rows(source, ranks), schema, spelling_of(arguments, may_change_roles=False))
@@ -157,7 +157,7 @@ def _validation(arguments: Namespace, schema: Schema, ranks: Ranks) -> Rows:
     return rows
 
 
-def _account_for(rows: Rows, source: Source, notes: list[str], ranks: Ranks) -> None:
+def _account_for(rows: Spooled, source: Source, notes: list[str], ranks: Ranks) -> None:
     n_rows, n_lost = ranks.sum(np.array([len(rows.X), rows.n_without_target])).tolist()
     if not n_rows:
         raise ValueError(f"{source.path} has no rows with a target.")
@@ -191,7 +191,7 @@ def _class_weight(given: list[str], classes: tuple[str, ...]) -> dict[int, float
     return {classes.index(label): float(weight) for label, weight in pairs}
 
 
-def _has_several_groups(rows: Rows, ranks: Ranks) -> bool:
+def _has_several_groups(rows: Spooled, ranks: Ranks) -> bool:
     """Of two, only one is left to train on."""
     ends = [] if rows.groups is None or not len(rows.groups) else [rows.groups.min(), rows.groups.max()]
     return len(set().union(*ranks.gather(ends))) > 1

@@ -61,7 +61,7 @@ class TableEstimator(BaseEstimator):
 
     def _first_table(self, X: Any, min_rows: int) -> Table | Coded:
         """Of a fresh fit, whose columns it records."""
-        table = X if isinstance(X, Coded) else as_table(X, min_rows, self)
+        table = X if isinstance(X, Coded) else checked_table(X, min_rows, self)
         names = table.names
         if repeated := [name for name, count in Counter(names or ()).items() if count > 1]:
             raise ValueError(f"X has several columns named {repeated[0]!r}. Rename all but one.")
@@ -128,7 +128,7 @@ class TableEstimator(BaseEstimator):
         """Coded, in the columns of the fit."""
         if isinstance(X, Coded):
             return X.values
-        table = as_table(X, min_rows, self)
+        table = checked_table(X, min_rows, self)
         if hasattr(self, "columns_") and set(self.columns_["features"]) <= set(table.names or ()):
             encoder = self._table_encoder()
             values = coded(table, encoder.columns, _by_name(encoder.columns, table.names or ()))
@@ -196,7 +196,7 @@ class TableEstimator(BaseEstimator):
         return self._feature_names() or numbered_names(self.n_features_in_)
 
 
-def as_table(X: Any, min_rows: int, estimator: Any = None) -> Table:
+def checked_table(X: Any, min_rows: int, estimator: Any = None) -> Table:
     if hasattr(X, "toarray"):
         size = X.shape[0] * X.shape[-1] * X.dtype.itemsize
         require_memory(size, f"A sparse X of shape {X.shape}, made dense,", "Pass the categories themselves instead.")
@@ -213,7 +213,7 @@ def as_table(X: Any, min_rows: int, estimator: Any = None) -> Table:
 
 def read_table(X: Any) -> Coded:
     """As a fresh fit would."""
-    table = as_table(X, min_rows=1)
+    table = checked_table(X, min_rows=1)
     places = range(table.shape[1])
     columns = columns_of(table, places, table.names or numbered_names(len(places)), Ranks())
     return Coded(_values_of(table, columns), columns)

@@ -17,9 +17,9 @@ from hbfast.kernels.layout import ColumnMap
 from hbfast.losses import CrossEntropy, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
-from hbfast.selection.options import PENALTIES, HyperBFOptions, unsearched_plan
+from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.selection.plain.options import RBFOptions, unsearched_plain_plan
-from hbfast.training.plan import HyperBFPlan, RBFPlan
+from hbfast.training.plan import PENALTIES, HyperBFPlan, RBFPlan
 from hbfast.training.start import starting_factors
 from hbfast.training.state import NO_PARAMETERS, State
 

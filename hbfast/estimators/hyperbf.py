@@ -35,11 +35,11 @@ from hbfast.losses import LOSSES, Loss, Quantile, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.runtime.ranks import Ranks
 from hbfast.selection.budget import require_room
-from hbfast.selection.options import PENALTIES, HyperBFOptions, unsearched_plan
-from hbfast.training.plan import HyperBFPlan
+from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.training.plan import PENALTIES, HyperBFPlan
 from hbfast.training.solvers import SOLVERS
 
-PARTS = ("centers", "metrics")
+FIXABLE = ("centers", "metrics")
 
 
 class HyperBF(NetworkEstimator):
@@ -50,7 +50,7 @@ class HyperBF(NetworkEstimator):
         "rank": [COUNT],
         "linear": [AUTO, BOOLEAN],
         "centers": [NONE, ARRAY],
-        "fixed": [instance_of(tuple | list, "a tuple"), one_of(PARTS)],
+        "fixed": [instance_of(tuple | list, "a tuple"), one_of(FIXABLE)],
         **{name: [AUTO, NOT_NEGATIVE] for name in PENALTIES},
         "solver": [AUTO, one_of(SOLVERS)],
         "max_iter": [AUTO, COUNT],
@@ -163,7 +163,7 @@ class HyperBF(NetworkEstimator):
 
     def _options(self) -> HyperBFOptions:
         fixed = (self.fixed,) if isinstance(self.fixed, str) else tuple(self.fixed)
-        if not set(fixed) <= set(PARTS):
+        if not set(fixed) <= set(FIXABLE):
             raise ValueError(f"fixed may hold 'centers' and 'metrics', not {self.fixed!r}.")
         if self.basis != "auto" and traits_of(self.basis).power:
             raise ValueError(

@@ -18,7 +18,7 @@ from hbfast.training.state import State
 ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind for kind in (HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor)
 }
-PARTS = ("class", "parameters", "fitted", "state")
+SECTIONS = ("class", "parameters", "fitted", "state")
 OPTIONAL = {"encoder_": object, "error_bars_": Regressor, "max_error_": HyperBFRegressor}  # None if a file lacks them
 
 
@@ -52,7 +52,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             return network
         saved, records = header["estimator"], Records(arrays, RECORDS)
         kind = ESTIMATORS[saved["class"]]
-        require_known("a part", saved, PARTS)
+        require_known("a part", saved, SECTIONS)
         require_known("a parameter", saved["parameters"], kind().get_params())
         parameters, fitted = (
             {name: records.decode(value) for name, value in saved[part].items()} for part in ("parameters", "fitted")

@@ -39,7 +39,7 @@ def finish_iterations(plan: HyperBFPlan, rows: Dataset, effort: float) -> int:
 
 def with_finish_if_exact(plan: HyperBFPlan, options: HyperBFOptions, rows: Dataset) -> HyperBFPlan:
     """Where no search has looked at the noise, Adam's last loss decides."""
-    count = finish_iterations(plan, rows, options.effort) if options.may_finish and plan.loss.quadratic else 0
+    count = finish_iterations(plan, rows, options.effort) if options.may_finish else 0
     return replace(plan, lm_iterations=count, lm_below=tuning.NOISE_FREE_LOSS if count else None)
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from hbfast import tuning
-from hbfast.selection.options import PENALTIES, HyperBFOptions, default_plan, unsearched_plan
+from hbfast.selection.options import HyperBFOptions, default_plan, unsearched_plan
 from hbfast.selection.pace import paced, with_cheap_preconditioner
-from hbfast.training.plan import HyperBFPlan, RBFPlan
+from hbfast.training.plan import PENALTIES, HyperBFPlan, RBFPlan
 from hbfast.training.state import State
 
 STRUCTURE = ("n_units", "n_members", "prunes", "metric", "basis", "linear", "scale", "input_transform", "input_spreads")

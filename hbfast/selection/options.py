@@ -11,9 +11,8 @@ from hbfast.kernels.bases import Basis
 from hbfast.losses import Loss, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.selection.pace import paced, with_cheap_preconditioner
-from hbfast.training.plan import HyperBFPlan, Part, Plan
+from hbfast.training.plan import PENALTIES, HyperBFPlan, Part, Plan
 
-PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
 FREE_BASES = ("gaussian", "inverse_multiquadric")  # what "auto" tries for smooth rows, and for rough ones
 
 SomePlan = TypeVar("SomePlan", bound=Plan)

@@ -15,10 +15,10 @@ from hbfast import tuning
 from hbfast.selection.budget import search_budget
 from hbfast.selection.growth import Grower, Sized
 from hbfast.selection.moves import MOVES, Moves, whitened
-from hbfast.selection.options import PENALTIES, HyperBFOptions
+from hbfast.selection.options import HyperBFOptions
 from hbfast.selection.pace import with_cheap_preconditioner
 from hbfast.selection.trials import Trial, Trials, best_of
-from hbfast.training.plan import HyperBFPlan
+from hbfast.training.plan import PENALTIES, HyperBFPlan
 
 
 class Search:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from hbfast import tuning
 from hbfast.network.metrics import METRICS
-from hbfast.selection.options import PENALTIES, HyperBFOptions, default_plan, obeying
+from hbfast.selection.options import HyperBFOptions, default_plan, obeying
 from hbfast.selection.pace import paced, with_cheap_preconditioner
-from hbfast.training.plan import HyperBFPlan
+from hbfast.training.plan import PENALTIES, HyperBFPlan
 
 Enlargement = Callable[[HyperBFPlan], HyperBFPlan]
 CHOICES = (*PENALTIES, "basis", "metric", "linear", "input_transform")

@@ -31,7 +31,7 @@ class Relocation(NamedTuple):
     moved: np.ndarray
 
 
-def survey(objective: Objective, parameters: Parameters, sample: Batch) -> Activity:
+def activity_of(objective: Objective, parameters: Parameters, sample: Batch) -> Activity:
     outputs, means, squares = objective.mean_loss.outputs_and_moments(parameters, sample)
     loss = objective.plan.loss
     contributions = np.sqrt((squares - means**2).clip(min=0)) * np.linalg.norm(
@@ -53,7 +53,7 @@ def relocate(objective: Objective, parameters: Parameters, rng: np.random.Genera
     narrower copy of the nearest unit that works, whose metric has learned the local shape."""
     n_units, rows = len(parameters.centers), objective.data.rows
     sample = rows.sample(max(tuning.RELOCATION_ROWS, tuning.RELOCATION_ROWS_PER_UNIT * n_units), rng)
-    found = survey(objective, parameters, sample)
+    found = activity_of(objective, parameters, sample)
     quiet = found.contributions < tuning.IDLE_BESIDE_RESIDUAL * found.residual
     idle = quiet & (found.contributions <= tuning.IDLE_BESIDE_OTHERS * np.sqrt(np.mean(found.contributions**2)))
     count = min(idle.sum(), math.ceil(tuning.MAX_RELOCATED_SHARE * n_units), np.count_nonzero(found.errors))

@@ -19,6 +19,8 @@ from hbfast.network.evaluation import Evaluator
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 
+PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Plan:

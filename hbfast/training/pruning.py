@@ -12,7 +12,7 @@ from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.losses import SquaredError
 from hbfast.network.parameters import Parameters
-from hbfast.training.idle import survey
+from hbfast.training.idle import activity_of
 from hbfast.training.objective import Objective
 from hbfast.training.plain.linear import Design, NormalEquations
 from hbfast.training.plan import HyperBFPlan
@@ -26,7 +26,7 @@ def pruned(data: ScaledDataset, plan: HyperBFPlan, state: State, resources: Reso
     objective, parameters = objective_for(data, plan, state, resources), state.parameters
     n_units, rows, rng = len(parameters.centers), objective.data.rows, resources.random("pruning")
     sample = rows.sample(max(tuning.PRUNING_ROWS, tuning.PRUNING_ROWS_PER_UNIT * n_units), rng)
-    found = survey(objective, parameters, sample)
+    found = activity_of(objective, parameters, sample)
     order = np.argsort(found.contributions, kind="stable")
     count = min(int(np.sum(found.contributions <= tuning.PRUNED_BESIDE_RESIDUAL * found.residual)), n_units - 1)
 

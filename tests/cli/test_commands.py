@@ -150,6 +150,8 @@ import sys
 from mpi4py import MPI
 from hbfast.cli.main import main
 from hbfast.data.passes import Passes
+from hbfast.runtime import ranks
+ranks.PATIENCE = 0.5
 def fail(*_):
     raise OSError("the disk has gone")
 if MPI.COMM_WORLD.rank == 1:
@@ -352,5 +354,5 @@ def test_max_error_holds_on_every_row_of_the_file_or_the_command_fails(hbfast_co
     facts = json.loads(hbfast_command(*fit, "0.02"))
     assert np.abs(hbfast.load("model.npz").predict(frame) - frame.y).max() == pytest.approx(facts["worst_error"])
     assert (facts["worst_error"] <= 0.02, facts["held_out_rows"]) == (True, 0)
-    assert "the worst error is" in hbfast_command(*fit, "1e-6", status=1)
+    assert "the worst error is" in hbfast_command(*fit, "1e-6", "--effort", "0.2", status=1)
     assert hbfast.load("model.npz").max_error == 1e-6

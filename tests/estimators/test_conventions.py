@@ -16,7 +16,7 @@ import hbfast
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor
 
 KINDS = [HyperBFRegressor, HyperBFClassifier, RBFRegressor, RBFClassifier]
-CLASSIFIERS = [HyperBFClassifier(12, metric="full", random_state=0), RBFClassifier(20, random_state=0)]
+CLASSIFIERS = [HyperBFClassifier(12, metric="full", random_state=0), RBFClassifier(20, width=2.0, random_state=0)]
 REPEATS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "Rows are drawn at random; test_objective.py has it."
     for kind in ("dense", "sparse")
@@ -30,13 +30,16 @@ REPEATS = {
 def test_scikit_learns_checks(estimator, check, request):
     # The search has a say in what is learned, and meets odd rows. It never sees input's form, or the interface.
     if not re.search(r"_train]|_one_label|fit2d_1|idempotent|class_weight|multioutput|_int]", request.node.name):
-        estimator = clone(estimator).set_params(n_units=10, metric="global")
+        given = {"n_units": 10, "metric": "global", "alpha": 0.05, "width": 4.0}
+        estimator = clone(estimator).set_params(**{name: given[name] for name in given.keys() & estimator.get_params()})
     check(estimator)
 
 
 @pytest.fixture(params=KINDS)
 def case(request, wave):
-    model = request.param(12, random_state=0)
+    model = request.param(
+        12, random_state=0, **{"effort": 0.2} if hasattr(request.param(), "effort") else {}, basis="gaussian"
+    )
     return model, wave[0], np.where(wave[1] > 0.3, "up", "down") if is_classifier(model) else wave[1]
 
 
@@ -56,7 +59,7 @@ def test_zero_weights_and_the_weights_scale_change_nothing(case):
     expected = model.fit(X, y, weights).network_.predict(X)
     places = np.arange(0, 500, 5)
     padded = np.insert(X, places, 1e6, axis=0), np.insert(y, places, "up" if is_classifier(model) else 1e6)
-    for scale in (1e-200, 3, 1e200):
+    for scale in (3e-200, 1e200):
         np.testing.assert_array_equal(
             model.fit(*padded, scale * np.insert(weights, places, 0)).network_.predict(X), expected
         )

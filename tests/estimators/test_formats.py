@@ -79,6 +79,14 @@ def test_an_encoder_of_format_2_always_loads():
     np.testing.assert_allclose(model.predict(pa.table(saved["rows"])), saved["expected"], rtol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["noisy_bars", "exact_bars"])
+def test_error_bars_of_format_2_always_load(name):
+    model = hbfast.load(FILES / "format_2" / f"{name}.npz")
+    saved = json.loads((FILES / "format_2" / "error_bars.json").read_text())[name]
+    np.testing.assert_allclose(model.predict(saved["rows"], return_std=True), saved["with_std"], rtol=1e-6)
+    np.testing.assert_allclose(model.predict_interval(saved["rows"]), saved["intervals"], rtol=1e-6)
+
+
 @pytest.fixture
 def edited(tmp_path):
     """Load a model after a change to the estimator in its header."""

@@ -225,7 +225,7 @@ def test_sparse_and_masked_arrays_are_accepted(mixed, wave):
 def test_compare_encodes_for_its_networks_and_gives_others_the_table(mixed):
     rival = make_pipeline(FunctionTransformer(lambda table: table[["open"]]), LinearRegression())
     with warnings.catch_warnings(action="ignore"):
-        *networks, other = hbfast.compare(*mixed, n_units=[8], metrics=["diag"], others={"line": rival})
+        *networks, other = hbfast.compare(*mixed, max_rows=500, n_units=[8], metrics=["diag"], others={"line": rival})
     assert networks[-1].test_error < 0.3 * other.test_error
 
 

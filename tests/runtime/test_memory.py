@@ -12,7 +12,7 @@ import resource, numpy as np
 resource.setrlimit(resource.{cap}, (2_500_000_000, -1))
 import hbfast
 X = np.random.default_rng(0).normal(size=(20_000, 3))
-print(hbfast.RBFRegressor(50).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.9)
+print(hbfast.RBFRegressor(50, basis="thin_plate").fit(X, X[:, 0]).score(X, X[:, 0]) > 0.9)
 try:
     hbfast.RBFRegressor(7100).fit(X, X[:, 0])
 except ValueError as error:

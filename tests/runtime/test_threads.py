@@ -33,7 +33,7 @@ def test_thread_count_does_not_change_evaluation(dtype):
 @pytest.mark.parametrize(
     "model",
     [
-        HyperBFRegressor(),
+        HyperBFRegressor(effort=0.3),
         HyperBFRegressor(200, metric="full", max_iter=20, batch_size=500),
         HyperBFRegressor(200, metric="tied", max_iter=20, batch_size=500),
         HyperBFRegressor(8, metric="full", solver="lm", max_iter=5),
@@ -75,7 +75,7 @@ def test_a_forked_child_fits_after_the_parent_has_used_threads(python):
 import multiprocessing, numpy as np, hbfast
 X = np.random.default_rng(0).normal(size=(5000, 4))
 def work():
-    models = hbfast.HyperBFRegressor(64, metric="full", max_iter=5), hbfast.RBFRegressor(32)
+    models = hbfast.HyperBFRegressor(64, metric="full", max_iter=5), hbfast.RBFRegressor(32, basis="cubic")
     return [model.set_params(n_threads=2, random_state=0).fit(X, X[:, 0]).predict(X).sum() for model in models]
 first = work()
 with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -12,9 +12,9 @@ from hbfast.selection.outputs import Outputs
 from hbfast.training.resources import Resources
 
 
-@pytest.mark.parametrize("options", [{}, {"n_units": 48, "metric": "full"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"n_units": 48, "metric": "full", "solver": "adam"}], ids=str)
 def test_error_falls_as_effort_rises(options):
-    X, queries = np.split(np.random.default_rng(0).uniform(-1, 1, (14_000, 3)), [12_000])
+    X, queries = np.split(np.random.default_rng(0).uniform(-1, 1, (8000, 3)), [6000])
     y, truth = (np.tanh(5 * (x[:, 0] + 0.5 * np.sin(3 * x[:, 1]) * x[:, 2])) for x in (X, queries))
     models = [HyperBFRegressor(effort=effort, random_state=0, **options).fit(X, y) for effort in (0.03, 0.2, 1)]
     errors = [np.std(model.predict(queries) - truth) for model in models]

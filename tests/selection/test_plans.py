@@ -62,7 +62,7 @@ def test_an_exact_finish_is_planned_only_without_noise():
 @pytest.mark.parametrize(
     "model",
     [
-        HyperBFRegressor(),
+        HyperBFRegressor(effort=0.3),
         HyperBFRegressor(loss="huber", huber_delta=0.5, basis="matern52", scale=False, max_iter=30, dtype="float32"),
         HyperBFRegressor(8, metric="lowrank", rank=2, solver="lbfgs", max_iter=30, fixed="centers"),
         HyperBFRegressor(8, metric="tied", early_stopping=True, alpha=0.3, batch_size=50, learning_rate=0.03),

@@ -72,7 +72,7 @@ def two_threads_each():
 
 
 def plans_and_warm_starts():
-    model = fits(HyperBFRegressor(12, warm_start=True), y, 0.99)
+    model = fits(HyperBFRegressor(12, effort=0.2, basis="gaussian", warm_start=True), y, 0.99)
     np.testing.assert_array_equal(fits(HyperBFRegressor(plan=model.plan_), y, 0.99).predict(X), model.predict(X))
     assert model.fit(X[mine], (y + X[:, 1])[mine], comm=comm).score(X, y + X[:, 1]) > 0.99
     assert len(set(comm.allgather(model.predict(X).tobytes()))) == 1
@@ -82,22 +82,29 @@ def plans_and_warm_starts():
 
 def classes_and_empty_parts():
     for part in (mine, slice(0, 1200 * (comm.rank == 1))):
-        for model in (HyperBFClassifier(12, metric="full", max_iter=30, class_weight="balanced"), RBFClassifier(20)):
+        for model in (
+            HyperBFClassifier(12, metric="full", max_iter=30, class_weight="balanced"),
+            RBFClassifier(20, basis="gaussian"),
+        ):
             assert fits(model, labels, 0.9, part).classes_.tolist() == ["highest", "low", "middle"]
-        fits(HyperBFRegressor(12, max_iter=40), y, 0.9, part)
+        fits(HyperBFRegressor(12, max_iter=40, basis="gaussian"), y, 0.9, part)
 
 
 def shared_search():
     calls, attempt = [], trials._attempt
     trials._attempt = lambda *arguments: calls.append(1) or attempt(*arguments)
-    model = fits(HyperBFRegressor(), y, 0.99)
+    model = fits(HyperBFRegressor(effort=0.2, basis="gaussian"), y, 0.99)
     counts = comm.allgather(len(calls))
     assert min(counts) > sum(counts) / 3 > len(model.search_results_) / 3
     groups = (np.arange(1200) % 30).astype(str)[mine]
-    model = HyperBFRegressor(12, early_stopping=True).fit(X[mine], y[mine], groups=groups, comm=comm)
+    model = HyperBFRegressor(12, effort=0.2, early_stopping=True, basis="gaussian").fit(
+        X[mine], y[mine], groups=groups, comm=comm
+    )
     assert model.score(X, y) > 0.98
     given = {"X_val": X[::7], "y_val": y[::7]} if comm.rank else {}
-    model = HyperBFRegressor(12).fit(X[mine], y[mine], 1e9 * (np.arange(1200) == 5)[mine] + 1, comm=comm, **given)
+    model = HyperBFRegressor(12, effort=0.2, basis="gaussian").fit(
+        X[mine], y[mine], 1e9 * (np.arange(1200) == 5)[mine] + 1, comm=comm, **given
+    )
     assert model.validation_error_ == pytest.approx(np.sqrt(np.mean((model.predict(X[::7]) - y[::7]) ** 2)))
     fits(HyperBFRegressor(12, metric="full"), np.c_[y, X] @ np.cos(np.arange(90.0) ** 2).reshape(3, 30), 0.98)
     with pytest.raises(ValueError, match="whether there are groups"):

@@ -12,7 +12,7 @@ class Killed(BaseException):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        {"effort": 0.3},
         {"n_units": 8, "metric": "tied", "early_stopping": True},
         {"n_units": 500, "metric": "full", "max_iter": 30},
         {"n_units": 8, "metric": "full", "solver": "lm", "max_iter": 20},

@@ -13,7 +13,7 @@ from hbfast.data.scaled import ScaledDataset, Scaling
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
-from hbfast.training.idle import relocate, survey
+from hbfast.training.idle import activity_of, relocate
 from hbfast.training.pruning import pruned
 from hbfast.training.resources import Resources
 from hbfast.training.runs import objective_for
@@ -49,7 +49,7 @@ def test_a_survey_has_each_units_weighted_mean_and_contribution(n_units, narrowi
     )
     objective = posed(net, X, Y, rng.uniform(0.1, 2, 999))
     sample, values = objective.data.rows.summary, np.exp(-oracle.distances(net, X))
-    found, means = survey(objective, objective.start.parameters, sample), np.average(values, 0, sample.weights)
+    found, means = activity_of(objective, objective.start.parameters, sample), np.average(values, 0, sample.weights)
     assert_close(found.means, means, 1e-7)
     deviations = np.sqrt(np.average((values - means) ** 2, 0, sample.weights))
     assert_close(found.contributions, deviations * np.linalg.norm(net.weights, axis=1), 1e-6)

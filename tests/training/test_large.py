@@ -38,11 +38,11 @@ def on_disk(tmp_path, name, array):
 @pytest.mark.parametrize(
     ("model", "dtype", "least"),
     [
-        (HyperBFRegressor(16, max_iter=1), "f2", 0.99),
+        (HyperBFRegressor(16, max_iter=1, basis="gaussian"), "f2", 0.99),
         (HyperBFRegressor(16, metric="full", max_iter=1, early_stopping=True), "f4", 0.99),
         (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=12), ">f8", 0.7),
         (HyperBFClassifier(16, metric="full", max_iter=1, class_weight="balanced"), "f4", 0.95),
-        (RBFRegressor(48), "f4", 0.6),
+        (RBFRegressor(48, basis="gaussian"), "f4", 0.6),
     ],
     ids=str,
 )
@@ -51,7 +51,7 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, model, dtype, least):
     y = y > 0 if isinstance(model, HyperBFClassifier) else y
     X, y, weights = (on_disk(tmp_path, *pair) for pair in (("X", X), ("y", y), ("w", X[:, 5] > -0.9)))
     out = np.memmap(tmp_path / "out", y.dtype, "w+", shape=y.shape)
-    model.fit(X[:100], y[:100])  # imports allocate too
+    model.fit(X[:30], y[:30])  # imports allocate too
     tracemalloc.start()
     score = model.set_params(random_state=0).fit(X, y, weights).score(X, y)
     model.predict(X, out=out)

@@ -6,12 +6,9 @@ import pytest
 @pytest.mark.parametrize(
     ("n_ranks", "scenarios"),
     [
-        (2, "gradient solvers checkpoints"),
-        (2, "classes_and_empty_parts bad_input"),
-        (2, "two_threads_each plans_and_warm_starts"),
-        (2, "shared_search tables"),
-        (3, "surrogates"),
-        (3, "gradient bad_input"),
+        (2, "gradient classes_and_empty_parts bad_input two_threads_each plans_and_warm_starts"),
+        (2, "tables shared_search solvers checkpoints"),  # `solvers` leaves the windows small, which is slow
+        (3, "surrogates gradient bad_input"),
     ],
 )
 def test_real_ranks_train_one_network_or_fail_together(mpiexec, n_ranks, scenarios):

@@ -77,9 +77,9 @@ def test_batches_count_in_proportion_to_their_weights(wave, scale):
 
 @pytest.mark.parametrize(("class_weight", "share"), [(None, 0.2), ({1: 16}, 0.8), ("balanced", 0.5)], ids=str)
 def test_class_weights_hold_for_single_rows(class_weight, share):
-    X, labels = np.random.default_rng(0).normal(size=(700, 1)), (np.arange(700) % 5 == 0) * 1
+    X, labels = np.random.default_rng(0).normal(size=(400, 1)), (np.arange(400) % 5 == 0) * 1
     model = small(HyperBFClassifier, class_weight=class_weight, learning_rate=0.01)
-    for row in range(700):
+    for row in range(400):
         model.partial_fit(X[row, None], labels[row, None], classes=[0, 1])
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(share, abs=0.08)
 

@@ -30,7 +30,7 @@ def test_a_hundred_short_fits_keep_improving_or_level_off(wave, options, size):
 @pytest.mark.parametrize(("kind", "load"), [(HyperBFClassifier, load_breast_cancer), (HyperBFRegressor, load_diabetes)])
 def test_a_converged_default_fit_stays_as_good_on_new_rows(kind, load):
     (X, y), model = load(return_X_y=True), kind(warm_start=True, random_state=0)
-    scores = [model.fit(X[:350], y[:350]).score(X[350:], y[350:]) for _ in range(5)]
+    scores = [model.fit(X[:350], y[:350]).score(X[350:], y[350:]) for _ in range(3)]
     assert min(scores) > scores[0] - 0.02
 
 

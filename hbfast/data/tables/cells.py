@@ -62,7 +62,7 @@ class Table:
         if types and all(map(_holds_numbers, types)):
             self.array = np.empty(table.shape, "f4" if set(types) == {pa.float32()} else "f8")
             for number, column in enumerate(self._columns):
-                self.array[:, number] = as_numbers(column.combine_chunks())
+                self.array[:, number] = as_floats(column.combine_chunks())
         elif len(table) == 1:
             self._columns = _single([column.to_pylist()[0] for column in self._columns])
 
@@ -119,7 +119,7 @@ def are_booleans(cells: Cells) -> bool:
     return bool(cells.dtype == bool if isinstance(cells, np.ndarray) else pa.types.is_boolean(cells.type))
 
 
-def as_numbers(cells: Cells, decimal_comma: bool = False) -> np.ndarray | None:
+def as_floats(cells: Cells, decimal_comma: bool = False) -> np.ndarray | None:
     """All at once, with NaN for gaps and durations in seconds. None if some cells need a closer look."""
     if isinstance(cells, np.ndarray):
         return cells.astype(np.float64) if cells.dtype.kind in "fiub" else None
@@ -128,7 +128,7 @@ def as_numbers(cells: Cells, decimal_comma: bool = False) -> np.ndarray | None:
     if _holds_numbers(cells.type):
         return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     if pa.types.is_decimal(cells.type):  # only by way of text are they rounded correctly
-        return as_numbers(cells.cast(pa.string()))
+        return as_floats(cells.cast(pa.string()))
     if decimal_comma and _holds_text(cells.type):
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
     numbers = _parsed(cells, pa.float64())

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from hbfast.data.tables.cells import Cells, Chunk, as_days, as_numbers, distinct
+from hbfast.data.tables.cells import Cells, Chunk, as_days, as_floats, distinct
 from hbfast.data.tables.spelling import Spelling, gist, is_gap, readings
 
 NUMBER, CATEGORY, TIME, UNUSED = "number", "category", "time", "unused"
@@ -126,7 +126,7 @@ def coded_chunks(
 
 
 def _numbers(cells: Cells, spelling: Spelling) -> np.ndarray | Unreadable:
-    numbers = as_numbers(cells, spelling.decimal_comma)
+    numbers = as_floats(cells, spelling.decimal_comma)
     if numbers is None:
         texts, which = distinct(cells)
         found = list(map(spelling.number, texts))

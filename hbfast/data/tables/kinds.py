@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hbfast import tuning
-from hbfast.data.tables.cells import Cells, Chunk, are_booleans, as_days, as_numbers, distinct
+from hbfast.data.tables.cells import Cells, Chunk, are_booleans, as_days, as_floats, distinct
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, UNUSED, Column
 from hbfast.data.tables.spelling import (
     ANY_ORDER,
@@ -55,7 +55,7 @@ class Tally:
         return self.counts["number"] + self.counts["boolean"] + self.counts["dressed"]
 
     def add(self, cells: Cells, spelling: Spelling, as_levels: bool) -> None:
-        if not as_levels and (numbers := as_numbers(cells, spelling.decimal_comma)) is not None:
+        if not as_levels and (numbers := as_floats(cells, spelling.decimal_comma)) is not None:
             self._add_typed("boolean" if are_booleans(cells) else "number", numbers)
             self._add_numbers(numbers[~np.isnan(numbers)])
         elif not as_levels and (times := as_days(cells)):

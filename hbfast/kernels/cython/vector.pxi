@@ -23,3 +23,4 @@ cdef inline index triangle(index n) noexcept nogil:
 
 
 BUILT_WIDTH = VECTOR_BYTES  # for `isa.variant` to check
+BUILT_PANEL = PANEL  # for the Numba kernels to follow

@@ -39,7 +39,7 @@ def is_table(array):
     return array.dtype in (np.float32, np.float64) and array.flags.aligned
 
 
-cdef int as_table(array, index n_rows, index n_columns, Table* table) except -1:
+cdef int describe_table(array, index n_rows, index n_columns, Table* table) except -1:
     if not is_table(array) or array.shape != (n_rows, n_columns):
         raise ValueError(f"Expected a native float array of shape {(n_rows, n_columns)}.")
     table.data = address(array)
@@ -48,7 +48,7 @@ cdef int as_table(array, index n_rows, index n_columns, Table* table) except -1:
     return 0
 
 
-cdef int as_map(column_map, index n_dims, Map* map) except -1:
+cdef int describe_map(column_map, index n_dims, Map* map) except -1:
     map.n_columns = len(column_map.offset)
     map.n_dims, map.limit = n_dims, INFINITY
     map.is_matrix = column_map.transform.ndim == 2

@@ -5,7 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
 from hbfast.kernels.contract cimport *
-from hbfast.kernels.driver.arrays cimport address, as_map, as_table, checked, checked_order, checked_vectors
+from hbfast.kernels.driver.arrays cimport address, describe_map, describe_table, checked, checked_order, checked_vectors
 from hbfast.kernels.driver.model cimport block_at
 from hbfast.kernels.driver.points cimport *
 from hbfast.kernels.driver.skipping cimport GROUP_BLOCKS, bound_group
@@ -88,7 +88,7 @@ cdef class Engine:
         model.blocks = <vec*>checked_vectors(packed, shape.dtype, layout.size)
         model.affine = <real*>block_at(model, model.blocks, model.n_blocks)
         model.output_offset = <double*>checked(output_offset, np.float64, shape.n_outputs)
-        as_map(input_map, shape.n_dims, &model.inputs)
+        describe_map(input_map, shape.n_dims, &model.inputs)
         # Keeps products finite, so that a far row gives 0 and never NaN.
         model.inputs.limit = 1e100 if model.itemsize == 8 else 1e15
         if reach is not None:
@@ -138,7 +138,7 @@ cdef class Engine:
         cdef index n_dims = model.shape.n_dims
         cdef double tile_cost = TILE_ROWS * self.row_cost
         job.model, job.quantity, job.n_rows, job.finite, job.matrices = model, quantity, len(table), True, NULL
-        as_table(table, job.n_rows, model.inputs.n_columns, &job.table)
+        describe_table(table, job.n_rows, model.inputs.n_columns, &job.table)
         job.order = checked_order(order, job.n_rows)
         job.out = <double*>checked(out, np.float64, job.n_rows * self.width(quantity))
         if not out.flags.writeable:

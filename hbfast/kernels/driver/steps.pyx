@@ -14,7 +14,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from hbfast.kernels.contract cimport *
-from hbfast.kernels.driver.arrays cimport address, as_map, as_table, checked, checked_order
+from hbfast.kernels.driver.arrays cimport address, describe_map, describe_table, checked, checked_order
 from hbfast.kernels.driver.batches cimport Batches, choose_rows
 from hbfast.kernels.driver.engine cimport Engine
 from hbfast.kernels.driver.jacobians cimport *
@@ -292,8 +292,8 @@ cdef class Stepper:
         if loss not in losses:
             raise ValueError(f"The kernels have no loss {loss!r}, only {', '.join(losses)}.")
         job.model, job.loss, job.loss_parameter = model, <LossKernel><size_t>losses[loss], loss_parameter
-        as_map(target_map, len(target_map.origin), &job.target_map)
-        as_map(weight_map, 1, &job.weight_map)
+        describe_map(target_map, len(target_map.origin), &job.target_map)
+        describe_map(weight_map, 1, &job.weight_map)
         if job.target_map.is_matrix or job.weight_map.is_matrix or job.target_map.n_dims > model.shape.n_outputs:
             raise ValueError("Expected column-wise maps, and no more targets than outputs.")
 
@@ -345,13 +345,13 @@ cdef class Stepper:
     cdef attach(self, inputs, targets, weights, jacobians, order, index batch_rows):
         cdef Steps* job = &self.job
         cdef index n_rows = len(inputs)
-        as_table(inputs, n_rows, job.model.inputs.n_columns, &job.inputs)
-        as_table(targets, n_rows, job.target_map.n_columns, &job.targets)
+        describe_table(inputs, n_rows, job.model.inputs.n_columns, &job.inputs)
+        describe_table(targets, n_rows, job.target_map.n_columns, &job.targets)
         job.weighted = weights is not None
         if job.weighted:
-            as_table(weights[:, None], n_rows, 1, &job.weights)
+            describe_table(weights[:, None], n_rows, 1, &job.weights)
         if job.jacobians.scales != NULL:
-            as_table(jacobians, n_rows, job.model.shape.n_outputs * job.model.inputs.n_columns, &job.jacobians.table)
+            describe_table(jacobians, n_rows, job.model.shape.n_outputs * job.model.inputs.n_columns, &job.jacobians.table)
         job.batches.order = checked_order(order, n_rows)
         job.batches.n_rows, job.batches.batch_rows = n_rows, batch_rows
         self.divide(batch_rows)

@@ -59,7 +59,7 @@ def inlined(function: Function) -> Function:
 
 def panels(shape: Shape, count: int) -> tuple[int, int, int]:
     """Cut `count` into register tiles: their height, where the whole ones end, and the height of the rest."""
-    height = {"avx512": 4, "avx2": 3, "baseline": 2}[shape.isa]
+    height = shape.cython_build().BUILT_PANEL
     return height, count - count % height, count % height
 
 

@@ -12,7 +12,7 @@ from hbfast.kernels.driver import Quantity
 from hbfast.training.finish import run_lm
 from hbfast.training.limit.pool import Pool
 from hbfast.training.penalty import relaxation
-from hbfast.training.plan import HyperBFPlan
+from hbfast.training.plan import PENALTIES, HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.runs import objective_for, run_afresh
 from hbfast.training.solvers import SOLVERS
@@ -30,7 +30,7 @@ class Rounds:
         self._rng, self._count = resources.random("rounds"), 0
         # The limit says how little noise there is, however many parameters it takes.
         factor = relaxation(plan, min(limit / tuning.LIMIT_OVER_NOISE, 1) ** 2)
-        relaxed = {name: factor * getattr(plan, name) for name in ("alpha", "metric_alpha", "feature_alpha")}
+        relaxed = {name: factor * getattr(plan, name) for name in PENALTIES}
         self._plan = replace(plan, **relaxed, relaxes=False)
         self._is_tight = plan.lm_iterations > 0 and limit < tuning.TIGHT_LIMIT
 
