@@ -117,12 +117,8 @@ def compare(arguments: Namespace) -> None:
 
 
 def print_comparison(result: Any, as_json: bool) -> None:
-    sizes = {"training_rows": result.n_train, "test_rows": result.n_test}
-    print(
-        json.dumps({"measure": result.measure, **sizes, "is_clear": result.is_clear, "models": result.to_records()})
-        if as_json
-        else result
-    )
+    facts = {"measure": result.measure, "training_rows": result.n_train, "test_rows": result.n_test}
+    print(json.dumps(facts | {"is_clear": result.is_clear, "models": result.to_records()}) if as_json else result)
 
 
 def save_figure(figure: Any, path: Path) -> None:

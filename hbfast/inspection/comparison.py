@@ -29,6 +29,7 @@ CLASSIC: dict[str, Any] = {"basis": "gaussian", "linear": False}
 # Unless n_units asks for more. A softmax costs many solves, so classifiers stop sooner.
 MAX_PLAIN_UNITS, MAX_PLAIN_CLASSIFIER_UNITS = 2048, 1024
 MIN_ROWS = 10
+LUCK, N_TOSSES = 0.05, 1000
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Comparison:
     n_train, n_test : int
         The rows on each side of the split.
     is_clear : bool
-        Whether the best HyperBF and plain models differ by more than two standard errors, row by row.
+        Whether the best HyperBF and plain models differ by more than luck would give one time in twenty.
     """
 
     entries: tuple[Entry, ...]
@@ -140,9 +141,7 @@ class Comparison:
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         rows = ["  ".join([name.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip() for name, *rest in lines]
         title = f"{self.n_train:,} training rows, {self.n_test:,} test rows; {PLAIN} is Gaussians at fixed centres"
-        key = (
-            f"The last three columns: {PLAIN}'s {self.measure} at the same size, and the units it needs to do as well."
-        )
+        key = f"Last three columns: {PLAIN}'s {self.measure} at the same size, and the units it needs to do as well."
         return "\n".join([title, *rows, key, "", self.verdict])
 
     @property
@@ -264,8 +263,7 @@ def compare(
     fixed = dict(
         zip(sizes, measure([(PLAIN, plain(size, **CLASSIC, **options)) for size in sizes], PLAIN), strict=True)
     )
-    gains = np.subtract(*(row_losses[entry] for entry in _best_of_each_kind(row_losses)))
-    is_clear = bool(abs(gains.mean()) * np.sqrt(len(gains) - 1) > 2 * gains.std())
+    is_clear = _is_beyond_luck(np.subtract(*(row_losses[best] for best in _best_of_each_kind(row_losses))), rng)
     errors: dict[int | None, float] = {size: entry.test_error for size, entry in fixed.items()}
     learned = [
         replace(
@@ -286,6 +284,12 @@ def compare(
 def _best_of_each_kind(entries: Collection[Entry]) -> list[Entry]:
     kinds = [each for each in entries if each.is_hyperbf], [each for each in entries if each.model == PLAIN]
     return [min(kind, key=lambda entry: (entry.test_error, entry.n_units)) for kind in kinds]
+
+
+def _is_beyond_luck(gains: np.ndarray, rng: np.random.Generator) -> bool:
+    """By giving the rows' gains random signs. A standard error would be swamped by a few large ones."""
+    sums = np.array([gains @ rng.choice([-1.0, 1.0], len(gains)) for _ in range(N_TOSSES)])
+    return bool(np.mean(np.abs(sums) >= (1 - 1e-9) * abs(gains.sum())) < LUCK)
 
 
 def _split(

@@ -43,12 +43,9 @@ def round_factors(sizes: np.ndarray, metric: Metric, shape: Shape, rng: np.rando
 
 def starting_factors(centers: np.ndarray, plan: HyperBFPlan) -> np.ndarray:
     """The w of a round unit at each centre."""
-    spacings = spacing(centers)
-    spacings = (
-        np.full_like(spacings, np.median(spacings))
-        if METRICS[plan.metric].shared
-        else np.sqrt(spacings * np.median(spacings))
-    )
+    own = spacing(centers)
+    typical = np.median(own)
+    spacings = np.full_like(own, typical) if METRICS[plan.metric].shared else np.sqrt(own * typical)
     overlap = tuning.NARROW_START if plan.skips else tuning.WIDE_START
     return np.sqrt(overlap * half_height(plan.basis)) / spacings
 

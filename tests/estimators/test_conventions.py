@@ -37,9 +37,8 @@ def test_scikit_learns_checks(estimator, check, request):
 
 @pytest.fixture(params=KINDS)
 def case(request, wave):
-    model = request.param(
-        12, random_state=0, **{"effort": 0.2} if hasattr(request.param(), "effort") else {}, basis="gaussian"
-    )
+    brief = {"effort": 0.2} if hasattr(request.param(), "effort") else {}
+    model = request.param(12, basis="gaussian", random_state=0, **brief)
     return model, wave[0], np.where(wave[1] > 0.3, "up", "down") if is_classifier(model) else wave[1]
 
 

@@ -6,6 +6,7 @@ from sklearn.dummy import DummyRegressor
 
 import hbfast
 from hbfast import plot
+from hbfast.inspection.comparison import _is_beyond_luck
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,13 @@ def test_a_gap_that_luck_could_make_names_no_winner():
     result = hbfast.compare(X, X[:, 0] + rng.normal(size=100), n_units=[4], metrics=["diag"])
     assert not result.is_clear
     assert result.verdict.startswith("HyperBF and plain RBF are level, as far as 20 test rows can show")
+
+
+def test_a_lead_on_every_row_is_clear_however_uneven():
+    rng = np.random.default_rng(0)
+    assert _is_beyond_luck(np.r_[1e6, np.ones(19)], rng)
+    assert not _is_beyond_luck(np.r_[1e6, np.resize([1.0, -1.0], 19)], rng)
+    assert not _is_beyond_luck(np.zeros(20), rng)
 
 
 def test_text_targets_are_compared_by_error_rate(data):

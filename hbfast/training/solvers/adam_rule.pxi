@@ -48,16 +48,16 @@ cdef inline void add_penalties(const AdamState* state, const Shape* shape, const
     """The gradient of `Penalty.evaluate`."""
     cdef const vec* factors = block + shape.n_dims
     cdef vec* by_factors = gradient + shape.n_dims
-    cdef vec decay
+    cdef vec shrinkage
     cdef index i, dim, row
     for i in range(shape.weights_start, shape.shifts_start):
         gradient[i] += splat(2 * state.weight_decay) * block[i]
     for dim in range(shape.n_dims):
-        decay = splat(2 * state.metric_decay)
+        shrinkage = splat(2 * state.metric_decay)
         if state.sparsity:
-            decay += splat(state.sparsity) / column_norm(shape, factors, dim)
+            shrinkage += splat(state.sparsity) / column_norm(shape, factors, dim)
         for row in range(dim * shape.triangular, shape.n_dims if shape.triangular else 1 + shape.rank):
-            by_factors[factor_at(shape, row, dim)] += decay * factors[factor_at(shape, row, dim)]
+            by_factors[factor_at(shape, row, dim)] += shrinkage * factors[factor_at(shape, row, dim)]
 
 
 cdef inline void tie_dimensions(vec* by_factors, index n_dims) noexcept nogil:
