@@ -2,6 +2,7 @@
 
 import time
 import timeit
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from numbers import Real
@@ -260,9 +261,10 @@ def compare(
     equal = [round((entry.n_parameters or 0) / per_unit) for entry in learned]
     most = min(MAX_PLAIN_CLASSIFIER_UNITS if classifies else MAX_PLAIN_UNITS, len(train))
     sizes = sorted({*ladder, *(size for size in (*equal, most) if 0 < size <= most)})
-    fixed = dict(
-        zip(sizes, measure([(PLAIN, plain(size, **CLASSIC, **options)) for size in sizes], PLAIN), strict=True)
-    )
+    with warnings.catch_warnings():  # a yardstick of a few units may be useless, which says nothing of the data
+        warnings.filterwarnings("ignore", "The model does no better than a constant")
+        yardsticks = measure([(PLAIN, plain(size, **CLASSIC, **options)) for size in sizes], PLAIN)
+    fixed = dict(zip(sizes, yardsticks, strict=True))
     is_clear = _is_beyond_luck(np.subtract(*(row_losses[best] for best in _best_of_each_kind(row_losses))), rng)
     errors: dict[int | None, float] = {size: entry.test_error for size, entry in fixed.items()}
     learned = [

@@ -48,6 +48,13 @@ def test_a_gap_that_luck_could_make_names_no_winner():
     assert result.verdict.startswith("HyperBF and plain RBF are level, as far as 20 test rows can show")
 
 
+def test_a_useless_yardstick_casts_no_doubt_on_the_data(recwarn):
+    X = np.random.default_rng(0).normal(size=(150, 12))
+    result = hbfast.compare(X, X[:, 0] - X[:, 1], n_units=[1], metrics=["full"])
+    assert result.is_clear
+    assert [str(each.message) for each in recwarn] == []
+
+
 def test_a_lead_on_every_row_is_clear_however_uneven():
     rng = np.random.default_rng(0)
     assert _is_beyond_luck(np.r_[1e6, np.ones(19)], rng)
