@@ -89,9 +89,8 @@ class Regressor(RegressorMixin, NetworkEstimator):
             raise ValueError(f"coverage must be {SHARE.description}, such as 0.9, not {coverage!r}.")
         table, bars = self._fitted_queries(X), self._error_bars()
         ends = np.empty((len(table), self.network_.n_outputs, 2))
-        for rows, found in self._evaluated(
-            table, partial(bars.with_intervals, coverage=coverage, **self._for_error_bars())
-        ):
+        evaluate = partial(bars.with_intervals, coverage=coverage, **self._for_error_bars())
+        for rows, found in self._evaluated(table, evaluate):
             ends[rows] = found[1]
         return ends if self.y_ndim_ == 2 else ends[:, 0]
 

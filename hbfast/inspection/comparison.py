@@ -330,9 +330,8 @@ def _measure(
     fit_seconds = time.perf_counter() - start
     predicted = model.predict(X_test)
     actual = np.asarray(y_test).reshape(predicted.shape)
-    losses = inputs.as_columns(predicted != actual if classifies else (predicted - actual.astype(float)) ** 2).mean(
-        axis=1
-    )
+    misses = predicted != actual if classifies else (predicted - actual.astype(float)) ** 2
+    losses = inputs.as_columns(misses).mean(axis=1)
     error = losses.mean() if classifies else np.sqrt(losses.mean())
     predict_seconds = min(timeit.repeat(lambda: model.predict(X_test), number=1, repeat=3))
     network = getattr(model, "network_", None)

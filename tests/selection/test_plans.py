@@ -133,6 +133,14 @@ def test_a_blends_parts_print_only_what_sets_them_apart(searched):
     assert "Part(share=0.25,plan=HyperBFPlan(n_units=5,)),Part(share=0.75,plan=HyperBFPlan())" in "".join(text.split())
 
 
+def test_a_warm_start_on_a_robust_plan_plans_no_exact_finish():
+    X = np.random.default_rng(0).uniform(-1, 1, (3000, 2))
+    y = np.sin(3 * X[:, 0]) * X[:, 1]
+    plan = HyperBFRegressor(4, metric="diag", loss="huber", random_state=0).fit(X, y).plan_
+    model = HyperBFRegressor(plan=plan, warm_start=True, random_state=0).fit(X, y).fit(X, y)
+    assert (model.plan_.loss, model.plan_.lm_iterations) == (plan.loss, 0)
+
+
 def test_another_solver_beside_a_plan_brings_its_own_length_and_rate(wave):
     X, y, queries, truth = wave
     plan = HyperBFRegressor(8, metric="diag", solver="gd", learning_rate=0.001, max_iter=50).fit(X, y).plan_

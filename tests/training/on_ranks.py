@@ -1,6 +1,7 @@
 """What each rank runs for test_mpi.py. A failed assertion aborts them all."""
 
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -54,10 +55,9 @@ def solvers():
     fits(HyperBFRegressor(500, metric="diag", max_iter=40), y, 0.95)
     fits(RBFRegressor(40), y, 0.99, weights=None if comm.rank else np.full(200, 2.0))
     fits(RBFRegressor(centers="all", alpha=1e-3, width=1), y, 0.99)
-    tuning.SUMMARY_ROWS, tuning.UNITS_PER_COLUMN = 256, 1
-    fits(RBFRegressor(30), y, 0.99)
-    tuning.WINDOW_BYTES = 4000
-    fits(HyperBFRegressor(12, metric="full", max_iter=60), y, 0.95)
+    with patch.multiple(tuning, SUMMARY_ROWS=256, UNITS_PER_COLUMN=1, WINDOW_BYTES=4000):
+        fits(RBFRegressor(30), y, 0.99)
+        fits(HyperBFRegressor(12, metric="full", max_iter=60), y, 0.95)
 
 
 def two_threads_each():
@@ -91,18 +91,17 @@ def classes_and_empty_parts():
 
 
 def shared_search():
-    calls, attempt = [], trials._attempt
-    trials._attempt = lambda *arguments: calls.append(1) or attempt(*arguments)
-    model = fits(HyperBFRegressor(effort=0.2, basis="gaussian"), y, 0.99)
-    counts = comm.allgather(len(calls))
+    with patch.object(trials, "_attempt", wraps=trials._attempt) as attempt:
+        model = fits(HyperBFRegressor(effort=0.2, basis="gaussian"), y, 0.99)
+    counts = comm.allgather(attempt.call_count)
     assert min(counts) > sum(counts) / 3 > len(model.search_results_) / 3
     groups = (np.arange(1200) % 30).astype(str)[mine]
-    model = HyperBFRegressor(12, effort=0.2, early_stopping=True, basis="gaussian").fit(
+    model = HyperBFRegressor(12, effort=0.2, early_stopping=True, basis="gaussian", random_state=0).fit(
         X[mine], y[mine], groups=groups, comm=comm
     )
     assert model.score(X, y) > 0.98
     given = {"X_val": X[::7], "y_val": y[::7]} if comm.rank else {}
-    model = HyperBFRegressor(12, effort=0.2, basis="gaussian").fit(
+    model = HyperBFRegressor(12, effort=0.2, basis="gaussian", random_state=0).fit(
         X[mine], y[mine], 1e9 * (np.arange(1200) == 5)[mine] + 1, comm=comm, **given
     )
     assert model.validation_error_ == pytest.approx(np.sqrt(np.mean((model.predict(X[::7]) - y[::7]) ** 2)))
@@ -118,7 +117,7 @@ def tables():
     table.loc[1100:, "shop"], table.loc[1190:, "a"] = "late", np.nan  # on the last rank alone
     target = np.sin(3 * X[:, 0]) + np.where(table.shop == "late", 3, worth[shops])
     for part in (np.array_split(np.arange(1200), comm.size)[comm.rank], np.arange(1200 * (comm.rank == 1))):
-        model = HyperBFRegressor(12, metric="diag").fit(table.iloc[part], target[part], comm=comm)
+        model = HyperBFRegressor(12, metric="diag", random_state=0).fit(table.iloc[part], target[part], comm=comm)
         assert len(set(comm.allgather(model.predict(table).tobytes()))) == 1
         assert (model.score(table, target) > 0.95, model.feature_importances_[2]) == (True, 0)
     with pytest.raises(ValueError, match=r"On rank 1: Column 'a' has '\$5'"):
@@ -128,15 +127,15 @@ def tables():
 def surrogates():
     exact, slopes = np.sin(3 * X[:, 0]) + X[:, 1] ** 2, np.c_[3 * np.cos(3 * X[:, 0]), 2 * X[:, 1]]
     noisy = exact + 0.3 * np.random.default_rng(1).normal(size=len(X))
-    model = HyperBFRegressor(16, metric="full", n_threads=1).fit(
+    model = HyperBFRegressor(16, metric="full", n_threads=1, random_state=0).fit(
         X[mine], noisy[mine], gradients=slopes[mine], comm=comm
     )
     assert np.std(model.jacobian(X) - slopes) < 0.1
     some = np.arange(len(X))[mine][::40]
-    model = HyperBFRegressor(n_threads=1).fit(X[some], exact[some], gradients=slopes[some], comm=comm)
+    model = HyperBFRegressor(n_threads=1, random_state=0).fit(X[some], exact[some], gradients=slopes[some], comm=comm)
     assert np.std(model.jacobian(X) - slopes) < 0.05
     assert len(set(comm.allgather(model.predict_interval(X).tobytes()))) == 1
-    model = HyperBFRegressor(max_error=0.01, n_threads=1).fit(X[mine], exact[mine], comm=comm)
+    model = HyperBFRegressor(max_error=0.01, n_threads=1, random_state=0).fit(X[mine], exact[mine], comm=comm)
     assert np.abs(model.predict(X) - exact).max() <= 0.01
     assert len(set(comm.allgather(model.predict_interval(X).tobytes()))) == 1
 

@@ -5,7 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
 
 from hbfast.kernels.contract cimport *
-from hbfast.kernels.driver.arrays cimport address, describe_map, describe_table, checked, checked_order, checked_vectors
+from hbfast.kernels.driver.arrays cimport address, checked, checked_order, checked_vectors, describe_map, describe_table
 from hbfast.kernels.driver.model cimport block_at
 from hbfast.kernels.driver.points cimport *
 from hbfast.kernels.driver.skipping cimport GROUP_BLOCKS, bound_group

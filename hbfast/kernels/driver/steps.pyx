@@ -14,7 +14,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
 from hbfast.kernels.contract cimport *
-from hbfast.kernels.driver.arrays cimport address, describe_map, describe_table, checked, checked_order
+from hbfast.kernels.driver.arrays cimport address, checked, checked_order, describe_map, describe_table
 from hbfast.kernels.driver.batches cimport Batches, choose_rows
 from hbfast.kernels.driver.engine cimport Engine
 from hbfast.kernels.driver.jacobians cimport *
