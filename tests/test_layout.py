@@ -11,7 +11,7 @@ from hbfast.losses import LOSSES
 
 PACKAGE = Path(hbfast.__file__).parent
 FLOORS = [
-    {"tuning", "version"},
+    {"tuning", "version", "wording"},
     {"runtime"},
     {"kernels"},
     {"network", "config"},

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from hbfast.data.tables.spelling import NUMBER
-from hbfast.inspection.numbers import readable
 from hbfast.runtime.files import check_destination
+from hbfast.wording import readable
 
 
 def note(*messages: str) -> None:

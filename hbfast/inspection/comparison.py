@@ -21,9 +21,9 @@ from hbfast.data.tables.columns import Coded
 from hbfast.estimators.features import read_table
 from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
 from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
-from hbfast.inspection.numbers import readable
 from hbfast.network import inputs
 from hbfast.network.metrics import metric_named
+from hbfast.wording import counted, readable
 
 PLAIN = "plain RBF"
 CLASSIC: dict[str, Any] = {"basis": "gaussian", "linear": False}
@@ -156,8 +156,8 @@ class Comparison:
             outcome += " plain RBF here"
         return (
             f"HyperBF {outcome}: the lowest {self.measure} is {readable(hyperbf.test_error)} "
-            f"({hyperbf.model}, {hyperbf.n_units:,} units) "
-            f"against {readable(plain.test_error)} ({plain.n_units:,} plain units)."
+            f"({hyperbf.model}, {counted(hyperbf.n_units or 0, 'unit')}) "
+            f"against {readable(plain.test_error)} ({counted(plain.n_units or 0, 'plain unit')})."
         )
 
 

@@ -20,6 +20,7 @@ from hbfast.network.records import require_known
 from hbfast.network.validation import check_range, checked_arrays, checked_dtype, checked_names, checked_ranges, frozen
 from hbfast.runtime.affinity import unbound
 from hbfast.runtime.threads import resolve_threads
+from hbfast.wording import counted
 
 ARRAYS = ("centers", "factors", "weights", "bias", "linear", "input_offset", "input_transform", "input_ranges")
 OPTIONAL = ("linear", "input_ranges")
@@ -479,8 +480,8 @@ class Network:
 
     def __repr__(self) -> str:
         return (
-            f"<Network: {self.n_features} features -> {self.n_units} {self.metric} units -> "
-            f"{self.n_outputs} outputs, basis {self.basis!r}, {self.dtype}>"
+            f"<Network: {counted(self.n_features, 'feature')} -> {counted(self.n_units, self.metric + ' unit')} -> "
+            f"{counted(self.n_outputs, 'output')}, basis {self.basis!r}, {self.dtype}>"
         )
 
 

@@ -13,6 +13,7 @@ from hbfast.network.model import Network
 from hbfast.uncertainty.quantiles import Quantiles
 from hbfast.uncertainty.regression import Places, Regression, hats
 from hbfast.uncertainty.remoteness import Remoteness, distance_factor
+from hbfast.wording import counted
 
 
 class Points(NamedTuple):
@@ -126,7 +127,7 @@ class ErrorBars:
         return ends.clip(min=0) if self.are_positive else ends
 
     def __repr__(self) -> str:
-        return f"<ErrorBars for {len(self.sizes)} outputs>"
+        return f"<ErrorBars for {counted(len(self.sizes), 'output')}>"
 
 
 ERROR_BAR_RECORDS = (ErrorBars, Remoteness, Places, Band, Profile, Regression, Quantiles)

@@ -174,3 +174,8 @@ net.predict(X), net.jacobian(X), net.hessian(X), net.loss_and_gradient(X, X[:, :
 print({"sklearn", "scipy", "numba"} & set(sys.modules))
 """
     assert python(code) == "set()"
+
+
+def test_a_network_prints_its_sizes():
+    network = Network(np.zeros((2, 1)), np.ones((2, 1)), np.ones((2, 1)), metric="diag")
+    assert repr(network) == "<Network: 1 feature -> 2 diag units -> 1 output, basis 'gaussian', float64>"
