@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from hbfast.cli.text import Delimited
 from hbfast.data.tables.cells import Chunk, Table, index_columns, plain_arrow
 from hbfast.data.tables.spelling import Spelling, matches
+from hbfast.wording import counted
 
 CHUNK_CELLS = 1 << 18
 UNREADABLE = (".xlsx", ".xls", ".ods", ".npz", ".zip", ".xz", ".json")
@@ -102,7 +103,7 @@ class Text(Source):
     @property
     def notes(self) -> list[str]:
         return [
-            f"Passed over {n:,} row{'s' * (n > 1)} of {self.path} {which}."
+            f"Passed over {counted(n, 'row')} of {self.path} {which}."
             for which, n in self._file.passed_over.items()
             if n
         ]

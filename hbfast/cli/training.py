@@ -23,6 +23,7 @@ from hbfast.data.tables.spelling import NUMBER
 from hbfast.losses import Quantile
 from hbfast.runtime.files import replacing
 from hbfast.runtime.ranks import Ranks
+from hbfast.wording import counted
 
 HOLDOUT = 0.1
 # Options that pass straight to the estimator.
@@ -157,7 +158,7 @@ def _account_for(rows: Spooled, source: Source, notes: list[str], ranks: Ranks) 
     n_rows, n_lost = ranks.sum(np.array([len(rows.X), rows.n_without_target])).tolist()
     if not n_rows:
         raise ValueError(f"{source.path} has no rows with a target.")
-    lost = [f"Left out {n_lost:,} row{'s' * (n_lost > 1)} of {source.path} with no target."] if n_lost else []
+    lost = [f"Left out {counted(n_lost, 'row')} of {source.path} with no target."] if n_lost else []
     if ranks.rank == 0:
         output.note(*source.notes, *lost, *notes)
 

@@ -10,6 +10,7 @@ import numpy as np
 from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Column
 from hbfast.data.tables.effects import Bins
 from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Value
+from hbfast.wording import counted
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Encoder:
         for place in sorted(set(np.flatnonzero(n_gaps).tolist()).intersection(self.used).difference(self.with_gaps)):
             column, count = self.columns[place], int(n_gaps[place])
             what = "an unseen category" if column.kind == CATEGORY else "a gap"
-            found.append(f"{column.name!r} has {what} in {count:,} row{'s' * (count > 1)}")
+            found.append(f"{column.name!r} has {what} in {counted(count, 'row')}")
         return f"Unlike in training, column {'; column '.join(found)}. A typical value stands in." if found else None
 
 
