@@ -269,6 +269,7 @@ RIDGE_POWERS, RIDGE_STRIDES = range(2, -15, -1), (4, 2, 1)  # of ten, times the 
 FEW_PLAIN_UNITS = 64  # up to here, all ridges at once cost less than some in turn
 RIDGE_MARGIN, MAX_MARGIN = 4, 0.25  # over the rows judged, about one standard error; on few rows, at most this share
 ERROR_FLOOR = 1e-20  # smaller squared errors are rounding, and all as good
+GRAM_ROUNDINGS = 4  # on its diagonal, times the root of the units; rounding moved eigenvalues by 1 to 4 of these
 CANCELLATION = 2  # roundings in each weighted activation
 MAX_EXCURSION, N_PROBES, PROBE_REACH = 0.5, 512, 1.5  # of the targets' range, at points up to so far beside the rows
 PROBE_GAPS = 3  # from the nearest row, for a point in their box

@@ -91,6 +91,13 @@ def test_without_noise_they_vanish_at_the_rows_and_cover_between_them(model):
     assert model.predict(X, return_std=True)[1].mean() < min(0.2 * std.mean(), 0.01)
 
 
+def test_where_rounding_limits_plain_rbf_they_cover_whatever_the_seed():
+    X = np.random.default_rng(0).uniform(-1, 1, (1100, 1))
+    y = np.exp(X[:, 0])
+    models = (RBFRegressor(basis="gaussian", random_state=seed).fit(X[:100], y[:100]) for seed in range(10))
+    assert min(covered(model, X[100:], y[100:], 0.95).mean() for model in models) > 0.85
+
+
 def test_an_interpolant_of_noise_does_not_claim_to_know_its_rows():
     X, y = drawn(500)
     std = RBFRegressor(centers="all", random_state=0).fit(X, y).predict(X, return_std=True)[1]

@@ -118,8 +118,10 @@ class NormalEquations:
         self._shared = self._terms.half_solve(sums[:first, first:])
         left = sums[first : design.n_unknowns, first:] - self._shared[:, :n_units].T @ self._shared
         self._gram, self._right, self._roughness = left[:, :n_units].copy(), left[:, n_units:], design.roughness
-        self._mean_squares = sums.diagonal()[first : design.n_unknowns] / sums[0, 0] + design.shift**2
-        size = np.abs(self._gram.diagonal()).mean()
+        squares, size = sums.diagonal()[first : design.n_unknowns], np.abs(self._gram.diagonal()).mean()
+        self._mean_squares = squares / sums[0, 0] + design.shift**2
+        # Under a ridge less than the sums' own rounding, luck sets the weights, and folds say nothing of the last fit.
+        self._gram[np.diag_indices(n_units)] += tuning.GRAM_ROUNDINGS * np.finfo(float).eps * n_units**0.5 * squares
         if design.conditions is not None and self._roughness is not None:
             self._roughness, self._right = self._roughness.copy(), design.conditions.remove(self._right)
             size = design.conditions.restrict(self._gram) / design.conditions.restrict(self._roughness)
