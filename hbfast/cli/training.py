@@ -64,7 +64,8 @@ def _fit(arguments: Namespace, ranks: Ranks, comm: Any) -> None:
         train, held_out = split(train, schema, share, arguments.seed, ranks)
         guides = {"groups": train.groups if _has_several_groups(train, ranks) else None}
     start = time.perf_counter()
-    with warnings.catch_warnings(record=True) as caught:
+    # Notes and the exit status come from these, so PYTHONWARNINGS must not drop them.
+    with warnings.catch_warnings(record=True, action="default", category=UserWarning) as caught:
         model.fit(Coded(train.X, schema.features), train.y, comm=comm, **({} if arguments.plain else guides))
     seconds = time.perf_counter() - start
     n_rows, n_held_out = (sum(ranks.gather(len(part.X))) for part in (train, held_out))

@@ -128,6 +128,7 @@ def test_a_validation_file_gives_the_error_and_all_rows_train(hbfast_command, fr
     assert len(pd.read_csv("later.csv")) == 50
 
 
+@pytest.mark.filterwarnings("error")  # a note does not depend on PYTHONWARNINGS
 def test_a_model_no_better_than_a_constant_gets_a_note(frame, capsys):
     frame.assign(y=frame["y"].sample(frac=1, random_state=0).to_numpy()).to_csv("data.csv", index=False)
     assert main(["fit", "data.csv", "--target", "y", "-o", "m.npz"]) == 0
@@ -349,6 +350,7 @@ def test_intervals_that_a_model_lacks_are_refused(hbfast_command, frame):
     assert "from 0 to under 1" in hbfast_command(*predict, "--interval", "90", status=2)
 
 
+@pytest.mark.filterwarnings("ignore")  # as PYTHONWARNINGS does in many job scripts
 def test_max_error_holds_on_every_row_of_the_file_or_the_command_fails(hbfast_command, frame):
     fit = ["fit", "clean.csv", "--target", "y", "-o", "model.npz", "--json", "--max-error"]
     facts = json.loads(hbfast_command(*fit, "0.02"))
