@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -14,6 +15,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores; t
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     threadpool_limits(1, "blas")  # NumPy's, which has already read that variable
 os.environ["PYTHONPATH"] = str(Path(hbfast.__file__).parents[1])
+
+
+@pytest.fixture(autouse=True)
+def no_entropy(monkeypatch):
+    """Unseeded generators still differ from each other, but are the same in every run."""
+    seeded, seeds = np.random.default_rng, itertools.count()
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=None: seeded(next(seeds) if seed is None else seed))
 
 
 @pytest.fixture

@@ -77,7 +77,7 @@ def plans_and_warm_starts():
     assert model.fit(X[mine], (y + X[:, 1])[mine], comm=comm).score(X, y + X[:, 1]) > 0.99
     assert len(set(comm.allgather(model.predict(X).tobytes()))) == 1
     with pytest.raises(ValueError, match="diverged"):
-        HyperBFRegressor(8, metric="diag", learning_rate=1e3).fit(X[mine], y[mine], comm=comm)
+        HyperBFRegressor(8, metric="diag", learning_rate=1e3, random_state=0).fit(X[mine], y[mine], comm=comm)
 
 
 def classes_and_empty_parts():
@@ -155,7 +155,9 @@ def bad_input():
             with pytest.raises((ValueError, TypeError), match=message):
                 model.fit(features, y, weights, comm=comm)
     with pytest.raises(ValueError, match="diverged"):
-        HyperBFRegressor(8, metric="diag", solver="gd", learning_rate=99).fit(X[mine], y[mine], comm=comm)
+        HyperBFRegressor(8, metric="diag", solver="gd", learning_rate=99, random_state=0).fit(
+            X[mine], y[mine], comm=comm
+        )
     with pytest.raises(ValueError, match="type of the labels"):
         HyperBFClassifier().fit(X, labels if last else y > 0, comm=comm)
     with pytest.raises(OSError, match="On rank 0"):
