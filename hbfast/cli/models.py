@@ -21,6 +21,7 @@ from hbfast.estimators.features import numbered_names
 from hbfast.network.model import Network
 from hbfast.runtime.files import is_open_as, replacing
 from hbfast.runtime.threads import resolve_threads
+from hbfast.wording import counted
 
 
 class Predictions:
@@ -156,8 +157,8 @@ def _by_position(source: Source, encoder: Encoder) -> list[int]:
     count = len(encoder.columns)
     if len(source.names) != count:
         raise ValueError(
-            f"This model has no feature names, so {source.path} must have exactly its {count} columns, in order, "
-            f"and it has {len(source.names)}."
+            f"This model has no feature names, so {source.path} must have exactly its {counted(count, 'column')}, "
+            f"in order, and it has {len(source.names)}."
         )
     if source.names != list(map(str, range(count))) and all(map(NUMBER.fullmatch, source.names)):
         raise ValueError(f"{source.path} starts with numbers, not a header. Add a line of column names.")

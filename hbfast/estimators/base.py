@@ -42,6 +42,7 @@ from hbfast.runtime.ranks import Ranks
 from hbfast.runtime.threads import resolve_threads
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
+from hbfast.wording import counted
 
 Targets = tuple[np.ndarray | Derived, np.ndarray | Derived | None, int]  # with their weights, and how many outputs
 
@@ -180,7 +181,7 @@ class NetworkEstimator(TableEstimator):
             if X is not None:
                 values, targets = self._queries(X, min_rows=int(ranks.size == 1)), self._targets(y)
                 if len(targets) != len(values):
-                    raise ValueError(f"X_val has {len(values)} rows, but y_val has {len(targets)}.")
+                    raise ValueError(f"X_val has {counted(len(values), 'row')}, but y_val has {len(targets)}.")
                 inputs.count_gaps(values, "X_val", self._feature_names())
                 inputs.require_finite(targets, "y_val")
                 self._loss().check_targets(targets)

@@ -38,6 +38,7 @@ from hbfast.selection.budget import require_room
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.training.plan import PENALTIES, HyperBFPlan
 from hbfast.training.solvers import SOLVERS
+from hbfast.wording import counted
 
 FIXABLE = ("centers", "metrics")
 
@@ -229,7 +230,7 @@ def _complaint(result: fitting.Result) -> str | None:
     limit, worst = result.plan.max_error, result.worst_error
     if worst is None or (worst <= limit and not result.fits_noise):
         return None
-    reached = f"the worst error is {worst:.3g}, with {result.network.n_units:,} units"
+    reached = f"the worst error is {worst:.3g}, with {counted(result.network.n_units, 'unit')}"
     if not result.fits_noise:
         advice = "effort" if result.plan.prunes else "n_units"
         return f"max_error={limit:g} was not met: {reached}. Raise {advice} or the limit, and look for jumps in y."

@@ -19,6 +19,7 @@ from hbfast.runtime.ranks import Ranks
 from hbfast.runtime.threads import resolve_threads
 from hbfast.uncertainty.bars import ErrorBars
 from hbfast.uncertainty.calibration import calibrate_on
+from hbfast.wording import counted
 
 
 class Regressor(RegressorMixin, NetworkEstimator):
@@ -118,8 +119,9 @@ class Regressor(RegressorMixin, NetworkEstimator):
         table, targets = self._fitted_queries(X), inputs.as_columns(self._targets(y))
         if targets.shape != (len(table), self.network_.n_outputs) or len(table) < tuning.MIN_ROWS_TO_JUDGE:
             raise ValueError(
-                f"calibrate needs at least {tuning.MIN_ROWS_TO_JUDGE} rows, each with {self.network_.n_outputs} "
-                f"target(s), but X has {len(table)} rows and y has the shape {np.shape(y)}."
+                f"calibrate needs at least {tuning.MIN_ROWS_TO_JUDGE} rows, each with "
+                f"{counted(self.network_.n_outputs, 'target')}, but X has {counted(len(table), 'row')} and y has the "
+                f"shape {np.shape(y)}."
             )
         inputs.require_finite(targets, "y")
         some = np.sort(np.random.default_rng(0).permutation(len(table))[: tuning.CALIBRATION_ROWS])
@@ -185,7 +187,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
         for outputs, given, weights in self._scored(X, y, sample_weight):
             targets = inputs.as_columns(given)
             if targets.shape != outputs.shape:
-                raise ValueError(f"y must have {outputs.shape[1]} columns, not {targets.shape[1]}.")
+                raise ValueError(f"y must have {counted(outputs.shape[1], 'column')}, not {targets.shape[1]}.")
             of_targets.append(Moments.of(targets, weights))
             of_errors.append(Moments.of(targets - self.plan_.loss.link(outputs), weights))
         return r_squared(of_targets, of_errors)
@@ -221,13 +223,15 @@ class Regressor(RegressorMixin, NetworkEstimator):
         if reset:
             self.y_ndim_ = y.ndim
         elif table.shape[1] != self.network_.n_outputs:
-            raise ValueError(f"y has {table.shape[1]} outputs, but the network has {self.network_.n_outputs}.")
+            raise ValueError(
+                f"y has {counted(table.shape[1], 'output')}, but the network has {self.network_.n_outputs}."
+            )
         return table, weights, table.shape[1]
 
     def _encode_validation(self, y: np.ndarray, n_targets: int) -> tuple[np.ndarray, np.ndarray | None]:
         table = inputs.as_columns(y)
         if table.shape[1] != n_targets:
-            raise ValueError(f"y_val has {table.shape[1]} columns, but y has {n_targets}.")
+            raise ValueError(f"y_val has {counted(table.shape[1], 'column')}, but y has {n_targets}.")
         return table, None
 
     def _loss(self) -> Loss:

@@ -9,6 +9,7 @@ from hbfast.data.scaled import ScaledDataset
 from hbfast.runtime.memory import require_memory
 from hbfast.selection.options import HyperBFOptions
 from hbfast.training.plan import HyperBFPlan
+from hbfast.wording import counted
 
 
 def budget_for(n_rows: int, n_dims: int, n_outputs: int) -> float:
@@ -44,7 +45,7 @@ def with_finish_if_exact(plan: HyperBFPlan, options: HyperBFOptions, rows: Datas
 
 
 def require_room(plan: HyperBFPlan, n_rows: int, n_outputs: int) -> None:
-    request = f"{plan.n_units:,} units with metric={plan.metric!r} on {plan.n_features:,} columns"
+    request = f"{plan.n_units:,} units with metric={plan.metric!r} on {counted(plan.n_features, 'column')}"
     # Adam's arrays, their float64 copies and the pieces' moments come to about this per parameter.
     shape = plan.shape(plan.n_dims, n_outputs)
     n_bytes = 120 * max(plan.n_units, 16) * shape.block_size

@@ -12,6 +12,7 @@ from hbfast.losses import Loss, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import PENALTIES, HyperBFPlan, Part, Plan
+from hbfast.wording import counted
 
 FREE_BASES = ("gaussian", "inverse_multiquadric")  # what "auto" tries for smooth rows, and for rough ones
 
@@ -38,7 +39,7 @@ class Options:
     def checked(self, plan: SomePlan, n_features: int) -> SomePlan:
         """A plan from other rows, if it suits these."""
         if plan.n_features != n_features:
-            raise ValueError(f"The plan is for {plan.n_features} features, but X has {n_features}.")
+            raise ValueError(f"The plan is for {counted(plan.n_features, 'feature')}, but X has {n_features}.")
         if plan.loss.classifies != self.loss.classifies:
             kind = "classifier" if plan.loss.classifies else "regressor"
             raise ValueError(f"The plan is a {kind}'s, and only a {kind} can follow it.")

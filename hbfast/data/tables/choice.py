@@ -13,6 +13,7 @@ from hbfast.data.tables.effects import additive_terms
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Sample, Value
 from hbfast.network.inputs import row_chunks
+from hbfast.wording import counted
 
 
 def encoded(
@@ -67,7 +68,7 @@ def _folds(rows: Dataset, values: Any) -> np.ndarray:
 def _require_same_kinds(planned: Sequence[Inputs], columns: Sequence[Column]) -> None:
     for each in planned:
         if each.column >= len(columns):
-            raise ValueError(f"The plan is for a table with more than X's {len(columns)} columns.")
+            raise ValueError(f"The plan is for a table with more than X's {counted(len(columns), 'column')}.")
         if (column := columns[each.column]).kind not in (*each.kinds, UNUSED):
             raise ValueError(f"The plan is for a table in which column {column.name!r} is no {column.kind}.")
 
