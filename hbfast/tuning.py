@@ -45,10 +45,9 @@ MAX_ENCODED_VALUES = 1 << 24  # 128 MB; more are encoded as they are read
 EFFECT_FOLDS, BACKFITTING_SWEEPS = 5, 4  # more change no choice
 EFFECT_VALUES = 1 << 22  # in its sample, which takes a second or two
 MAX_EFFECTS = 8  # for one column; more classes or outputs are projected to so many
-MAX_SHAPED, MAX_BINS = 200, 256  # among more columns, looking for steps costs more than the fit; and their places
+MAX_SHAPED, MAX_BINS = 200, 256  # among more columns, curves cost more than the fit; and their points
 SMALL_COUNTS = 0.1  # the quantile of those above zero that is added before their logarithm is taken
-MIN_STEP_ROWS = 5  # on each side
-CURVE_DEGREE, CURVE_PRICE = 7, 4  # of the smooth rival to steps, and in deviance for each term
+CURVE_DEGREE, CURVE_PRICE = 7, 4  # of a numeric column's curve, and in deviance for each term
 PRIOR_ROWS = (0.01, 0.1, 0.3, 1, 2, 4, 8, 16, 32, 64, 128, 512, 2048)  # noise over the variance between levels
 
 # Skipping far units

@@ -153,16 +153,34 @@ def test_a_column_of_levels_alone_is_learned(rng):
     assert quick().fit(X, y).score(X, y) > 0.99
 
 
-def test_steps_and_heavy_tails_get_inputs_of_their_own_but_curves_do_not(rng):
-    X = np.c_[rng.random((3000, 2)), rng.lognormal(0, 2, 3000), np.where(rng.random(3000) < 0.1, np.nan, 1)]
-    y = (X[:, 0] * 7).astype(int) % 2 + np.sin(5 * X[:, 1]) + 0.1 * np.log(X[:, 2]) + 0.2 * rng.normal(size=3000)
+def test_heavy_tails_get_an_input_of_their_own(rng):
+    X = np.c_[rng.random(3000), rng.lognormal(0, 2, 3000), np.where(rng.random(3000) < 0.1, np.nan, 1)]
+    y = np.sin(5 * X[:, 0]) + 0.3 * np.log(X[:, 1]) + 0.2 * rng.normal(size=3000)
     model = quick().fit(X[:2400], y[:2400])
     assert [(type(each).__name__, each.column) for each in model.plan_.inputs if type(each).__name__ != "Value"] == [
-        ("Effect", 0),
-        ("Compressed", 2),
-        ("Gap", 3),
+        ("Compressed", 1),
+        ("Gap", 2),
     ]
-    assert rmse(model.predict(X[2400:]) - y[2400:]) < 0.25
+    assert rmse(model.predict(X[2400:]) - y[2400:]) < 0.3
+
+
+@pytest.mark.parametrize("other", [["p", "q"], [0.0, np.nan]], ids=str)
+def test_a_sharp_peak_keeps_its_slope_beside_text_or_a_missing_value(rng, other):
+    x, kind = rng.random(900), rng.integers(2, size=900)
+    X, peak = pd.DataFrame({"x": x, "kind": np.array(other)[kind]}), np.exp(-(((x - 0.4) / 0.06) ** 2))
+    model = quick().fit(X[:600], (peak + kind + 0.03 * rng.normal(size=900))[:600])
+    slope = (-2 * (x - 0.4) / 0.06**2 * peak)[600:]
+    assert rmse(model.jacobian(X[600:])[:, 0] - slope) < 0.2 * rmse(slope)
+
+
+@pytest.mark.parametrize("n_levels", [20, 70])
+def test_interpolation_passes_through_the_rows_of_a_table(rng, n_levels):
+    levels, x = np.arange(350) % n_levels, rng.random(350)
+    X = pd.DataFrame({"x": np.r_[np.nan, x[1:]], "material": pd.Categorical(levels)})
+    y = (x > 0.5) + rng.normal(size=n_levels)[levels] + 0.1 * rng.normal(size=350)
+    model = RBFRegressor(centers="all", random_state=0).fit(X, y)
+    for each in (model, RBFRegressor(plan=model.plan_).fit(X, y)):
+        np.testing.assert_allclose(each.predict(X), y, atol=1e-3)
 
 
 def test_cycles_carry_on_after_the_last_training_date(rng):

@@ -122,7 +122,6 @@ def _inputs(place: int, sample: Sample, has_gaps: bool) -> Iterator[Inputs]:
     if sample.column.kind == NUMBER and len(np.unique(sample.values)) >= tuning.MIN_SHAPED_VALUES:
         middling, far = np.quantile(sample.deviations, [0.5, 0.99])
         yield from [Compressed(place)] * bool(far > tuning.HEAVY_TAIL * middling)
-        yield from effects.values()
     for period in sorted(effects.keys() - {0.0}):
         yield from (Cycle(place, period), effects[period])
 

@@ -1,4 +1,4 @@
-"""An additive model, which shows what a level is worth, where a column has steps, and which cycles matter.
+"""An additive model, which shows what a level is worth and which cycles matter.
 
 Each fold of the rows gets the model that was fitted to the other folds, so no row's inputs know its own target.
 """
@@ -35,23 +35,26 @@ class Bins(NamedTuple):
 class Term(NamedTuple):
     bins: Bins
     levels: np.ndarray  # (folds, bins, outputs)
-    evidence: float  # for levels or a cycle, that they matter; for numbers, that they have steps
+    evidence: float  # that it matters
 
 
 def additive_terms(
     rows: Batch, folds: np.ndarray, columns: Sequence[Column], n_classes: int
 ) -> dict[tuple[int, float], Term]:
-    """By column and period."""
+    """Of categories and cycles, by column and period. A smooth curve for each number keeps its share out of them."""
     targets, weights, bins = _targets(rows, n_classes), rows.masses, _bins(rows.X, columns)
+    smoothers = [_shrunk if period or columns[column].kind == CATEGORY else _curve for column, period in bins]
+    if _shrunk not in smoothers:
+        return {}
     codes = [each(rows.X[:, column]).astype(np.int32) for (column, _), each in bins.items()]
     sizes = [len(each.edges) + 1 for each in bins.values()]
-    smoothers = [_shrunk if period or columns[column].kind == CATEGORY else _steps_or_curve for column, period in bins]
     fits = [
         _backfit(codes, sizes, smoothers, targets, weights * (folds != fold)) for fold in range(tuning.EFFECT_FOLDS)
     ]
     return {
         key: Term(each, np.array([fit[place][0] for fit in fits]), float(np.mean([fit[place][1] for fit in fits])))
         for place, (key, each) in enumerate(bins.items())
+        if smoothers[place] is _shrunk
     }
 
 
@@ -116,32 +119,10 @@ def _shrunk(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
     return sums / (masses + priors[gains.argmax()])[:, None] * (gains.max() > 0), float(gains.max())
 
 
-def _steps_or_curve(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
-    (steps, by_steps), (curve, by_curve) = _steps(masses[:-1], sums[:-1]), _curve(masses[:-1], sums[:-1])
-    in_gaps = sums[-1] / (masses[-1] + tuning.COMMON_LEVEL_ROWS)
-    return np.vstack([steps if by_steps > by_curve else curve, in_gaps]), by_steps - by_curve
-
-
-def _steps(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
-    """Split where it gains most, for as long as that is more than the best of so many places gains by chance."""
-    mass_before, sum_before = np.r_[0, masses.cumsum()], np.vstack([0 * sums[:1], sums.cumsum(axis=0)])
-    price, levels, gain = 2 * (np.log(len(masses)) + sums.shape[1]), np.zeros_like(sums), 0.0
-    spans = [(0, len(masses))]
-    while spans:
-        start, stop = spans.pop()
-        left, mass = mass_before[start:stop] - mass_before[start], mass_before[stop] - mass_before[start]
-        levels[start:stop] = mean = (sum_before[stop] - sum_before[start]) / max(mass, 1)
-        excess = sum_before[start:stop] - sum_before[start] - left[:, None] * mean
-        gains = (excess**2).sum(axis=1) * mass / (left * (mass - left)).clip(min=1)
-        gains *= np.minimum(left, mass - left) >= tuning.MIN_STEP_ROWS
-        if gains[split := int(gains.argmax())] > price:
-            gain += gains[split] - price
-            spans += [(start, start + split), (start + split, stop)]
-    return levels, gain
-
-
 def _curve(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
-    """The best of a few polynomials in the rank."""
+    """The best of a few polynomials in the rank, and a level of their own for missing values."""
+    missing = sums[-1] / (masses[-1] + tuning.COMMON_LEVEL_ROWS)
+    masses, sums = masses[:-1], sums[:-1]
     total = max(masses.sum(), 1)
     terms = np.polynomial.legendre.legvander((2 * masses.cumsum() - masses) / total - 1, tuning.CURVE_DEGREE)
     factor = np.linalg.cholesky(terms.T * masses @ terms + 1e-3 * np.eye(terms.shape[1]))
@@ -149,4 +130,4 @@ def _curve(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
     parts = white @ sums
     gains = np.r_[0, np.cumsum((parts[1:] ** 2).sum(axis=1) - tuning.CURVE_PRICE * sums.shape[1])]
     count = gains.argmax() + 1
-    return white[:count].T @ parts[:count], float(gains.max())
+    return np.vstack([white[:count].T @ parts[:count], missing]), float(gains.max())

@@ -156,7 +156,7 @@ class Cycle(Inputs):
 
 @dataclass(frozen=True)
 class Effect(Inputs):
-    """What the additive model gives for this level, value or phase."""
+    """What the additive model gives for this level or phase. In a model of release 0.2.0, also for a number."""
 
     kinds = (CATEGORY, NUMBER, TIME)
     period: float
