@@ -28,13 +28,13 @@ TARGET_ROUNDING = 1e-14  # of its mean: some dozens of roundings
 RANK_TOLERANCE = 1e-10  # a direction with less of the largest variance holds only rounding
 
 # What a column holds
-FEW_LEVELS, MAX_LEVELS = 12, 200_000  # up to the first, each has an indicator; the second take some tens of megabytes
+FEW_LEVELS, MAX_LEVELS = 12, 200_000  # so few different numbers may be codes; so many take some tens of megabytes
 STRAY_SHARE, STRAY_CELLS = 0.05, 2  # so little text among numbers is a slip, not a sign of categories
 STRAY_WORDS = 5  # and so are so few different words, however often they come, among many different numbers
 MAX_SPARSE_CLASSES = 30  # with more, and under two rows to each, they are identifiers
 
 # The inputs that a column gives
-COMMON_LEVEL_ROWS, COMMON_SHARE = 10, 0.02  # for an indicator; the share holds where levels are many
+COMMON_LEVEL_ROWS, COMMON_SHARE = 10, 0.02  # for an indicator; the share holds once the average level has less
 MIN_EFFECT_LEVELS, MIN_SHAPED_VALUES = 8, 4  # with fewer, the network learns each one's worth as well
 EFFECT_EVIDENCE = 8  # in deviance, about three standard errors
 HEAVY_TAIL = 6  # the 99th percentile of the distance from the median, over its median; 3.8 for a normal

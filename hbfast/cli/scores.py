@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from hbfast.cli.spool import Spooled
 from hbfast.data.dataset import Dataset
 from hbfast.data.moments import Moments, r_squared
+from hbfast.data.tables.columns import Coded, Column
 from hbfast.losses import Loss
 from hbfast.network.inputs import as_columns
 from hbfast.runtime.ranks import Ranks
@@ -18,7 +19,9 @@ from hbfast.runtime.ranks import Ranks
 SAMPLE_VALUES = 1 << 20  # for the constant, and for the area under the ROC curve
 
 
-def held_out_scores(model: Any, train: Spooled, held_out: Spooled, ranks: Ranks) -> dict[str, float]:
+def held_out_scores(
+    model: Any, train: Spooled, held_out: Spooled, columns: tuple[Column, ...], ranks: Ranks
+) -> dict[str, float]:
     """Over all ranks' rows."""
     loss, n_outputs, Y = model.plan_.loss, model.network_.n_outputs, as_columns(held_out.y)
     size, targets = SAMPLE_VALUES // n_outputs + 1, as_columns(train.y)
@@ -29,7 +32,7 @@ def held_out_scores(model: Any, train: Spooled, held_out: Spooled, ranks: Ranks)
     step, samples = n_rows // size + 1, [np.zeros((0, 1 + n_outputs))]
     names = list(_measures(loss, level[None], np.zeros((1, Y.shape[1]))))
     sums, of_targets, of_errors = np.zeros((len(names), 2)), [], []
-    for rows, outputs in _outputs(model, held_out):
+    for rows, outputs in _outputs(model, Coded(held_out.X, columns)):
         truth, predicted = Y[rows], loss.link(outputs)
         for side, each in enumerate((outputs, np.broadcast_to(level, outputs.shape))):
             sums[:, side] += [values.sum() for values in _measures(loss, each, truth).values()]
@@ -46,9 +49,9 @@ def held_out_scores(model: Any, train: Spooled, held_out: Spooled, ranks: Ranks)
     return scores | {"held_out_r2": r_squared(chain(*ranks.gather(of_targets)), chain(*ranks.gather(of_errors)))}
 
 
-def _outputs(model: Any, rows: Spooled) -> Iterator[tuple[slice, np.ndarray]]:
+def _outputs(model: Any, table: Coded) -> Iterator[tuple[slice, np.ndarray]]:
     with warnings.catch_warnings(action="ignore"):  # of gaps that only these rows have
-        yield from model._chunks_of_outputs(rows.X)
+        yield from model._chunks_of_outputs(model._queries(table))
 
 
 def _measures(loss: Loss, outputs: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:

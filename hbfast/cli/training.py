@@ -69,7 +69,7 @@ def _fit(arguments: Namespace, ranks: Ranks, comm: Any) -> None:
         model.fit(Coded(train.X, schema.features), train.y, comm=comm, **({} if arguments.plain else guides))
     seconds = time.perf_counter() - start
     n_rows, n_held_out = (sum(ranks.gather(len(part.X))) for part in (train, held_out))
-    scores = held_out_scores(model, train, held_out, ranks) if n_held_out else {}
+    scores = held_out_scores(model, train, held_out, schema.features, ranks) if n_held_out else {}
     if ranks.rank > 0:
         return
     if not schema.classes and model.error_bars_ is None and len(held_out.X) >= tuning.MIN_ROWS_TO_JUDGE:

@@ -35,6 +35,14 @@ class Derived:
     def shape(self) -> tuple[int, ...]:
         return (len(self), *self[:0].shape[1:])
 
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return self[:0].dtype
+
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         pieces: list[Any] = [rows]
         if self.width:
@@ -79,9 +87,16 @@ class Batch(NamedTuple):
         return float(weights[-1 - min(tuning.HEAVIEST_ROWS, len(weights) // 4)])
 
     def is_weighty(self) -> np.ndarray:
-        """Which rows' weights are not as good as nothing. A few huge ones do not make the others so."""
+        """Which rows count for more than next to nothing. A few huge weights do not make the others count for less,
+        and a light row still counts if its target is far enough from the rest, as under weights of 1 / y^2."""
         weights = self.masses
-        return weights >= tuning.NEGLIGIBLE_WEIGHT * weights.clip(max=self.heavy_weight()).mean()
+        if self.weights is None:
+            return weights > 0
+        capped = weights.clip(max=self.heavy_weight())
+        _, means, deviations = Moments.of(self.Y, capped)
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = ((self.Y - means) / np.where(deviations > 0, deviations, np.inf)) ** 2
+            return weights * squares.max(axis=1, initial=1) >= tuning.NEGLIGIBLE_WEIGHT * capped.mean()
 
     def without_negligible(self) -> "Batch":
         return self if self.weights is None else self.take(self.is_weighty())
@@ -102,6 +117,7 @@ class Dataset:
     Each rank holds its own part. `take` and `chunks` read that part; all else speaks for the whole, and every
     rank must call it. For classes Y is one column of class numbers, and `n_outputs` counts the classes.
     `groups` numbers the rows that are to be held out together, and `validation` is rows to judge by in place of any.
+    `X_as_predicted` is what the finished network gets for these rows, where training sees something else.
     """
 
     observations_per_row = 1.0  # against whose number the penalties are set
@@ -121,10 +137,11 @@ class Dataset:
         left_out: np.ndarray | None = None,
         groups: np.ndarray | Derived | None = None,
         validation: Batch | None = None,
+        X_as_predicted: Rows | None = None,
     ) -> None:
         self._X, self._Y, self._weights, self._left_out = X, Y, weights, left_out
         self._jacobians, self.has_jacobians = jacobians, jacobians is not None
-        self.groups, self.validation = groups, validation
+        self.groups, self.validation, self._X_as_predicted = groups, validation, X_as_predicted
         self.ranks = ranks or Ranks()
         self.n_features, self.n_targets = X.shape[1], Y[:0].shape[1]
         self.n_outputs: int = n_outputs or self.n_targets
@@ -158,8 +175,12 @@ class Dataset:
     def changed(self, **changes: Any) -> "Dataset":
         """With other arguments for the constructor."""
         given = {name: getattr(self, name) for name in ("ranks", "n_outputs", "feature_names", "groups", "validation")}
-        given |= {name: getattr(self, f"_{name}") for name in ("X", "Y", "weights", "jacobians", "left_out")}
+        arrays = ("X", "Y", "weights", "jacobians", "left_out", "X_as_predicted")
+        given |= {name: getattr(self, f"_{name}") for name in arrays}
         return self._inheriting(Dataset(**given | changes))
+
+    def as_predicted(self) -> "Dataset":
+        return self if self._X_as_predicted is None else self.changed(X=self._X_as_predicted, X_as_predicted=None)
 
     def with_targets(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray], scale: ColumnMap) -> "Dataset":
         """The same rows, with amounts that are computed from X and Y in place of Y."""

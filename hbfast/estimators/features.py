@@ -83,7 +83,8 @@ class TableEstimator(BaseEstimator):
         if isinstance(table, Coded):
             columns = table.columns
         elif is_plain:
-            return dataset_of(values if streams or not self.scale else _without_identifiers(table, ranks))
+            rows = dataset_of(values)
+            return rows if streams or not self.scale else _without_identifiers(rows, table)
         else:
             columns = columns_of(table, range(len(names)), names, ranks)
             with ranks.failing_together():
@@ -95,9 +96,7 @@ class TableEstimator(BaseEstimator):
         self.encoder_, rows = encoded(
             dataset_of(values), Coded(values, columns), n_gaps, planned, self._loss().logarithmic
         )
-        if self.encoder_ and self._holds_every_row():  # so rows must be as `predict` has them, not cross-fitted
-            return rows.changed(X=Derived(self.encoder_, (values,), rows.n_features))
-        return rows
+        return rows.as_predicted() if self._holds_every_row() else rows
 
     def _further_rows(self, values: Any, dataset_of: Callable[[Any], Dataset], ranks: Ranks) -> Dataset:
         """For the encoder that the first rows gave."""
@@ -127,7 +126,7 @@ class TableEstimator(BaseEstimator):
     def _queries(self, X: Any, min_rows: int = 0) -> Any:
         """Coded, in the columns of the fit."""
         if isinstance(X, Coded):
-            return X.values
+            return self.encoder_.codes_of(X) if self.encoder_ else X.values
         table = checked_table(X, min_rows, self)
         if hasattr(self, "columns_") and set(self.columns_["features"]) <= set(table.names or ()):
             encoder = self._table_encoder()
@@ -254,15 +253,17 @@ def _values_of(table: Table, columns: Sequence[Column]) -> np.ndarray:
     return coded(table, columns, range(len(columns)))
 
 
-def _without_identifiers(table: Table, ranks: Ranks) -> Any:
+def _without_identifiers(rows: Dataset, table: Table) -> Dataset:
     """A network must take plain numbers as they are, so a column that numbers the rows is ignored as a constant is."""
     names = table.names or ()
     suspects = [place for place, name in enumerate(names) if IDENTIFIER_NAME.fullmatch(name)]
     if not 0 < len(suspects) < len(names):
-        return table.array
+        return rows
     kept = np.ones(len(names), bool)
-    kept[suspects] = [column.kind != UNUSED for column in columns_of(table, suspects, names, ranks)]
-    return table.array if kept.all() else Derived(lambda rows: rows * kept, (table.array,))
+    kept[suspects] = [column.kind != UNUSED for column in columns_of(table, suspects, names, rows.ranks)]
+    if kept.all():
+        return rows
+    return rows.changed(X=Derived(lambda values: values * kept, (table.array,)), X_as_predicted=table.array)
 
 
 def _by_name(columns: Sequence[Column], names: Sequence[str]) -> list[int]:

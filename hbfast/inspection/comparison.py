@@ -310,7 +310,8 @@ def _split(
     train = np.delete(np.arange(len(rows)), test)
     n_gaps, kept = inputs.count_gaps(values, "X"), table._replace(values=values[train])
     encoder, training = encoded(Dataset(kept.values, Y[train], n_outputs=n_classes), kept, n_gaps)
-    return [rows[train], rows[test]], [training.take(slice(None)).X, encoder(values[test]) if encoder else values[test]]
+    X_test = encoder(encoder.codes_of(table._replace(values=values[test]))[:]) if encoder else values[test]
+    return [rows[train], rows[test]], [training.take(slice(None)).X, X_test]
 
 
 def _rows_of(data: Any, rows: np.ndarray) -> Any:

@@ -1,6 +1,7 @@
 """Weights mean what scikit-learn's mean."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import expit
@@ -61,3 +62,13 @@ def test_one_huge_tally_keeps_its_odds():
     model = HyperBFClassifier(4, metric="diag", random_state=0)
     model.fit(np.vstack([dose, dose]), np.arange(16) < 8, np.r_[hits, misses])
     assert model.predict_proba(dose[:1])[0, 1] == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("model", [HyperBFRegressor(effort=0.25), RBFRegressor()], ids=str)
+@pytest.mark.parametrize("kinds", [["small", "large"], [0, 1]], ids=str)
+def test_weights_for_relative_errors_lose_neither_rows_nor_a_category(model, kinds):
+    rng = np.random.default_rng(0)
+    is_large, x = rng.integers(2, size=400), rng.random(400)
+    X, y = pd.DataFrame({"kind": np.array(kinds)[is_large], "x": x}), np.where(is_large, 300, 1) * (2 + x)
+    predicted = model.set_params(random_state=0).fit(X, y, 1 / y**2).predict(X)
+    assert np.median(np.abs(predicted / y - 1)[is_large == 1]) < 0.1

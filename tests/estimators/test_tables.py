@@ -131,8 +131,9 @@ def test_thousands_of_levels_make_few_inputs_and_do_not_flatter_validation(rng):
     X = pd.DataFrame({"x": x, "shop": shops.astype(str), "noise": rng.integers(2000, size=12_000).astype(str)})
     y = 10 * np.sin(4 * x) + rng.normal(size=2000)[shops] + 0.5 * rng.normal(size=12_000)
     X = X.astype({"shop": "category", "noise": "category"})
-    model = HyperBFRegressor(effort=0.25, random_state=0).fit(X[:9000], y[:9000])
-    assert model.network_.n_features <= 3
+    with pytest.warns(UserWarning, match="'noise' is left out"):
+        model = HyperBFRegressor(effort=0.25, random_state=0).fit(X[:9000], y[:9000])
+    assert model.network_.n_features == 2
     with pytest.warns(UserWarning, match="unseen"):
         error = rmse(model.predict(X[9000:]) - y[9000:])
     assert 0.95 * error < model.validation_error_ < 0.7
@@ -252,3 +253,13 @@ def test_levels_beyond_the_digits_of_a_float_stay_apart(rng):
     expected = (model := quick(max_iter=1).fit(X, X.x)).encode(X)
     for form in (X, X.astype({"key": int}), pa.table(X.astype({"key": int}))):
         np.testing.assert_array_equal(np.vstack([model.encode(form[:1]), model.encode(form[1:])]), expected)
+
+
+@pytest.mark.parametrize("columns", [["id", "x"], ["x", "shop"]], ids=str)
+def test_the_ranges_of_the_inputs_are_those_of_the_training_rows(rng, columns):
+    shops = rng.integers(150, size=600)
+    X = pd.DataFrame({"id": np.arange(1, 601), "x": rng.random(600), "shop": pd.Categorical(shops)})[columns]
+    with warnings.catch_warnings(action="ignore"):  # that the id is left out
+        model = quick(max_iter=2).fit(X, X.x + rng.standard_cauchy(150).clip(-9, 9)[shops])
+    inputs = model.encode(X)
+    np.testing.assert_array_equal(model.network_.input_ranges.T, [inputs.min(axis=0), inputs.max(axis=0)])

@@ -1,6 +1,8 @@
 """Choosing and fitting the inputs that each column gives."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Coded, Column
 from hbfast.data.tables.effects import additive_terms
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Sample, Value
+from hbfast.data.tables.levels import common_levels, count_levels, without_unused
 from hbfast.network.inputs import row_chunks
 from hbfast.wording import counted
 
@@ -29,15 +32,22 @@ def encoded(
     if not (planned or n_gaps.any()) and all(column.kind == NUMBER for column in table.columns):
         return None, rows
     _require_same_kinds(planned, table.columns)
-    encoder = _fit(rows, folds := _folds(rows, table.values), table.columns, n_gaps, planned, logarithmic)
-    return encoder, for_training(encoder, rows, table.values, folds)
+    counts, folds = count_levels(rows, table.columns), _folds(rows, table.values)
+    encoder, notes = without_unused(_fit(rows, folds, table.columns, counts, n_gaps, planned, logarithmic), counts)
+    if notes and rows.ranks.rank == 0:
+        warnings.warn(" ".join(notes), stacklevel=2)
+    return encoder, for_training(encoder, rows, encoder.codes_of(table), folds)
 
 
 def for_training(encoder: Encoder, rows: Dataset, values: Any, folds: np.ndarray | None = None) -> Dataset:
     """Inputs that would take much memory are computed as they are read."""
     width = len(encoder.input_names)
     X = Derived(encoder, (values, _folds(rows, values) if folds is None else folds), width + len(encoder.columns))
-    rows = rows.changed(X=X[:] if len(X) * width <= tuning.MAX_ENCODED_VALUES else X)
+    is_cross_fitted = any(isinstance(each, Effect) for each in encoder.inputs)
+    rows = rows.changed(
+        X=X[:] if len(X) * width <= tuning.MAX_ENCODED_VALUES else X,
+        X_as_predicted=replace(X, sources=(values,)) if is_cross_fitted else None,
+    )
     rows.sources = encoder.sources
     if rows.feature_names or width != rows.n_columns or not encoder.takes_numbers:
         rows.feature_names = encoder.input_names
@@ -77,6 +87,7 @@ def _fit(
     rows: Dataset,
     folds: np.ndarray,
     columns: tuple[Column, ...],
+    counts: dict[int, np.ndarray],
     n_gaps: np.ndarray,
     planned: Sequence[Inputs],
     logarithmic: bool,
@@ -100,21 +111,23 @@ def _fit(
             return Sample(columns[place], values if len(values) else np.zeros(1), by_column[place])
 
         used = [place for place, column in enumerate(columns) if column.kind != UNUSED]
-        chosen = planned or [each for place in used for each in _inputs(place, sample(place), bool(n_gaps[place]))]
+        chosen = planned or [
+            each for place in used for each in _inputs(place, sample(place), counts.get(place), bool(n_gaps[place]))
+        ]
         fitted = tuple(each.fitted(sample(each.column)) for each in chosen or [Gap(used[0])])
         return Encoder(columns, fitted, tuple(np.flatnonzero(n_gaps).tolist()))
 
     return rows.decide(fit)
 
 
-def _inputs(place: int, sample: Sample, has_gaps: bool) -> Iterator[Inputs]:
+def _inputs(place: int, sample: Sample, counts: np.ndarray | None, has_gaps: bool) -> Iterator[Inputs]:
     effects = {
         period: Effect(place, period, term.levels.shape[2])
         for period, term in sample.terms.items()
         if term.evidence > tuning.EFFECT_EVIDENCE
     }
-    if sample.column.kind == CATEGORY:
-        yield from _for_levels(place, sample, effects.get(0.0))
+    if counts is not None:
+        yield from _for_levels(place, sample.column, counts, effects.get(0.0))
         return
     yield Value(place)
     if has_gaps:
@@ -126,14 +139,10 @@ def _inputs(place: int, sample: Sample, has_gaps: bool) -> Iterator[Inputs]:
         yield from (Cycle(place, period), effects[period])
 
 
-def _for_levels(place: int, sample: Sample, effect: Effect | None) -> Iterator[Inputs]:
-    counts = np.bincount(sample.values.astype(np.intp))
-    n_levels, n_rows = np.count_nonzero(counts), len(sample.values)
-    least = min(tuning.COMMON_LEVEL_ROWS, n_rows / n_levels / 4)
-    if n_levels > tuning.FEW_LEVELS:
-        least = max(tuning.COMMON_LEVEL_ROWS, tuning.COMMON_SHARE * n_rows) if effect else np.inf
-    shown = np.flatnonzero(counts >= least)[-1 if n_levels == 2 else 0 :]
+def _for_levels(place: int, column: Column, counts: np.ndarray, effect: Effect | None) -> Iterator[Inputs]:
+    n_levels = np.count_nonzero(counts)
+    shown = common_levels(counts)[-1 if n_levels == 2 else 0 :]
     if n_levels > 1 and len(shown):
-        yield Indicators(place, tuple(sample.column.levels[level] for level in shown))
+        yield Indicators(place, tuple(column.levels[level] for level in shown))
     if effect and n_levels >= tuning.MIN_EFFECT_LEVELS:
         yield effect

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Column
+from hbfast.data.dataset import Derived
+from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Coded, Column
 from hbfast.data.tables.effects import Bins
 from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Value
 from hbfast.wording import counted
@@ -52,6 +53,22 @@ class Encoder:
     @cached_property
     def used(self) -> list[int]:
         return [place for place, column in enumerate(self.columns) if column.kind != UNUSED]
+
+    def codes_of(self, table: Coded) -> Any:
+        """Its values, with each level at the place that it has here, or NaN if it has none."""
+        changed = {
+            place: np.array([*map(own.place_of, theirs.levels), np.nan])
+            for place, (own, theirs) in enumerate(zip(self.columns, table.columns, strict=True))
+            if own.kind == CATEGORY and own.levels != theirs.levels
+        }
+
+        def recoded(values: np.ndarray) -> np.ndarray:
+            values = np.array(values)
+            for place, places in changed.items():
+                values[:, place] = places[np.nan_to_num(values[:, place], nan=-1).astype(np.intp)]
+            return values
+
+        return Derived(recoded, (table.values,)) if changed else table.values
 
     def __call__(self, values: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
         """Training rows come with their `folds`."""

@@ -47,6 +47,10 @@ class Inputs:
     def unfitted(self) -> Self:
         return type(self)(**{each.name: getattr(self, each.name) for each in fields(self) if each.compare})
 
+    def recoded(self, kept: np.ndarray) -> Self:
+        """For a category that has kept only the levels in these places."""
+        return self
+
     def names(self, column: Column) -> list[str]:
         """One for each input."""
         raise NotImplementedError
@@ -132,6 +136,9 @@ class Indicators(Inputs):
         places = np.array([sample.column.place_of(level) for level in self.levels])
         return replace(self, places=places, shares=np.array([np.mean(sample.values == place) for place in places]))
 
+    def recoded(self, kept: np.ndarray) -> Self:
+        return replace(self, places=np.where(np.isin(self.places, kept), np.searchsorted(kept, self.places), np.nan))
+
     def names(self, column: Column) -> list[str]:
         return [f"{column.name}={level}" for level in self.levels]
 
@@ -168,6 +175,11 @@ class Effect(Inputs):
         if (term := sample.terms.get(self.period)) is None or term.levels.shape[2] != self.width:
             return replace(self, bins=Bins(np.zeros(0)), levels=np.zeros((1, 1, self.width)))  # a plan for other rows
         return replace(self, bins=term.bins, levels=term.levels)
+
+    def recoded(self, kept: np.ndarray) -> Self:
+        if not len(self.bins.edges):
+            return self
+        return replace(self, bins=Bins.between(np.arange(float(len(kept)))), levels=self.levels[:, [*kept, -1]])
 
     def names(self, column: Column) -> list[str]:
         what = f"{column.name} within the {CYCLES[self.period][0]}" if self.period else column.name
