@@ -71,8 +71,8 @@ class Poisson(Loss):
         return tuning.MAX_LOG_MEAN
 
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        means = self._means(outputs)
-        return 2 * (xlogy(targets, targets) - targets * outputs.clip(max=self.parameter) + means - targets).sum(axis=1)
+        halves = xlogy(targets, targets) - targets * outputs.clip(max=self.parameter) + self._means(outputs) - targets
+        return 2 * halves.clip(min=0).sum(axis=1)  # they cancel near zero
 
     def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return 2 * (self._means(outputs) - targets)

@@ -69,3 +69,13 @@ def test_the_effects_of_levels_multiply_under_the_poisson_loss():
     table, y = np.c_[X[:, 0].astype(object), np.char.add("t", towns.astype(str))], np.exp(sizes[towns] + X[:, 0])
     model = HyperBFRegressor(8, metric="diag", loss="poisson", max_iter=1).fit(table, rng.poisson(y))
     assert np.corrcoef(model.encode(table)[:, -1], sizes[towns])[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("level", [20, 2000])
+@pytest.mark.parametrize("options", [{"effort": 0.25}, {"n_units": 8, "metric": "full"}], ids=str)
+def test_poisson_fits_a_smooth_target_far_from_zero(level, options):
+    X = np.random.default_rng(0).random((1500, 2))
+    y = level + 5 * X[:, 1] + 3 * np.sin(3 * X[:, 0])
+    model = HyperBFRegressor(loss="poisson", random_state=0, **options).fit(X[:1000], y[:1000])
+    assert model.score(X[1000:], y[1000:]) > 0.999
+    assert min(model.loss_curve_) >= 0

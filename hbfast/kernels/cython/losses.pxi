@@ -24,14 +24,19 @@ cdef double huber(index n_outputs, double delta, const vec* targets, const vec* 
 
 cdef double poisson(index n_outputs, double most, const vec* targets, const vec* weights, vec* outputs) noexcept nogil:
     """The deviance of a mean exp(output), with outputs cut off at `most`."""
-    cdef index width = TILE_ROWS // LANES, output, i
-    cdef vec sum = splat(0), log_mean, mean, target, log_target
+    cdef index width = TILE_ROWS // LANES, output, i, term
+    cdef vec sum = splat(0), log_mean, mean, target, miss, series
     for output in range(n_outputs):
         for i in range(width):
             log_mean = minimum(outputs[output * width + i], splat(most))
             mean, target = exp_minus(-log_mean), targets[output * width + i]
-            log_target = logarithm(maximum(target, splat(MIN_DISTANCE)))
-            sum += weights[i] * (target * (log_target - log_mean) + (mean - target))
+            miss = log_mean - logarithm(maximum(target, splat(MIN_DISTANCE)))
+            # It is target (exp(miss) - 1 - miss), which near zero cancels to any sign unless summed as a series.
+            series = splat(1)
+            for term in range(9, 2, -1):
+                series = splat(1) + series * miss * splat(1.0 / term)
+            series = target * miss * miss * series * splat(0.5)
+            sum += weights[i] * if_less(miss * miss, splat(0.01), series, (mean - target) - target * miss)
             outputs[output * width + i] = splat(2) * weights[i] * (mean - target)
     return 2 * total(sum)
 
