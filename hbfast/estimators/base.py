@@ -204,7 +204,8 @@ class NetworkEstimator(TableEstimator):
 
     def _adopt(self, result: Result) -> None:
         chosen = tuple(each.unfitted() for each in self.encoder_.inputs) if self.encoder_ else ()
-        self.network_, self.plan_ = result.network, replace(result.plan, inputs=chosen)
+        self.network_ = result.network
+        self.plan_ = replace(result.plan, feature_names=self._feature_names() or (), inputs=chosen)
         self.feature_importances_ = result.importances
         self.n_units_, self.validation_error_ = result.network.n_units, result.validation_error
 

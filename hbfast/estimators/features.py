@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hbfast.data.dataset import Dataset, Derived
 from hbfast.data.tables.cells import Table, is_frame
-from hbfast.data.tables.choice import encoded, for_training
+from hbfast.data.tables.choice import encoded, for_training, widened
 from hbfast.data.tables.columns import NUMBER, UNUSED, Coded, Column, coded_chunks
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.inputs import Inputs, Value
@@ -105,6 +105,7 @@ class TableEstimator(BaseEstimator):
         rows, n_gaps = dataset_of(values), ranks.sum(n_gaps)
         if not rows.n_rows or (self.encoder_ is None and not n_gaps.any()):
             return rows
+        self.encoder_ = self.encoder_ and widened(self.encoder_, rows)
         self._warn_of_surprises(n_gaps, encoder := self._encoder())
         return for_training(encoder, rows, values)
 
@@ -116,7 +117,17 @@ class TableEstimator(BaseEstimator):
         return False
 
     def _planned_inputs(self) -> tuple[Inputs, ...]:
-        return () if self.plan is None else self.plan.inputs
+        """With their columns found by name, where both X and the plan have names."""
+        if self.plan is None:
+            return ()
+        planned, names, given = self.plan.inputs, self.plan.feature_names, self._feature_names()
+        if not (names and given) or names == given:
+            return planned
+        if not planned:  # the network takes the columns as they come
+            raise ValueError(f"The plan is for the columns {list(names)}, in that order, but X has {list(given)}.")
+        needed = sorted({place for each in planned for place in each.signs})
+        places = dict(zip(needed, _by_name([Column(names[place]) for place in needed], given), strict=True))
+        return tuple(each.moved(places) for each in planned)
 
     def _fitted_queries(self, X: Any) -> Any:
         if not hasattr(self, "network_"):  # scikit-learn's check is slow beside one row's prediction

@@ -1,6 +1,7 @@
 """Reading back what was saved."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             format_1.complete(estimator)
         else:
             estimator._state = records.decode(saved["state"])
+        # Plans of release 0.2.0 lack the names.
+        estimator.plan_ = replace(estimator.plan_, feature_names=estimator._feature_names() or ())
         try:
             _try_out(estimator)
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -20,7 +20,7 @@ from hbfast.selection.search import Search
 from hbfast.selection.solved import Solved
 from hbfast.selection.trials import Trials
 from hbfast.training.coordinates import transformed
-from hbfast.training.plan import HyperBFPlan
+from hbfast.training.plan import HyperBFPlan, RBFPlan
 from hbfast.training.resources import Resources
 
 
@@ -39,6 +39,11 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
     dataset = outputs.dataset
     default = unsearched_plan(options, dataset.n_rows, dataset.n_features)
     if options.plan is not None:
+        if dataset.has_jacobians and not default.for_gradients and _leaves_gradients_out(default):
+            raise ValueError(
+                "The plan was chosen without gradients, and its kriging or linear model would ignore them. "
+                "Fit without the plan, so that they are used."
+            )
         return Choice(default)
     unsearched = Choice(with_finish_if_exact(default, options, dataset))
     if (options.n_units and options.metric) or not (trials := _trials(dataset, default, resources)):
@@ -63,8 +68,17 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
         for name, trial in trials.tried.items()
     )
     has_skill = None if is_field else folds.honest(blend.loss, 1) < folds.loss(folds.constant)
-    choice = Choice(plan_for(blend, lead, plan, trials), results, validation_error(blend, trials, outputs), has_skill)
+    plan = replace(plan_for(blend, lead, plan, trials), for_gradients=dataset.has_jacobians)
+    choice = Choice(plan, results, validation_error(blend, trials, outputs), has_skill)
     return dataset.agreed(choice)._replace(held_out=None if options.loss.classifies else held_out_by(blend, trials))
+
+
+def _leaves_gradients_out(plan: HyperBFPlan) -> bool:
+    """Whether it is a linear model alone, or has a kriging of the values alone."""
+    solved = [own for _, own in plan.parts if isinstance(own, RBFPlan)]
+    if krigings := [own for own in solved if own.interpolates]:
+        return any(own.jacobian_alpha is None for own in krigings)
+    return 0 < len(solved) == len(plan.parts)
 
 
 def _trials(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> Trials | None:

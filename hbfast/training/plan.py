@@ -34,6 +34,7 @@ class Plan:
     alpha: float
     scale: bool
     dtype: str | None  # None: each stage takes what suits it
+    feature_names: tuple[str, ...] = ()  # of the columns of X, if they had any
     inputs: tuple[Inputs, ...] = ()  # what a table's columns give, unless they are the features themselves
 
     def evaluator(self, parameters: Parameters, inputs: ColumnMap) -> Evaluator:
@@ -127,6 +128,7 @@ class HyperBFPlan(Plan):
     lm_iterations: int = 0  # a Levenberg-Marquardt finish after Adam
     lm_below: float | None = None  # if only where Adam's loss ends under this
     max_error: float | None = None  # in the units of y; rounds of training, and if it `prunes` of growth, go on to it
+    for_gradients: bool = False  # its parts were chosen on rows that had them
     parts: tuple[Part, ...] = ()  # if any, the network is their sum, and the fields above describe that
 
     @property

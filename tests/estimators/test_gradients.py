@@ -158,3 +158,13 @@ def test_the_jacobian_of_a_table_is_that_of_predict_by_its_own_columns(model):
         name = table.columns[place]
         ends = [model.predict(rows.assign(**{name: rows[name] + sign * step})) for sign in (1, -1)]
         assert_close(found[1:, place], np.subtract(*ends) / (2 * size), 1e-4)
+
+
+def test_a_plan_of_kriging_without_gradients_refuses_them_and_one_with_them_repeats():
+    X = np.random.default_rng(0).uniform(-1, 1, (20, 2))
+    y, G = np.sin(3 * X[:, 0]) * X[:, 1], np.c_[3 * np.cos(3 * X[:, 0]) * X[:, 1], np.sin(3 * X[:, 0])]
+    without, given = (HyperBFRegressor(random_state=0).fit(X, y, gradients=each) for each in (None, G))
+    with pytest.raises(ValueError, match="chosen without gradients"):
+        HyperBFRegressor(plan=without.plan_).fit(X, y, gradients=G)
+    again = HyperBFRegressor(plan=given.plan_, random_state=0).fit(X, y, gradients=G)
+    np.testing.assert_array_equal(again.predict(X / 2), given.predict(X / 2))

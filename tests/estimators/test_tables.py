@@ -215,8 +215,8 @@ def test_plans_warm_starts_streams_centres_and_validation_keep_the_inputs(mixed)
     assert other.network_.n_features == model.network_.n_features
     with pytest.raises(ValueError, match="'colour' is no number"):
         HyperBFRegressor(plan=model.plan_).fit(X.assign(colour=1.0), y)
-    encoder = model.set_params(warm_start=True).encoder_
-    assert model.fit(X[:500], y[:500]).partial_fit(X[500:], y[500:]).encoder_ is encoder
+    inputs = model.set_params(warm_start=True).encode(X)
+    np.testing.assert_array_equal(model.fit(X[:500], y[:500]).partial_fit(X[500:], y[500:]).encode(X), inputs)
     assert model.score(X, y) > 0.95
     assert quick(n_units="auto", centers=X[:9]).fit(X, y).n_units_ == 9
     model = quick().fit(X[:800], y[:800], X_val=X[800:], y_val=y[800:])
@@ -263,3 +263,22 @@ def test_the_ranges_of_the_inputs_are_those_of_the_training_rows(rng, columns):
         model = quick(max_iter=2).fit(X, X.x + rng.standard_cauchy(150).clip(-9, 9)[shops])
     inputs = model.encode(X)
     np.testing.assert_array_equal(model.network_.input_ranges.T, [inputs.min(axis=0), inputs.max(axis=0)])
+
+
+def test_a_plan_finds_its_columns_by_name(mixed, tmp_path):
+    X, y = mixed[0].assign(until=lambda table: table["when"] + 1000 * table["wait"]), mixed[1]
+    (model := quick().fit(X, y)).save(tmp_path / "model.npz")
+    following = HyperBFRegressor(plan=hbfast.load(tmp_path / "model.npz").plan_, random_state=0)
+    assert following.fit(X.iloc[:, ::-1], y).score(X, y) > 0.97
+    assert following.network_.feature_names == model.network_.feature_names
+    with pytest.warns(UserWarning, match="'new' is left out, since the plan has no input for it"):
+        following.fit(X.assign(new=y), y)
+    with pytest.raises(ValueError, match=r"must have the columns \['colour'\]"):
+        following.fit(X.rename(columns={"colour": "hue"}), y)
+
+
+@pytest.mark.parametrize("model", [quick(max_iter=1), RBFRegressor(8)], ids=str)
+def test_a_plan_for_plain_numbers_refuses_another_order(model, wave):
+    X = pd.DataFrame(wave[0], columns=["a", "b", "c"])
+    with pytest.raises(ValueError, match=r"for the columns \['a', 'b', 'c'\], in that order"):
+        type(model)(plan=model.fit(X, wave[1]).plan_).fit(X[["b", "a", "c"]], wave[1])

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Dataset, Derived
 from hbfast.data.groups import are_replicates, fingerprints
-from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Coded, Column
+from hbfast.data.tables.columns import NUMBER, TIME, UNUSED, Coded, Column
 from hbfast.data.tables.effects import additive_terms
 from hbfast.data.tables.encoder import Encoder
-from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Sample, Value
+from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Sample, Value
 from hbfast.data.tables.levels import common_levels, count_levels, without_unused
 from hbfast.network.inputs import row_chunks
 from hbfast.wording import counted
@@ -54,6 +55,18 @@ def for_training(encoder: Encoder, rows: Dataset, values: Any, folds: np.ndarray
     return rows
 
 
+def widened(encoder: Encoder, rows: Dataset) -> Encoder:
+    """With the ranges of its dates stretched over these coded rows too, so that it can learn from them."""
+    if all(column.kind != TIME for column in encoder.columns):
+        return encoder
+    inputs = encoder.inputs
+    for batch in rows.chunks():
+        inputs = tuple(each.widened(each.read(batch.X.T)) for each in inputs)
+    by_rank = zip(*rows.from_all_parts([getattr(each, "span", None) or () for each in inputs]), strict=True)
+    inputs = tuple(each.widened(np.ravel(ends)) for each, ends in zip(inputs, by_rank, strict=True))
+    return replace(encoder, inputs=inputs)
+
+
 def with_flags_for_levels(table: Coded) -> Derived:
     """For finding rows that lie close together. A level's place is no length, so each bit of it becomes a flag."""
     bits = {at: np.arange(len(column.levels).bit_length()) for at, column in enumerate(table.columns) if column.levels}
@@ -77,10 +90,11 @@ def _folds(rows: Dataset, values: Any) -> np.ndarray:
 
 def _require_same_kinds(planned: Sequence[Inputs], columns: Sequence[Column]) -> None:
     for each in planned:
-        if each.column >= len(columns):
-            raise ValueError(f"The plan is for a table with more than X's {counted(len(columns), 'column')}.")
-        if (column := columns[each.column]).kind not in (*each.kinds, UNUSED):
-            raise ValueError(f"The plan is for a table in which column {column.name!r} is no {column.kind}.")
+        for place in each.signs:
+            if place >= len(columns):
+                raise ValueError(f"The plan is for a table with more than X's {counted(len(columns), 'column')}.")
+            if (column := columns[place]).kind not in (*each.kinds, UNUSED):
+                raise ValueError(f"The plan is for a table in which column {column.name!r} is no {column.kind}.")
 
 
 def _fit(
@@ -106,15 +120,20 @@ def _fit(
         for (place, period), term in terms.items():
             by_column[place][period] = term
 
-        def sample(place: int) -> Sample:
-            values = batch.X[:, place][~np.isnan(batch.X[:, place])].astype(np.float64)
-            return Sample(columns[place], values if len(values) else np.zeros(1), by_column[place])
+        def sample(of: Inputs) -> Sample:
+            values = of.read(batch.X.T).astype(np.float64)
+            values = values[~np.isnan(values)]
+            return Sample(columns[of.column], values if len(values) else np.zeros(1), by_column[of.column])
+
+        def choose() -> Iterator[Inputs]:
+            for place in used:
+                yield from _inputs(place, sample(Value(place)), counts.get(place), bool(n_gaps[place]))
+            dates = [place for place in used if columns[place].kind == TIME]
+            in_order = sorted(dates, key=lambda place: sample(Value(place)).median)
+            yield from (Interval(later, since=earlier) for earlier, later in pairwise(in_order))
 
         used = [place for place, column in enumerate(columns) if column.kind != UNUSED]
-        chosen = planned or [
-            each for place in used for each in _inputs(place, sample(place), counts.get(place), bool(n_gaps[place]))
-        ]
-        fitted = tuple(each.fitted(sample(each.column)) for each in chosen or [Gap(used[0])])
+        fitted = tuple(each.fitted(sample(each)) for each in planned or list(choose()) or [Gap(used[0])])
         return Encoder(columns, fitted, tuple(np.flatnonzero(n_gaps).tolist()))
 
     return rows.decide(fit)

@@ -10,7 +10,7 @@ import numpy as np
 from hbfast.data.dataset import Derived
 from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Coded, Column
 from hbfast.data.tables.effects import Bins
-from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Value
+from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Value
 from hbfast.wording import counted
 
 
@@ -43,12 +43,12 @@ class Encoder:
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
-        return tuple(name for each in self.inputs for name in each.names(self.columns[each.column]))
+        return tuple(name for each in self.inputs for name in each.names(self.columns))
 
     @cached_property
     def sources(self) -> np.ndarray:
         """The column that each input is from."""
-        return np.array([each.column for each in self.inputs for _ in each.names(self.columns[each.column])])
+        return np.array([each.column for each in self.inputs for _ in each.names(self.columns)])
 
     @cached_property
     def used(self) -> list[int]:
@@ -74,17 +74,20 @@ class Encoder:
         """Training rows come with their `folds`."""
         columns = np.ascontiguousarray(values.T, np.float64)[:, :, None]
         parts = [
-            each(columns[each.column]) if folds is None else each.in_training(columns[each.column], folds)
+            each(each.read(columns)) if folds is None else each.in_training(each.read(columns), folds)
             for each in self.inputs
         ]
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
     def by_columns(self, values: np.ndarray, by_inputs: np.ndarray) -> np.ndarray:
         """Jacobians by the chain rule, and NaN by a gap or a category."""
-        slopes = np.hstack([each.slopes(values[:, [each.column]].astype(np.float64)) for each in self.inputs])
-        jacobians = (by_inputs * np.nan_to_num(slopes)[:, None]) @ (
-            self.sources[:, None] == np.arange(len(self.columns))
-        )
+        columns, jacobians = values.T.astype(np.float64)[:, :, None], np.zeros((*by_inputs.shape[:2], values.shape[1]))
+        start = 0
+        for each in self.inputs:
+            slopes = np.nan_to_num(each.slopes(each.read(columns)))
+            found = (by_inputs[:, :, start : (start := start + slopes.shape[1])] * slopes[:, None]).sum(axis=2)
+            for place, sign in each.signs.items():
+                jacobians[:, :, place] += sign * found
         undefined = np.isnan(values) | [column.kind == CATEGORY for column in self.columns]
         return np.where(undefined[:, None], np.nan, jacobians)
 
@@ -98,4 +101,4 @@ class Encoder:
         return f"Unlike in training, column {'; column '.join(found)}. A typical value stands in." if found else None
 
 
-ENCODER_RECORDS = (Encoder, Column, Value, Gap, Compressed, Indicators, Cycle, Effect, Bins)
+ENCODER_RECORDS = (Encoder, Column, Value, Interval, Gap, Compressed, Indicators, Cycle, Effect, Bins)

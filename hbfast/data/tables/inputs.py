@@ -4,6 +4,7 @@ A plan holds them with only what was chosen. `fitted` adds what is measured on t
 """
 # ruff: noqa: RUF009 - `measured` is a field
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
@@ -41,7 +42,24 @@ class Inputs:
     kinds: ClassVar[tuple[str, ...]] = (NUMBER, TIME)  # of column that it suits
     column: int
 
+    @property
+    def signs(self) -> dict[int, int]:
+        """The columns that it reads, and the sign with which each counts."""
+        return {self.column: 1}
+
+    def read(self, columns: np.ndarray) -> np.ndarray:
+        """Its values, from an array whose first axis is a table's columns."""
+        return columns[self.column]
+
+    def moved(self, places: Mapping[int, int]) -> Self:
+        """For a table that has each column in another place."""
+        return replace(self, column=places[self.column])
+
     def fitted(self, sample: Sample) -> Self:
+        return self
+
+    def widened(self, values: np.ndarray) -> Self:
+        """For training that goes on with these values."""
         return self
 
     def unfitted(self) -> Self:
@@ -51,7 +69,7 @@ class Inputs:
         """For a category that has kept only the levels in these places."""
         return self
 
-    def names(self, column: Column) -> list[str]:
+    def names(self, columns: Sequence[Column]) -> list[str]:
         """One for each input."""
         raise NotImplementedError
 
@@ -69,7 +87,7 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Value(Inputs):
-    """Times stop at the ends of their range, since later ones are the rule, and no unit would reach them."""
+    """Times stop at the ends of the range trained on, since later ones are the rule, and no unit would reach them."""
 
     fill: float = measured(0.0)
     span: tuple[float, float] | None = measured(None)
@@ -78,10 +96,14 @@ class Value(Inputs):
         span = (float(sample.values.min()), float(sample.values.max())) if sample.column.kind == TIME else None
         return replace(self, fill=sample.median, span=span)
 
-    def names(self, column: Column) -> list[str]:
+    def widened(self, values: np.ndarray) -> Self:
         if self.span is None:
-            return [column.name]
-        return [f"{column.name}, in days since 1970, clipped to {self.span[0]!r} and {self.span[1]!r}"]
+            return self
+        both = np.r_[self.span, values]
+        return replace(self, span=(float(np.nanmin(both)), float(np.nanmax(both))))
+
+    def names(self, columns: Sequence[Column]) -> list[str]:
+        return [columns[self.column].name + ", in days since 1970" * bool(self.span) + self._clipping]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         filled = np.where(np.isnan(values), self.fill, values)
@@ -90,18 +112,43 @@ class Value(Inputs):
     def slopes(self, values: np.ndarray) -> np.ndarray:
         return 1.0 * (self(values) == values)
 
+    @property
+    def _clipping(self) -> str:
+        return f", clipped to {self.span[0]!r} and {self.span[1]!r}" if self.span else ""
+
 
 @dataclass(frozen=True)
 class Gap(Value):
     kinds = (CATEGORY, NUMBER, TIME)
 
-    def names(self, column: Column) -> list[str]:
-        return [f"{column.name} is missing (and then taken as {self.fill!r})"]
+    def names(self, columns: Sequence[Column]) -> list[str]:
+        return [f"{columns[self.column].name} is missing (and then taken as {self.fill!r})"]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.isnan(values)
 
     slopes = Inputs.slopes
+
+
+@dataclass(frozen=True)
+class Interval(Value):
+    """The days from another date of the row to this one, which still count once both are beyond their ranges."""
+
+    kinds = (TIME,)
+    since: int = 0
+
+    @property
+    def signs(self) -> dict[int, int]:
+        return {self.column: 1, self.since: -1}
+
+    def read(self, columns: np.ndarray) -> np.ndarray:
+        return columns[self.column] - columns[self.since]
+
+    def moved(self, places: Mapping[int, int]) -> Self:
+        return replace(super().moved(places), since=places[self.since])
+
+    def names(self, columns: Sequence[Column]) -> list[str]:
+        return [f"days from {columns[self.since].name} to {columns[self.column].name}{self._clipping}"]
 
 
 @dataclass(frozen=True)
@@ -113,8 +160,8 @@ class Compressed(Value):
     def fitted(self, sample: Sample) -> Self:
         return replace(self, fill=sample.median, size=float(np.median(sample.deviations)))
 
-    def names(self, column: Column) -> list[str]:
-        return [f"asinh(({column.name} - {self.fill!r}) / {self.size!r})"]
+    def names(self, columns: Sequence[Column]) -> list[str]:
+        return [f"asinh(({columns[self.column].name} - {self.fill!r}) / {self.size!r})"]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.arcsinh((super().__call__(values) - self.fill) / self.size)
@@ -139,8 +186,8 @@ class Indicators(Inputs):
     def recoded(self, kept: np.ndarray) -> Self:
         return replace(self, places=np.where(np.isin(self.places, kept), np.searchsorted(kept, self.places), np.nan))
 
-    def names(self, column: Column) -> list[str]:
-        return [f"{column.name}={level}" for level in self.levels]
+    def names(self, columns: Sequence[Column]) -> list[str]:
+        return [f"{columns[self.column].name}={level}" for level in self.levels]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.shares, values == self.places)
@@ -150,8 +197,9 @@ class Indicators(Inputs):
 class Cycle(Inputs):
     period: float
 
-    def names(self, column: Column) -> list[str]:
-        return [f"{wave}(2 pi ({column.name}, in days since 1970) / {self.period:.7g})" for wave in ("cos", "sin")]
+    def names(self, columns: Sequence[Column]) -> list[str]:
+        angle = f"2 pi ({columns[self.column].name}, in days since 1970) / {self.period:.7g}"
+        return [f"cos({angle})", f"sin({angle})"]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         angles = values % self.period * (2 * np.pi / self.period) - [0, np.pi / 2]
@@ -181,8 +229,8 @@ class Effect(Inputs):
             return self
         return replace(self, bins=Bins.between(np.arange(float(len(kept)))), levels=self.levels[:, [*kept, -1]])
 
-    def names(self, column: Column) -> list[str]:
-        what = f"{column.name} within the {CYCLES[self.period][0]}" if self.period else column.name
+    def names(self, columns: Sequence[Column]) -> list[str]:
+        what = columns[self.column].name + (f" within the {CYCLES[self.period][0]}" if self.period else "")
         return [f"effect{f' {number + 1}' * (self.width > 1)} of {what}, from encode()" for number in range(self.width)]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 Only those that it has trained on and tells apart: any other must count as unseen, and may be somebody's address.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
-from hbfast.data.tables.columns import CATEGORY, UNUSED, Column
+from hbfast.data.tables.columns import UNUSED, Column
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.inputs import Effect, Indicators, Inputs
 
@@ -30,34 +31,29 @@ def common_levels(counts: np.ndarray) -> np.ndarray:
     if _are_many(counts):
         least = max(tuning.COMMON_LEVEL_ROWS, tuning.COMMON_SHARE * counts.sum())
     else:
-        least = min(tuning.COMMON_LEVEL_ROWS, max(counts.sum(), 1) / max(np.count_nonzero(counts), 1) / 4)
+        least = min(tuning.COMMON_LEVEL_ROWS, counts[counts > 0].mean() / 4) if counts.any() else 1
     return np.flatnonzero(counts >= least)
 
 
 def without_unused(encoder: Encoder, counts: dict[int, np.ndarray]) -> tuple[Encoder, list[str]]:
-    """Without the columns that give no input and the levels that none tells apart, and a note on each such column."""
-    columns, with_gaps, notes = list(encoder.columns), set(encoder.with_gaps), []
-    by_column: dict[int, list[Inputs]] = {place: [] for place in encoder.used}
+    """Without the columns that give no input and the levels that none tells apart; and a note on each such column."""
+    by_column: dict[int, list[Inputs]] = defaultdict(list)
     for each in encoder.inputs:
-        by_column.setdefault(each.column, []).append(each)
-    kept = {}
+        for place in each.signs:
+            by_column[place].append(each)
+    kept = {place: _told_apart(own, by_column[place]) for place, own in counts.items()}
+    columns, with_gaps, notes = list(encoder.columns), set(encoder.with_gaps), []
     for place in encoder.used:
-        column, own = columns[place], by_column[place]
-        if column.kind == CATEGORY and _are_many(counts[place]) and not any(isinstance(each, Effect) for each in own):
-            kept[place] = np.flatnonzero(np.isin(np.arange(len(counts[place])), _indicated(own)) & (counts[place] > 0))
-            with_gaps.add(place)  # the other levels are no surprise
-            notes.append(_note_on_rare_levels(column.name, np.count_nonzero(counts[place]), len(kept[place])))
-        elif not own:
-            constant = column.kind == CATEGORY and np.count_nonzero(counts[place]) == 1
-            reason = "it has one value in all the training rows" if constant else "the plan has no input for it"
+        column, n_levels = columns[place], int(np.count_nonzero(counts.get(place, 0)))
+        if n_levels > len(kept.get(place, ())):
+            with_gaps.add(place)  # the levels that it forgets are no surprise
+            notes.append(_note_on_rare_levels(column.name, n_levels, len(kept[place])))
+        elif not by_column[place]:
+            reason = "it has one value in all the training rows" if n_levels == 1 else "the plan has no input for it"
             notes.append(f"Column {column.name!r} is left out, since {reason}.")
-        elif column.kind == CATEGORY:
-            kept[place] = np.flatnonzero(counts[place])
-        if not own:
-            columns[place] = Column(column.name, UNUSED)
-        elif place in kept:
-            columns[place] = replace(column, levels=tuple(column.levels[level] for level in kept[place]))
-    inputs = [each.recoded(kept[each.column]) if each.column in kept else each for each in encoder.inputs]
+        levels = tuple(column.levels[level] for level in kept.get(place, ()))
+        columns[place] = replace(column, levels=levels) if by_column[place] else Column(column.name, UNUSED)
+    inputs = (each.recoded(kept[each.column]) if each.column in kept else each for each in encoder.inputs)
     return Encoder(tuple(columns), tuple(inputs), tuple(sorted(with_gaps))), notes
 
 
@@ -66,8 +62,13 @@ def _are_many(counts: np.ndarray) -> bool:
     return bool(np.count_nonzero(counts) * tuning.COMMON_SHARE > 1)
 
 
-def _indicated(inputs: Sequence[Inputs]) -> np.ndarray:
-    return np.concatenate([np.zeros(0), *(each.places for each in inputs if isinstance(each, Indicators))])
+def _told_apart(counts: np.ndarray, inputs: Sequence[Inputs]) -> np.ndarray:
+    """The places of the levels to keep."""
+    present = np.flatnonzero(counts)
+    if not _are_many(counts) or any(isinstance(each, Effect) for each in inputs):
+        return present
+    indicated = [place for each in inputs if isinstance(each, Indicators) for place in each.places]
+    return present[np.isin(present, indicated)]
 
 
 def _note_on_rare_levels(name: str, n_levels: int, n_kept: int) -> str:

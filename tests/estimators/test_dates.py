@@ -1,0 +1,43 @@
+"""Dates later than those of the first training rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hbfast import HyperBFRegressor, RBFRegressor
+
+RNG = np.random.default_rng(0)
+NIGHTS = RNG.integers(1, 15, 900)
+STAYS = pd.DataFrame(
+    {"arrival": pd.Timestamp("2022-01-01") + pd.to_timedelta(np.sort(RNG.integers(700, size=900)), "D")}
+)
+STAYS.insert(0, "departure", STAYS.arrival + pd.to_timedelta(NIGHTS, "D"))
+DAYS = pd.DataFrame({"day": pd.date_range("2022-01-01", periods=600), "x": RNG.random(600)})
+TREND = np.arange(600) / 100 + DAYS.x.to_numpy() + 0.05 * RNG.normal(size=600)
+
+
+@pytest.mark.parametrize("model", [HyperBFRegressor(effort=0.25), RBFRegressor()], ids=str)
+def test_the_interval_between_two_dates_counts_on_later_rows(model):
+    bill = 80.0 * np.minimum(NIGHTS, 7)
+    model.set_params(random_state=0).fit(STAYS[:700], (bill + 10 * RNG.normal(size=900))[:700])
+    assert np.abs(model.predict(STAYS[700:]) - bill[700:]).mean() < 15
+
+
+def test_the_jacobian_by_each_date_includes_the_interval():
+    model = HyperBFRegressor(8, metric="diag", random_state=0).fit(STAYS, np.sqrt(NIGHTS))
+    rows, step = STAYS[300:400][(NIGHTS[300:400] > 1) & (NIGHTS[300:400] < 14)], pd.Timedelta(days=1e-3)
+    for place, name in enumerate(STAYS):
+        later, earlier = (model.predict(rows.assign(**{name: rows[name] + sign * step})) for sign in (1, -1))
+        np.testing.assert_allclose(model.jacobian(rows)[:, place], (later - earlier) / 2e-3, rtol=1e-4)
+
+
+def test_a_warm_start_learns_from_later_dates():
+    model = HyperBFRegressor(16, metric="diag", warm_start=True, random_state=0).fit(DAYS[:300], TREND[:300])
+    assert np.std(model.fit(DAYS, TREND).predict(DAYS[300:]) - TREND[300:]) < 0.1
+
+
+def test_a_stream_learns_from_later_dates():
+    model = HyperBFRegressor(16, linear=True, random_state=0).partial_fit(DAYS[:300], TREND[:300])
+    for _ in range(30):
+        model.partial_fit(DAYS, TREND)
+    assert np.std(model.predict(DAYS[300:]) - TREND[300:]) < 0.2
