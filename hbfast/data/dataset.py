@@ -201,11 +201,10 @@ class Dataset:
             jacobians=Derived(lambda X, given: given - function(as_table(X)), sources, self._row_values)
         )
 
-    def with_weights_up_to(self, limit: float) -> "Dataset":
-        if limit == np.inf:
-            return self
+    def reweighted(self, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> "Dataset":
+        """With weights that are computed from X and the given ones."""
         given = np.broadcast_to(1.0, len(self._X)) if self._weights is None else self._weights
-        return self.changed(weights=Derived(lambda weights: np.minimum(weights, limit), (given,)))
+        return self.changed(weights=Derived(function, (self._X, given), self.n_features))
 
     @property
     def n_observations(self) -> float:

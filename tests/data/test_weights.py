@@ -72,3 +72,14 @@ def test_weights_for_relative_errors_lose_neither_rows_nor_a_category(model, kin
     X, y = pd.DataFrame({"kind": np.array(kinds)[is_large], "x": x}), np.where(is_large, 300, 1) * (2 + x)
     predicted = model.set_params(random_state=0).fit(X, y, 1 / y**2).predict(X)
     assert np.median(np.abs(predicted / y - 1)[is_large == 1]) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("counts", "apart"), [((9000, 1000), 0), ((9000, 1000), 1e-7), ((1e9, 3e9), 0), ((900, 30), 0)]
+)
+@pytest.mark.parametrize("options", [{}, {"n_units": 16, "metric": "full"}], ids=str)
+def test_heavy_rows_in_one_place_keep_their_weighted_mean(counts, apart, options):
+    X = np.random.default_rng(0).random((80, 2))
+    X[1], y, weights = X[0] + apart, np.r_[0, 1, np.full(78, 0.2)], np.r_[counts, np.ones(78)]
+    model = HyperBFRegressor(random_state=0, **options).fit(X, y, weights)
+    assert model.predict(X[:1])[0] == pytest.approx(counts[1] / sum(counts), abs=0.015)
