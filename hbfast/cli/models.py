@@ -106,7 +106,7 @@ def predict(arguments: Namespace) -> None:
             raise ValueError(f"predict writes CSV or TSV, so {path} is the wrong name for its output.")
     rows = Predictions(hbfast.load(arguments.model), arguments)
     if path:
-        with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as stream:
+        with replacing(path, "w", encoding="utf-8", newline="") as stream:
             count = output.write_csv(stream, rows.header, rows, "\t" if path.suffix == ".tsv" else ",")
         output.report({"saved": str(path), "rows": count}, arguments.json)
     else:

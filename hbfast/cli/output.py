@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
 from hbfast.data.tables.spelling import NUMBER
 from hbfast.runtime.files import check_destination
@@ -35,7 +35,7 @@ def check_output(path: Path, *inputs: Path | None) -> None:
         raise ValueError(f"The output {path} is also an input. Choose another name.")
 
 
-def write_csv(stream: TextIO, header: list[str], rows: Iterable[list[Any]], delimiter: str = ",") -> int:
+def write_csv(stream: IO[str], header: list[str], rows: Iterable[list[Any]], delimiter: str = ",") -> int:
     writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
     writer.writerow(map(_inert, header))
     count = 0
@@ -44,7 +44,7 @@ def write_csv(stream: TextIO, header: list[str], rows: Iterable[list[Any]], deli
     return count
 
 
-def write_json(stream: TextIO, header: list[str], rows: Iterable[list[Any]]) -> None:
+def write_json(stream: IO[str], header: list[str], rows: Iterable[list[Any]]) -> None:
     stream.write(f'{{"columns": {json.dumps(header)}, "rows": [')
     for number, row in enumerate(rows):
         stream.write(", " * (number > 0) + json.dumps(row, default=str))

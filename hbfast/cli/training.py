@@ -124,8 +124,8 @@ def print_comparison(result: Any, as_json: bool) -> None:
 
 
 def save_figure(figure: Any, path: Path) -> None:
-    with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:] or "png", dpi=100)
+    with replacing(path) as stream:
+        figure.savefig(stream, format=path.suffix[1:] or "png", dpi=100)
     output.note(f"Saved the picture {path}.")
 
 

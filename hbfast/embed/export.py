@@ -67,7 +67,9 @@ def export_c(network: Network, folder: str | os.PathLike[str], name: str = "mode
     with ExitStack() as drafts:
         for path in paths:
             template = files("hbfast.embed").joinpath("templates", f"model{path.suffix}.in").read_text()
-            drafts.enter_context(replacing(path)).write_text(Template(template).substitute(fields))
+            stream = drafts.enter_context(replacing(path, "w"))
+            stream.write(Template(template).substitute(fields))
+            stream.flush()  # so that a full disk is found before any of the files is replaced
     return paths
 
 

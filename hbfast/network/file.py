@@ -19,7 +19,7 @@ Archive = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 def write_archive(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     members: dict[str, Any] = {"header": np.array(json.dumps(header | {"arrays": sorted(arrays)}).encode()), **arrays}
-    with replacing(path) as draft, draft.open("wb") as stream:
+    with replacing(path) as stream:
         np.savez(stream, allow_pickle=False, **members)
 
 

@@ -3,10 +3,11 @@
 import fcntl
 import itertools
 import os
-import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any
 
 
 def is_open_as(path: str | os.PathLike[str], descriptor: int) -> bool:
@@ -31,14 +32,16 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a path to write; it takes the place of `path` only once it is whole and on disk."""
+def replacing(path: str | os.PathLike[str], mode: str = "wb", **options: Any) -> Iterator[IO[Any]]:
+    """Like `open`, but the file takes the place of `path` only once it is whole and on disk."""
     target = check_destination(path)
     draft, descriptor = _new_draft(target)
     try:
         if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
+            os.fchmod(descriptor, stat.S_IMODE(target.stat().st_mode))
+        # On SMB shares a lock is mandatory, and no other descriptor may write.
+        with open(descriptor, mode, closefd=False, **options) as stream:
+            yield stream
         os.fsync(descriptor)
         if not is_open_as(draft, descriptor):
             raise OSError(f"Cannot write {path}: another process removed its draft.")

@@ -106,9 +106,9 @@ def test_a_draft_in_use_is_left_alone_and_so_is_a_link_of_that_name(path):
     kept.write_text("kept")
     path.with_name(f".{path.name}.0.tmp").symlink_to(kept)
     with replacing(path) as first:
-        first.write_text("first")
+        first.write(b"first")
         with replacing(path) as second:
-            second.write_text("second")
+            second.write(b"second")
         assert path.read_text() == "second"
     assert (path.read_text(), kept.read_text()) == ("first", "kept")
 
