@@ -6,8 +6,23 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Derived
-from hbfast.network.inputs import row_chunks
+from hbfast.data.tables.spelling import text_of
+from hbfast.network.inputs import as_array, row_chunks
 from hbfast.runtime.ranks import Ranks
+
+
+def as_labels(given: Any, name: str) -> np.ndarray:
+    """An array of the labels of classes or groups, of which none may be missing."""
+    labels = cells = as_array(given)
+    if isinstance(given, list | tuple) and labels.dtype.kind in "fSU":
+        cells = np.array(given, object)  # NumPy spells NaN out beside text, and rounds integers beyond 2^63
+        labels = cells if all(isinstance(cell, int) for cell in cells.flat) else labels
+    for rows in row_chunks(len(cells), 8) if cells.ndim else ():
+        missing = np.ma.getmaskarray(given[rows]) if np.ma.isMaskedArray(given) else False
+        if len(places := np.argwhere(missing | _are_missing(cells[rows]))):
+            row = rows.start + places[0, 0]
+            raise ValueError(f"{name} has NaN or another missing label at row {row}. Drop that row, or label it.")
+    return labels
 
 
 def count_labels(y: np.ndarray, weights: np.ndarray | None, ranks: Ranks) -> tuple[np.ndarray, np.ndarray]:
@@ -64,12 +79,9 @@ def weighted(y: np.ndarray, weights: np.ndarray | None, classes: np.ndarray, fac
 
 
 def as_groups(groups: Any, n_rows: int) -> np.ndarray:
-    labels = np.asarray(groups)
+    labels = as_labels(groups, "groups")
     if labels.shape != (n_rows,):
         raise ValueError(f"groups must have shape ({n_rows},), one label for each row, not {labels.shape}.")
-    missing = np.asarray(groups.isna()) if hasattr(groups, "isna") else (labels != labels) | (labels == np.array(None))
-    if missing.any():
-        raise ValueError(f"groups has a missing label at row {missing.argmax()}. Give that row a group.")
     return labels.astype(str) if labels.dtype.hasobject else labels
 
 
@@ -78,6 +90,13 @@ def numbered_groups(labels: np.ndarray, ranks: Ranks) -> Derived:
     if len(known) < 2:
         raise ValueError("All rows are in one group, so none can be held out. Give two groups or more, or none.")
     return Derived(lambda some: _numbers(some, known), (labels,))
+
+
+def _are_missing(labels: np.ndarray) -> np.ndarray:
+    if labels.dtype.kind not in "OT":
+        return labels != labels
+    found = [not (isinstance(label, str | bytes) or text_of(label)) for label in labels.ravel().tolist()]
+    return np.reshape(found, labels.shape)
 
 
 def _numbers(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -90,5 +109,5 @@ def _merged(parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.
     try:
         labels, numbers = np.unique(labels, return_inverse=True)
     except TypeError as error:
-        raise ValueError(f"y mixes types of label, or has missing ones: {error}.") from None
+        raise ValueError(f"y mixes types of label: {error}.") from None
     return labels, np.bincount(numbers, counts.astype(np.float64))

@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 
 from hbfast.data.dataset import Dataset
 from hbfast.data.holdout import rows_to_hold_out
-from hbfast.data.labels import require_classes
+from hbfast.data.labels import as_labels, require_classes
 from hbfast.data.tables.cells import is_frame
 from hbfast.data.tables.choice import encoded, with_flags_for_levels
 from hbfast.data.tables.columns import Coded
@@ -224,7 +224,7 @@ def compare(
         raise ValueError("compare needs y without masked values, and others as a dict of names and estimators.")
     if task not in (None, "regression", "classification"):
         raise ValueError(f"task must be 'regression' or 'classification', not {task!r}.")
-    table, targets = X if isinstance(X, Coded) else read_table(X), np.asarray(y)
+    table, targets = X if isinstance(X, Coded) else read_table(X), inputs.as_array(y)
     if table.shape[0] < MIN_ROWS or not 0 < test_size < 1:
         raise ValueError(f"compare needs an X of {MIN_ROWS} rows or more, and 0 < test_size < 1.")
     if len(targets) != table.shape[0]:
@@ -233,6 +233,7 @@ def compare(
     classifies = task == "classification" if task else isinstance(first, bool) or not isinstance(first, Real)
     # Checked before the split, so that a message numbers rows as the caller does.
     inputs.count_gaps(table.values, "X", table.names)
+    targets = as_labels(y, "y") if classifies else inputs.as_numbers(y, "y")
     inputs.require_finite(targets, "y")
     rng = np.random.default_rng(random_state)
     rows = np.sort(rng.choice(len(targets), min(len(targets), max_rows), replace=False))

@@ -18,7 +18,7 @@ from hbfast.embed import require_network
 from hbfast.estimators.features import numbered_names
 from hbfast.inspection.comparison import PLAIN, Comparison
 from hbfast.kernels.bases import grows, half_height
-from hbfast.network.inputs import as_rows
+from hbfast.network.inputs import as_array, as_rows
 
 MAX_POINTS, WEIGHED_POINTS = 20_000, 1000
 LIGHT_COLOURS = "coolwarm"  # on all of which black outlines show
@@ -116,7 +116,7 @@ def _draw_rows(ax: Axes, rows: np.ndarray, y: Any, pair: list[int]) -> None:
     if y is None:
         ax.scatter(across, up, c="0.7", **dots)
         return
-    colours, labels = np.asarray(y)[some].reshape(len(some), -1)[:, 0], None
+    colours, labels = as_array(y)[some].reshape(len(some), -1)[:, 0], None
     dots["cmap"] = LIGHT_COLOURS
     if colours.dtype.kind not in "fiu":
         labels, colours = np.unique(colours, return_inverse=True)

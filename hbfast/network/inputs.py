@@ -26,13 +26,22 @@ def require_numbers(values: Any, name: str) -> None:
             raise ValueError(f"{name}'s column {label!r} is not numeric: {error}. Encode it or drop it.") from None
 
 
+def as_array(values: Any) -> np.ndarray:
+    """`np.asarray`, except that it would give the nulls of an Arrow dictionary the value of another row."""
+    if hasattr(type(values), "itercolumns") and any(column.null_count for column in values.columns):
+        return np.column_stack([as_array(column) for column in values.columns])
+    if hasattr(getattr(values, "type", None), "index_type") and values.null_count:
+        return np.array(values.to_pylist(), object)
+    return np.asarray(values)
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """`values` as an array of real numbers, of the type it has."""
     if hasattr(values, "tocsr"):
         raise TypeError(f"{name} is sparse, but dense data is required. Convert it with {name}.toarray().")
     require_numbers(values, name)
     try:
-        array = np.asarray(values)
+        array = as_array(values)
         if array.dtype.kind in "OUS":
             # A DataFrame knows how to turn its own missing values into NaN.
             array = values.to_numpy(float, na_value=np.nan) if hasattr(values, "iloc") else array.astype(float)
