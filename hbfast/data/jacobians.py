@@ -22,7 +22,7 @@ def with_jacobians(dataset: Dataset, gradients: Any) -> Dataset:
 
 def _as_table(gradients: Any, n_rows: int, n_outputs: int, n_features: int, names: Sequence[str] | None) -> Derived:
     """A frame with the columns of X may have them in any order."""
-    labels = inputs.column_names(gradients)
+    labels = inputs.column_names(gradients, "gradients")
     given = inputs.as_numbers(gradients.filled(np.nan) if np.ma.is_masked(gradients) else gradients, "gradients")
     wanted = (n_rows, n_outputs, n_features) if n_outputs > 1 else (n_rows, n_features)
     if given.shape[:1] != (n_rows,) or [n for n in given.shape if n != 1] != [n for n in wanted if n != 1]:

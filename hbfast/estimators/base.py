@@ -237,7 +237,7 @@ class NetworkEstimator(TableEstimator):
         return None if unless_auto(self.dtype) is None else checked_dtype(self.dtype).name
 
     def _given_centers(self) -> np.ndarray:
-        if inputs.column_names(self.centers) not in (None, names := self._feature_names()) and names:
+        if inputs.column_names(self.centers, "centers") not in (None, names := self._feature_names()) and names:
             raise ValueError(f"centers must have the columns of X, in order: {list(names)}.")
         if self.encoder_:
             given = self.encoder_(self._queries(self.centers))

@@ -54,9 +54,16 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
+def column_names(X: Any, name: str = "X") -> tuple[str, ...] | None:
+    """None unless they are text. As in scikit-learn, a mixture is refused, since it would be taken by position."""
     columns = list(X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ()))
-    return tuple(columns) if columns and all(isinstance(column, str) for column in columns) else None
+    others = [column for column in columns if not isinstance(column, str)]
+    if 0 < len(others) < len(columns):
+        raise TypeError(
+            f"{name} has column names that are text, and others that are not, such as {others[0]!r}. "
+            f"Make them all text, with {name}.columns = {name}.columns.astype(str)."
+        )
+    return tuple(columns) if columns and not others else None
 
 
 def as_rows(X: Any, n_features: int, feature_names: Sequence[str] | None = None) -> np.ndarray:
