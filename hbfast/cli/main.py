@@ -135,7 +135,9 @@ def _columns(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--target", required=True, action="append", metavar="COLUMN", help="what to predict; repeat for several"
     )
-    parser.add_argument("--task", choices=("regression", "classification"), help="default: text means classification")
+    parser.add_argument(
+        "--task", choices=("regression", "classification"), help="default: text or categories mean classification"
+    )
     parser.add_argument("--categorical", **MANY, help="numbers that are really categories")
     parser.add_argument("--drop", **MANY, help="columns to leave out")
 

@@ -43,7 +43,8 @@ def infer_schema(
     features, targets, declared, notes = roles(source, arguments)
     names = [source.names[place] for place in targets]
     columns, classes = tuple(map(Column, names)), tuple[str, ...]()
-    if _classifies(read, targets[0], arguments.task, spelling, ranks, notes):
+    task = arguments.task or ("classification" if names[0] in source.categorical else None)
+    if _classifies(read, targets[0], task, spelling, ranks, notes):
         if len(targets) > 1:
             raise ValueError("Classification takes one --target.")
         (tally,) = tallies(read, targets, targets, spelling, ranks)
@@ -77,8 +78,8 @@ def roles(source: Source, arguments: Namespace) -> tuple[list[int], list[int], s
             reason = f"{name!r} is a pandas index" if name else f"{place + 1} has no name, as with a pandas index"
             notes.append(f"Column {reason}, and is left out.")
     source.find_all([source.names[place] for place in features])  # which refuses two of one name
-    typed = set(source.categorical)
-    return features, targets, {*declared, *(place for place in features if source.names[place] in typed)}, notes
+    typed = (place for place in features if source.names[place] in source.categorical)
+    return features, targets, {*declared, *typed}, notes
 
 
 def _classifies(

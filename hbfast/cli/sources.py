@@ -1,8 +1,9 @@
 """Files of named columns, read a chunk at a time: delimited text, Parquet and `.npy`."""
 
+import base64
 from abc import ABC, abstractmethod
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hbfast.cli.text import Delimited
-from hbfast.data.tables.cells import Chunk, Table, index_columns, plain_arrow
+from hbfast.data.tables.cells import Chunk, Table, categorical_columns, index_columns, plain_arrow
 from hbfast.data.tables.spelling import Spelling, matches
 from hbfast.wording import counted
 
@@ -25,7 +26,7 @@ class Source(ABC):
     path: Path
     names: list[str]
     index: Sequence[str] = ()  # the columns that hold a pandas index
-    categorical: Sequence[str] = ()  # by their type
+    categorical: Collection[str] = ()  # by their type
     keeps_empty_rows = False  # of separators alone, which else are a spreadsheet's padding
 
     @abstractmethod
@@ -72,16 +73,29 @@ class Array(Source):
 class Parquet(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
-        with _reading(path), pq.ParquetFile(pa.OSFile(str(path))) as file:
-            self.names, self.index = file.schema_arrow.names, index_columns(file.schema_arrow)
-            self.categorical = [each.name for each in file.schema_arrow if pa.types.is_dictionary(each.type)]
+        with self._opened() as file:
+            schema = file.schema_arrow
+            self.names, self.index = schema.names, index_columns(schema)
+            # Arrow stores the types that it wrote, but gives a dictionary of numbers back as plain numbers.
+            if written := (file.metadata.metadata or {}).get(b"ARROW:schema"):
+                schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+            self.categorical = categorical_columns(schema)
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         names, start = [self.names[column] for column in columns], 1
-        with _reading(self.path), pq.ParquetFile(pa.OSFile(str(self.path)), pre_buffer=False) as file:
+        with self._opened() as file:
             for batch in file.iter_batches(1 + 4 * CHUNK_CELLS // len(names), columns=list(set(names))):
                 cells = [plain_arrow(batch.column(name)) for name in names]
                 yield Chunk(cells, range(start, start := start + len(batch)))
+
+    @contextmanager
+    def _opened(self) -> Iterator[pq.ParquetFile]:
+        """In the default unit, nanoseconds, Spark's INT96 times would wrap around beyond the year 2262."""
+        with (
+            _reading(self.path),
+            pq.ParquetFile(pa.OSFile(str(self.path)), pre_buffer=False, coerce_int96_timestamp_unit="us") as file,
+        ):
+            yield file
 
 
 class Text(Source):

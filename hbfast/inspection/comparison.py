@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 from hbfast.data.dataset import Dataset
 from hbfast.data.holdout import rows_to_hold_out
 from hbfast.data.labels import as_labels, require_classes
-from hbfast.data.tables.cells import is_frame
+from hbfast.data.tables.cells import is_categorical, is_frame
 from hbfast.data.tables.choice import encoded, with_flags_for_levels
 from hbfast.data.tables.columns import Coded
 from hbfast.estimators.features import read_table
@@ -190,7 +190,7 @@ def compare(
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         Targets or labels.
     task : {"regression", "classification"}, default=None
-        None takes text and booleans for classes, and numbers for amounts.
+        None takes text, booleans and categories for classes, and other numbers for amounts.
     n_units : sequence of int, default=None
         The sizes. None is those of 16, 64 and 256 that have 8 rows per unit, or else 4.
     metrics : sequence of str, default=None
@@ -230,7 +230,10 @@ def compare(
     if len(targets) != table.shape[0]:
         raise ValueError(f"X and y have inconsistent numbers of samples: {table.shape[0]} and {len(targets)}.")
     first = targets[:1].tolist()[0] if targets.ndim == 1 else 0.0
-    classifies = task == "classification" if task else isinstance(first, bool) or not isinstance(first, Real)
+    is_declared = is_categorical(getattr(y, "dtype", getattr(y, "type", None)))
+    classifies = (
+        task == "classification" if task else is_declared or isinstance(first, bool) or not isinstance(first, Real)
+    )
     # Checked before the split, so that a message numbers rows as the caller does.
     inputs.count_gaps(table.values, "X", table.names)
     targets = as_labels(y, "y") if classifies else inputs.as_numbers(y, "y")

@@ -1,6 +1,7 @@
 """Files as people save them."""
 
 import json
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -199,3 +200,27 @@ def test_categories_in_parquet_stay_so_and_do_not_skew_the_rows_held_out(hbfast_
 def test_a_negative_count_is_placed(hbfast_command):
     write("a,y\n1,\n2,3\n3,-1\n")
     assert "data row 3" in hbfast_command("fit", "data.csv", "--target", "y", "--loss", "poisson", "-o", "m", status=1)
+
+
+@pytest.mark.parametrize("writer", ["pandas", "Arrow"])
+def test_integer_categories_in_parquet_are_levels_classes_and_groups(hbfast_command, writer):
+    codes, big = np.arange(80) % 4 - 1, 2**55 + np.arange(3)
+    keys = pd.Categorical.from_codes(codes, big)
+    table = pa.table(pd.DataFrame({"key": keys, "y": keys, "group": pd.Categorical(big[np.arange(80) % 3])}))
+    pq.write_table(table if writer == "pandas" else table.replace_schema_metadata(), "data.parquet")
+    model = fitted(hbfast_command, "data.parquet", "--groups", "group")
+    assert model.classes_.tolist() == big.tolist()
+    assert model.predict(pd.DataFrame({"key": big})).tolist() == big.tolist()
+    assert "data row 1" in hbfast_command(
+        "fit", "data.parquet", "--target", "y", "--groups", "key", "-o", "m", status=1
+    )
+
+
+def test_the_timestamps_of_spark_keep_their_year(hbfast_command):
+    ends = [datetime(1500, 1, 1), datetime(2024, 1, 1), datetime(9999, 12, 31)] * 10
+    pq.write_table(pa.table({"end": ends, "y": [0.5, 1, 9] * 10}), "data.parquet", flavor="spark", store_schema=False)
+    assert fitted(hbfast_command, "data.parquet").predict(pa.table({"end": ends[:3]})) == pytest.approx(
+        [0.5, 1, 9], abs=0.4
+    )
+    rows = json.loads(hbfast_command("predict", "m.npz", "data.parquet", "--keep", "end", "--json"))["rows"]
+    assert [row[0] for row in rows] == list(map(str, ends))

@@ -47,6 +47,7 @@ class Table:
 
     def _from_pandas(self, frame: Any) -> None:
         types = list(frame.dtypes)
+        self.declared = {number for number, kind in enumerate(types) if is_categorical(kind)}
         if all(kind.kind in "fiub" for kind in types):
             plain = all(isinstance(kind, np.dtype) and kind.kind != "b" for kind in types)
             self._columns = _ByPlace(frame)  # since the array may round large whole numbers
@@ -54,12 +55,12 @@ class Table:
         else:
             is_exact = len(frame) == 1 and (row := frame.iloc[0]).dtype.kind == "O"
             self._columns = _single(row) if is_exact else [each.array for _, each in frame.items()]
-            self.declared = {number for number, kind in enumerate(types) if hasattr(kind, "categories")}
 
     def _from_arrow(self, table: pa.Table) -> None:
         self._columns, types = table.columns, table.schema.types
-        self.declared = {number for number, kind in enumerate(types) if pa.types.is_dictionary(kind)}
-        if types and all(map(_holds_numbers, types)):
+        categorical = categorical_columns(table.schema)
+        self.declared = {number for number, name in enumerate(table.column_names) if name in categorical}
+        if types and not self.declared and all(map(_holds_numbers, types)):
             self.array = np.empty(table.shape, "f4" if set(types) == {pa.float32()} else "f8")
             for number, column in enumerate(self._columns):
                 self.array[:, number] = as_floats(column.combine_chunks())
@@ -69,10 +70,12 @@ class Table:
     def _cells(self, column: int, rows: slice) -> Cells:
         cells = self._columns[column]
         cells = cells if rows.stop - rows.start == len(cells) else cells[rows]
+        if hasattr(cells, "isna"):
+            cells = _out_of_pandas(cells)
         if isinstance(cells, pa.ChunkedArray):
-            return plain_arrow(cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks())
-        if cells.dtype.kind in "mM" and not isinstance(cells, np.ndarray):
-            return times.combine_chunks() if isinstance(times := pa.array(cells), pa.ChunkedArray) else times
+            cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+        if isinstance(cells, pa.Array):
+            return plain_arrow(cells)
         array = np.asarray(cells)
         return pa.array(array.astype(f"{array.dtype.kind}8[us]")) if array.dtype.kind in "mM" else array
 
@@ -94,6 +97,18 @@ def is_frame(X: Any) -> bool:
 def index_columns(schema: pa.Schema) -> list[str]:
     """Those in which pandas has stored its index."""
     return [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in schema.names]
+
+
+def is_categorical(kind: Any) -> bool:
+    """Whether this type, from pandas or Arrow, is one of categories."""
+    return hasattr(kind, "categories") or isinstance(getattr(kind, "pyarrow_dtype", kind), pa.DictionaryType)
+
+
+def categorical_columns(schema: pa.Schema) -> set[str]:
+    """By their type, or by the note that pandas leaves, since Parquet keeps that type only for text."""
+    notes = (schema.pandas_metadata or {}).get("columns", ())
+    noted = {each.get("field_name", each["name"]) for each in notes if each["pandas_type"] == "categorical"}
+    return {each.name for each in schema if is_categorical(each.type) or each.name in noted}
 
 
 def plain_arrow(cells: pa.Array) -> pa.Array:
@@ -145,6 +160,14 @@ def as_days(cells: Cells) -> tuple[np.ndarray, str | None] | None:
         return None
     since = times.to_numpy(zero_copy_only=False).astype("M8[us]") - np.datetime64(0, "us")
     return since / np.timedelta64(1, "D"), getattr(times.type, "tz", None)
+
+
+def _out_of_pandas(cells: Any) -> Any:
+    """NumPy would lose the zone of times, and round large integers if any are missing."""
+    if hasattr(cells, "categories"):
+        return cells.astype(object)
+    is_nullable = cells.dtype.kind in "iu" and hasattr(cells, "__arrow_array__")
+    return pa.array(cells) if is_nullable or cells.dtype.kind in "mM" or is_categorical(cells.dtype) else cells
 
 
 def _single(row: Any) -> list[np.ndarray]:

@@ -101,7 +101,8 @@ def gist(text: str) -> str:
     """What stays the same when another program saves a category."""
     loose = loosely(text)
     if NUMBER.fullmatch(loose) or loose in BOOLEANS:
-        return str(int(loose)) if loose.isdecimal() else _whole(repr(float(BOOLEANS.get(loose, loose))))
+        is_whole = loose.lstrip("-+").isdecimal()
+        return str(int(loose)) if is_whole else _whole(repr(float(BOOLEANS.get(loose, loose))))
     return "" if loose in GAPS else loose
 
 
