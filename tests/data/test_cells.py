@@ -47,3 +47,10 @@ def test_integer_categories_stay_categories_and_apart_beside_a_missing_value(con
     assert model.predict(convert(frame[3:4])) == pytest.approx(4, abs=0.01)
     with pytest.warns(UserWarning, match="unseen"):
         model.predict(frame.assign(key=first + 3))
+
+
+def test_a_missing_region_is_not_north_america():
+    model = fitted(pd.DataFrame({"region": ["NA", "EU", "AS"] * 20}), [9, 0, 0] * 20)
+    with pytest.warns(UserWarning, match="'region' has an unseen category in 2 rows"):
+        north, *missing = model.predict(pd.DataFrame({"region": ["NA", None, "?"]}))
+    assert (north, max(missing) < 5) == (pytest.approx(9, abs=0.01), True)

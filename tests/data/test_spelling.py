@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from hbfast.data.tables.cells import Table
+from hbfast.data.tables.cells import Chunk, Table
 from hbfast.data.tables.columns import Column, coded_chunks
 from hbfast.data.tables.kinds import find_columns
 from hbfast.data.tables.spelling import Spelling, time_of
@@ -121,5 +121,30 @@ def test_what_a_column_holds(name, cells, kind, note):
 
 def test_a_level_is_found_by_its_gist_unless_it_is_known_as_it_is_spelt():
     column = Column("a", "category", ("NA", "007", "OSLO", "Oslo", "True"))
-    found = [column.place_of(text) for text in ("", "7", "Oslo", "OSLO", "true", "Bergen")]
+    found = [column.place_of(text) for text in ("na", "7", "Oslo", "OSLO", "true", "Bergen")]
     np.testing.assert_array_equal(found, [0, 1, 3, 2, 4, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("levels", "place"),
+    [
+        (("NA", "AS", "EU"), np.nan),
+        (("NA", "APAC", "Europe"), np.nan),
+        (("None", "Mild", "Severe"), np.nan),
+        (("Na", "Cl"), np.nan),
+        (("-", "+"), np.nan),
+        (("NA", "red", "blue"), 0),
+        (("NA", "1", "2"), 0),
+        (("", "AS", "EU"), 0),
+        (("NA", "null", "EU"), 1),
+        (("None", "", "Mild"), 1),
+    ],
+)
+def test_a_missing_cell_matches_only_a_level_that_cannot_be_a_real_value(levels, place):
+    cells = np.array([None, np.nan, "", "?", "missing", "N/A", "NaN", levels[0], levels[0].lower()], object)
+    np.testing.assert_array_equal(Column("a", "category", levels).coded(cells, Spelling()), [place] * 7 + [0, 0])
+
+
+def test_a_level_that_looks_missing_is_found_in_a_chunk_of_its_own():
+    chunks = [Chunk([pa.array(cells * 5)], range(10)) for cells in (["AS", "EU"], ["NA", "NA"])]
+    assert find_columns(lambda _: chunks, ["a"], (), Spelling(), Ranks())[0][0].levels == ("NA", "AS", "EU")

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from hbfast.data.tables.cells import Cells, Chunk, as_days, as_floats, distinct
-from hbfast.data.tables.spelling import Spelling, gist, is_gap, readings
+from hbfast.data.tables.spelling import Spelling, gist, is_gap, is_null, loosely, readings
 
 NUMBER, CATEGORY, TIME, UNUSED = "number", "category", "time", "unused"
 EPOCH, DAY = datetime(1970, 1, 1), timedelta(1)
@@ -41,7 +41,11 @@ class Column:
         return self._days(cells, spelling) if self.kind == TIME else _numbers(cells, spelling)
 
     def place_of(self, level: str) -> float:
-        return self._places[level] if level in self._places else self._places_by_gist.get(gist(level), np.nan)
+        if level in self._places:
+            return self._places[level]
+        if is_null(level):
+            return self._null_place
+        return self._places_by_gist.get(gist(level) or loosely(level), self._null_place if is_gap(level) else np.nan)
 
     @cached_property
     def _places(self) -> dict[str, float]:
@@ -49,7 +53,14 @@ class Column:
 
     @cached_property
     def _places_by_gist(self) -> dict[str, float]:
-        return {gist(level): place for level, place in reversed(self._places.items())}
+        return {gist(level) or loosely(level): place for level, place in reversed(self._places.items())}
+
+    @cached_property
+    def _null_place(self) -> float:
+        """Of a level that can only stand for missing values. Beside others in capitals, "NA" may be a code too."""
+        has_codes = any(level.isupper() and not is_gap(level) for level in self.levels)
+        nulls = [level for level in self.levels if is_null(level) and not (level == "NA" and has_codes)]
+        return self._places[min(nulls)] if nulls else np.nan
 
     @cached_property
     def _clock(self) -> tzinfo:

@@ -123,7 +123,8 @@ def find_columns(
     """The columns, of which the `declared` ones are categories, and notes on what the user may not expect."""
     found = tallies(read, range(len(names)), declared, spelling, ranks)
     kinds = [CATEGORY if place in declared else _kind(tally) for place, tally in enumerate(found)]
-    mixed = [place for place, tally in enumerate(found) if tally.counts["number"] + tally.counts["time"]]
+    # Cells that passed for numbers, times or a run of gaps left no texts, and are read again as levels.
+    mixed = [place for place, tally in enumerate(found) if tally.texts.total() < tally.counts.total()]
     mixed = [place for place in mixed if kinds[place] == CATEGORY]
     with_levels = dict(zip(mixed, tallies(read, mixed, mixed, spelling, ranks), strict=True))
     columns, notes = [], []

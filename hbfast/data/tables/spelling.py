@@ -12,6 +12,7 @@ import numpy as np
 
 SURE_GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "\\n", "?"})
 GAPS = SURE_GAPS | {"none", "nil", "missing", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}  # these may be classes
+NULL_WORDS = frozenset({"NA", "NaN", "nan", "NaT", "NULL", "null"})  # as programs write them; "Na" is sodium
 BOOLEANS = {"true": 1.0, "false": 0.0}
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
@@ -64,6 +65,11 @@ class Spelling(NamedTuple):
 
 def is_gap(text: str) -> bool:
     return text.lower() in GAPS
+
+
+def is_null(text: str) -> bool:
+    """Whether a program wrote this for a missing value. Other gaps, such as "None" and "-", may be real values."""
+    return text in NULL_WORDS if text.isalpha() else text.lower() in SURE_GAPS
 
 
 def text_of(cell: object) -> str:
