@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -57,12 +58,32 @@ def test_offsets_are_applied_and_an_ambiguous_order_must_be_given():
         read(["13/01/1970", "01/13/1970"])
 
 
-def test_a_year_of_two_digits_is_last_only_if_it_would_scatter_the_dates_to_have_it_first():
+def test_a_year_of_two_digits_is_last_if_the_first_number_runs_through_a_month():
     days = [datetime.fromordinal(738_000 + 9 * step) for step in range(100)]
     assert np.ptp(read([day.strftime("%d-%m-%y") for day in days])[2]) == 891
     assert np.ptp(read([day.strftime("%y/%m/%d") for day in days], order="ymd")[2]) == 891
     with pytest.raises(ValueError, match="unknown order"):
         read([day.strftime("%y/%m/%d") for day in days])
+
+
+@pytest.mark.parametrize("form", ["%y/%m/%d", "%y-%m-%d 12:00", "%y.%m.%d"])
+@pytest.mark.parametrize(("start", "step"), [("2015", "MS"), ("2015", "ME"), ("2001", "QS"), ("2010", "YE")])
+def test_months_and_years_with_the_year_first_are_not_taken_for_days(form, start, step):
+    dates = pd.date_range(start, "2024-12-31", freq=step)
+    with pytest.raises(ValueError, match="unknown order"):
+        read(dates.strftime(form).tolist())
+    assert np.ptp(read(dates.strftime(form).tolist(), order="ymd")[2]) == (dates[-1] - dates[0]).days
+
+
+@pytest.mark.parametrize(
+    ("form", "n_days"), [("%d/%m/%y", 28), ("%d.%m.%y", 400), ("%m/%d/%y", 15), ("%-d/%-m/%y", 15)]
+)
+def test_the_order_of_daily_dates_is_found_from_all_chunks_together(form, n_days):
+    texts = pd.date_range("2023-02-01", periods=n_days).strftime(form).tolist()
+    chunks = [Chunk([pa.array([text])], [row]) for row, text in enumerate(texts)]
+    columns, _ = find_columns(lambda some: chunks, ["a"], (), Spelling(), Ranks())
+    days = [values.item() for values, _ in coded_chunks(chunks, columns, Spelling())]
+    assert days == list(range(19389, 19389 + n_days))
 
 
 def test_the_first_and_last_dates_of_all_keep_their_values():

@@ -38,7 +38,7 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     texts: Counter[str] = field(default_factory=Counter)  # of all but numbers and times, until there are too many
     numbers: set[float] = field(default_factory=set)  # a few of the different ones
-    orders: Counter[str] = field(default_factory=Counter)  # of day, month and year: the chunks that each suits
+    dates: set[str] = field(default_factory=set)  # those whose form leaves the order of day, month and year open
     zones: set[str] = field(default_factory=set)
     repeats: bool = False  # whether some numbers are equal, or not whole
 
@@ -65,7 +65,7 @@ class Tally:
             self._add_texts(*distinct(cells), spelling, as_levels)
 
     def absorb(self, other: "Tally") -> None:
-        for name in ("counts", "texts", "numbers", "orders", "zones"):
+        for name in ("counts", "texts", "numbers", "dates", "zones"):
             getattr(self, name).update(getattr(other, name))
         self.repeats |= other.repeats
 
@@ -80,23 +80,22 @@ class Tally:
             self.repeats |= len(different) < len(numbers) or bool((different != different.round()).any())
 
     def _add_texts(self, texts: list[str], which: np.ndarray, spelling: Spelling, as_levels: bool) -> None:
-        numbers, times = np.full(len(texts), np.nan), []
+        numbers = np.full(len(texts), np.nan)
         for place, (text, count) in enumerate(zip(texts, np.bincount(which).tolist(), strict=True)):
             kind = "gap" if is_gap(text) else "word" if as_levels else _kind_of(text, spelling)
             self.counts[kind] += count
             if kind == "number":
                 numbers[place] = spelling.number(text)
             elif kind == "time":
-                times.append(text)
+                self.dates.update([date[0]] if (date := ANY_ORDER.match(text)) else [])
             else:
                 self.texts[text] += count
         self._add_numbers(numbers[which][~np.isnan(numbers)[which]])
-        self.orders.update(filter(None, readings(times, spelling.order)))
 
     def order(self) -> str | None:
-        """If just one suits best."""
-        best = [order for order, count in self.orders.items() if count == max(self.orders.values())]
-        return best[0] if len(best) == 1 else None
+        """If just one suits the whole column best."""
+        best, *others = readings(list(self.dates), None)
+        return None if others else best or None
 
 
 def tallies(
@@ -141,9 +140,8 @@ def find_columns(
                     f"Column {name!r} has numbers beside text such as {word!r}, so all are taken as categories."
                 )
         else:
-            columns.append(
-                Column(name, kind, (), min(tally.zones, default=None), tally.order() if kind == TIME else None)
-            )
+            order = (spelling.order or tally.order()) if kind == TIME else None
+            columns.append(Column(name, kind, (), min(tally.zones, default=None), order))
     return tuple(columns), notes
 
 

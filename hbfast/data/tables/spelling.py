@@ -30,14 +30,15 @@ DATES = [
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
         r"(?P<year>(19|20)\d\d)-(?P<month>\d\d)",
         r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
-        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
         r"(?P<month>\d\d?|[a-z]{3,9})[-/ ](?P<year>(19|20)\d\d)",
         r"(\w+,? )?(?P<day>\d\d?)(st|nd|rd|th|\.)?[- /]?(?P<month>[a-z]{3,9})\.?,?[- /]?(?P<year>\d{4}|\d\d)",
         r"(\w+,? )?(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(st|nd|rd|th)?,? (?P<year>\d{4})",
     )
 ]
-ANY_ORDER = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4}|\d\d)")
+# With points, only as in 31.01.24: a longer year shows the order, and shorter parts make a version number.
+ANY_ORDER = re.compile(r"(?=\d\d?[-/]|\d\d\.\d\d\.\d\d(?!\d))(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
 ORDERS = ("dmy", "mdy", "ymd")
+SHORTEST_MONTH = 28
 CLOCK = re.compile(
     r"(?:^|t|,? +|(?<=\d{4}):)([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?"
     r"\s?([ap]m)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?$"
@@ -118,9 +119,9 @@ def readings(texts: Sequence[str], order: str | None) -> dict[str, list[datetime
     found = {each: [time_of(text, each or ORDERS[0]) for text in texts] for each in orders}
     fewest = min(times.count(None) for times in found.values())
     found = {each: times for each, times in found.items() if times.count(None) == fewest}
-    # Most dates with two digits for the year could have it first. Days taken for years would span decades.
-    spans = {each: np.ptp([time.toordinal() for time in times if time] or [0]) for each, times in found.items()}
-    if spans.get("ymd", 0) > 2 * min(spans.values()):
+    # Most dates with two digits for the year could have it first. But days run through a month, and years do not.
+    spans = {each: np.ptp([time.day for time in times if time] or [0]) + 1 for each, times in found.items()}
+    if spans.get("ymd", SHORTEST_MONTH) < SHORTEST_MONTH <= max(spans.values()):
         del found["ymd"]
     return found
 
@@ -134,8 +135,10 @@ def time_of(text: str, order: str) -> datetime | None:
         parts: Any = {name: numbers.group(1, 3, 4)[order.index(name[0])] for name in ("day", "month", "year")}
     elif not (parts := next((found.groupdict() for pattern in DATES if (found := pattern.fullmatch(date))), None)):
         return None
+    if len(parts["year"]) < 2:
+        return None
     year = int(parts["year"])
-    year += (len(parts["year"]) <= 2) * (2000 if year < 69 else 1900)  # as in POSIX
+    year += (len(parts["year"]) == 2) * (2000 if year < 69 else 1900)  # as in POSIX
     try:
         midnight = datetime(year, _month(parts["month"]), int(parts.get("day", 1)))
         return _at(midnight, *clock.groups("")) if clock else midnight
