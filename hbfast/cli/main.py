@@ -123,7 +123,9 @@ def _model(parser: ArgumentParser) -> None:
 
 def _data(parser: ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a CSV or TSV file with a header, a .parquet file or a .npy array")
-    parser.add_argument("--decimal-comma", action="store_true", help="numbers are written like 3,14")
+    decimals = parser.add_mutually_exclusive_group()
+    decimals.add_argument("--decimal-comma", action="store_true", help="numbers are written like 3,14 and 4.950,5")
+    decimals.add_argument("--decimal-point", action="store_true", help="4.950 is 4.95, even where it could be 4950")
     parser.add_argument("--dates", choices=("dmy", "mdy", "ymd"), help="the order in dates like 01/02/2024")
     parser.add_argument(
         "--encoding", type=_codec, default="utf-8", metavar="CODEC", help="such as cp1252 (default utf-8)"

@@ -14,7 +14,6 @@ import hbfast
 from hbfast.cli import output
 from hbfast.cli.sources import Source, open_source, spelling_of
 from hbfast.data.tables.cells import distinct
-from hbfast.data.tables.columns import coded_chunks
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.spelling import NUMBER
 from hbfast.estimators.features import numbered_names
@@ -63,7 +62,8 @@ class Predictions:
     def __iter__(self) -> Iterator[list[Any]]:
         encoder, spelling = self._encoder, spelling_of(self._arguments, may_change_roles=False)
         n_gaps, n_rows = np.zeros(len(encoder.columns), int), 0
-        for values, chunk in coded_chunks(self._source.chunks(self._features + self._kept), encoder.columns, spelling):
+        chunks = self._source.chunks(self._features + self._kept)
+        for values, chunk in self._source.coded(chunks, encoder.columns, spelling):
             n_gaps, n_rows = n_gaps + np.isnan(values).sum(axis=0), n_rows + len(values)
             kept = [
                 np.array(texts, object)[which] for texts, which in map(distinct, chunk.columns[len(self._features) :])

@@ -3,7 +3,7 @@
 import base64
 from abc import ABC, abstractmethod
 from argparse import Namespace
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,8 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hbfast.cli.points import Points
 from hbfast.cli.text import Delimited
 from hbfast.data.tables.cells import Chunk, Table, categorical_columns, index_columns, plain_arrow
+from hbfast.data.tables.columns import Column, coded_chunks
 from hbfast.data.tables.spelling import Spelling, matches
 from hbfast.wording import counted
 
@@ -31,6 +33,12 @@ class Source(ABC):
 
     @abstractmethod
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]: ...
+
+    def coded(
+        self, chunks: Iterable[Chunk], columns: Sequence[Column], spelling: Spelling
+    ) -> Iterator[tuple[np.ndarray, Chunk]]:
+        """`coded_chunks`, for chunks of this file."""
+        return coded_chunks(chunks, columns, spelling)
 
     @property
     def notes(self) -> list[str]:
@@ -101,11 +109,13 @@ class Parquet(Source):
 class Text(Source):
     """Every cell is read as text, so that nothing is retyped behind the user's back."""
 
-    def __init__(self, path: Path, encoding: str, separator: str | None, known_name: str | None) -> None:
+    def __init__(self, path: Path, arguments: Namespace, known_name: str | None) -> None:
         self.path = path
         with _reading(path):
-            self._file = Delimited(path, encoding, separator, known_name)
-        self.names = self._file.names
+            self._file = Delimited(path, arguments.encoding, arguments.separator, known_name)
+        self.names, self._notes = self._file.names, list[str]()
+        # Where points stand between thousands, commas are decimal and do not separate cells.
+        self._knows_points = arguments.decimal_comma or arguments.decimal_point or self._file.separator == ","
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         start, width = 1, len(self.names)
@@ -114,9 +124,19 @@ class Text(Source):
                 texts = (pa.array(cells[column::width], pa.string()) for column in columns)
                 yield Chunk(list(texts), range(start, start := start + len(cells) // width))
 
+    def coded(
+        self, chunks: Iterable[Chunk], columns: Sequence[Column], spelling: Spelling
+    ) -> Iterator[tuple[np.ndarray, Chunk]]:
+        points = Points()
+        for values, chunk in coded_chunks(chunks, columns, spelling):
+            if not self._knows_points:
+                points.add(columns, values, chunk)
+            yield values, chunk
+        self._notes = points.conclude()
+
     @property
     def notes(self) -> list[str]:
-        return [
+        return self._notes + [
             f"Passed over {counted(n, 'row')} of {self.path} {which}."
             for which, n in self._file.passed_over.items()
             if n
@@ -135,12 +155,14 @@ def open_source(path: Path, arguments: Namespace, known_name: str | None) -> Sou
         raise ValueError(f"Cannot read {path}. Save it as CSV, TSV, Parquet or .npy.")
     if suffix in (".npy", ".parquet", ".pq"):
         return Array(path) if suffix == ".npy" else Parquet(path)
-    return Text(path, arguments.encoding, arguments.separator, known_name)
+    return Text(path, arguments, known_name)
 
 
 def spelling_of(arguments: Namespace, may_change_roles: bool) -> Spelling:
     commas = (
-        "With --decimal-comma a number has no point." if arguments.decimal_comma else "For 3,14 pass --decimal-comma."
+        "With --decimal-comma a point can only stand between thousands."
+        if arguments.decimal_comma
+        else "For 3,14 or 1.234.567 pass --decimal-comma."
     )
     roles = " Or name the column in --categorical or --drop; for a target of classes, pass --task classification."
     return Spelling(

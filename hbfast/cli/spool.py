@@ -16,7 +16,7 @@ from hbfast.data.disk import DiskArray
 from hbfast.data.holdout import rows_to_hold_out
 from hbfast.data.tables.cells import Chunk, distinct
 from hbfast.data.tables.choice import with_flags_for_levels
-from hbfast.data.tables.columns import Coded, coded_chunks
+from hbfast.data.tables.columns import Coded
 from hbfast.data.tables.kinds import Reader
 from hbfast.data.tables.spelling import Spelling
 from hbfast.network.inputs import as_columns, row_chunks
@@ -73,7 +73,7 @@ def spool(source: Source, read: Reader, schema: Schema, spelling: Spelling, grou
     """`groups` names the column that labels them."""
     columns, rows, has_target = (*schema.features, *schema.targets), Spooled.empty(schema), [np.zeros(0, bool)]
     class_numbers = schema.class_numbers()
-    for values, chunk in coded_chunks(read(source.find_all([column.name for column in columns])), columns, spelling):
+    for values, chunk in source.coded(read(source.find_all([column.name for column in columns])), columns, spelling):
         X, Y = np.hsplit(values, [len(schema.features)])
         if schema.classes:
             if np.isnan(Y).any():

@@ -38,7 +38,7 @@ class Delimited:
             raise ValueError("it is empty")
         separators = [separator.replace("\\t", "\t")] if separator else SEPARATORS
         self._header = max(_header(self._top, each, known_name) for each in separators)
-        self.names, self.passed_over = self._header.names, Counter[str]()
+        self.names, self.separator, self.passed_over = self._header.names, self._header.separator, Counter[str]()
 
     @property
     def advice(self) -> str:

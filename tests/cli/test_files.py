@@ -13,6 +13,7 @@ import pytest
 
 import hbfast
 from hbfast.cli import sources
+from hbfast.cli.main import main
 
 QUICK = ["--n-units", "8", "--metric", "diag", "--max-iter", "100"]
 
@@ -224,3 +225,30 @@ def test_the_timestamps_of_spark_keep_their_year(hbfast_command):
     )
     rows = json.loads(hbfast_command("predict", "m.npz", "data.parquet", "--keep", "end", "--json"))["rows"]
     assert [row[0] for row in rows] == list(map(str, ends))
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_points_that_could_stand_between_thousands_must_be_explained(hbfast_command, monkeypatch, separator):
+    monkeypatch.setattr(sources, "CHUNK_CELLS", 10)
+    write(
+        "x;y\n".replace(";", separator)
+        + "".join(f"{x / 1000:.3f}{separator}{x // 100}\n".removeprefix("0.") for x in range(100, 5000, 50))
+    )
+    words = "'x' has '1.000' in data row 19, whose point could stand between thousands"
+    assert words in hbfast_command("fit", "data.csv", "--target", "y", "-o", "m.npz", status=1)
+    for option, ends in {"--decimal-comma": [100, 4950], "--decimal-point": [1, 950]}.items():
+        assert fitted(hbfast_command, "data.csv", "--holdout", "0", option).network_.input_ranges.tolist() == [ends]
+        assert len(hbfast_command("predict", "m.npz", "data.csv", option).split()) == 1 + 98
+    assert words in hbfast_command("predict", "m.npz", "data.csv", status=1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "has_note"),
+    [("950;1\n4.950;0.125", False), ("950;1\n4.950;2\n4.95;3", False), ("1.250;1\n4.950;2", True)],
+)
+def test_decimal_points_are_read_between_semicolons(capsys, rows, has_note):
+    write(f"x;z\n{rows}\n")
+    hbfast.Network([[0.0, 0.0]], 1.0, [[0.0]], linear=[[1.0], [0.0]], metric="global").save("m.npz")
+    assert main(["predict", "m.npz", "data.csv"]) == 0
+    out, err = capsys.readouterr()
+    assert (float(out.split()[2]), "between thousands" in err) == (pytest.approx(4.95), has_note)

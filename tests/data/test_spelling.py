@@ -96,9 +96,10 @@ def test_the_first_and_last_dates_of_all_keep_their_values():
 def test_numbers_gaps_and_booleans():
     cells = [" 1.5", "+2e3", "\N{MINUS SIGN}3", ".5", "TRUE", "false", "", "N/A", "null", "?", "#N/A", None]
     np.testing.assert_array_equal(read(cells)[2], [1.5, 2000, -3, 0.5, 1, 0, *[np.nan] * 6])
-    assert read(["3,14", "-1"], decimal_comma=True)[2].tolist() == [3.14, -1]
-    with pytest.raises(ValueError, match=r"'1\.234' in row 1"):
-        read(["3,14", "1.234"], decimal_comma=True)
+    found = read(["3,14", "-1", "1.234", "-1.234.567,5"], decimal_comma=True)[2]
+    assert found.tolist() == [3.14, -1, 1234, -1234567.5]
+    with pytest.raises(ValueError, match=r"'0\.234' in row 1"):
+        read(["3,14", "0.234"], decimal_comma=True)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ GAPS = SURE_GAPS | {"none", "nil", "missing", ".", "-", "--", "\N{EN DASH}", "\N
 NULL_WORDS = frozenset({"NA", "NaN", "nan", "NaT", "NULL", "null"})  # as programs write them; "Na" is sodium
 BOOLEANS = {"true": 1.0, "false": 0.0}
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+THOUSANDS = re.compile("[-+\N{MINUS SIGN}]?" r"[1-9]\d{0,2}(\.\d{3})+(,\d*)?", re.ASCII)  # with points between them
 INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 # With a currency, a percent sign, brackets, or other marks between its digits.
 DRESSED_NUMBER = re.compile(
@@ -55,12 +56,12 @@ class Spelling(NamedTuple):
     date_advice: str = "Convert the column to dates first, write them as 2024-01-31, or make it categorical."
 
     def number(self, text: str) -> float | None:
-        """NaN for a gap. With decimal commas a point may mark thousands, so it is not read at all."""
+        """NaN for a gap. With decimal commas a point can only mark thousands."""
         lower = text.lower().replace("\N{MINUS SIGN}", "-")
         if lower in GAPS:
             return math.nan
         if self.decimal_comma:
-            lower = lower.replace(".", "?").replace(",", ".")
+            lower = lower.replace(".", "" if THOUSANDS.fullmatch(lower) else "?").replace(",", ".")
         return float(lower) if NUMBER.fullmatch(lower) or INFINITY.fullmatch(lower) else BOOLEANS.get(lower)
 
 
