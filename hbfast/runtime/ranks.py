@@ -20,6 +20,12 @@ class Ranks:
         self._comm = comm
         self.size: int = 1 if comm is None else comm.Get_size()
         self.rank: int = 0 if comm is None else comm.Get_rank()
+        if self.size > 1:
+            from mpi4py import MPI
+            from mpi4py.util import pkl5
+
+            # Before MPI-4, mpi4py's own collectives cannot send a pickle of over 2 GB.
+            self._comm = pkl5.Intracomm(comm) if isinstance(comm, MPI.Intracomm) else comm
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
