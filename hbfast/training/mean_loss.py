@@ -32,9 +32,12 @@ class MeanLoss:
         sums = np.zeros(self.layout.size + 1)
         for batch in rows.chunks():
             sums[-1] += stepper.add_gradient(*batch, self.row_order(batch.X), sums[:-1])
-        means = rows.total(sums) / rows.n_rows
-        gradient = Parameters.from_rows(*self.layout.unpack(means), self.layout, metric.collect)
-        return float(means[-1]), gradient.take(metric, np.argsort(units))
+        # Unpacked before the parts are added, since the packing and the order of units depend on the CPU.
+        by_units, by_affine = self.layout.unpack(sums)
+        means = rows.total(np.concatenate([by_units[np.argsort(units)], by_affine, sums[-1]], axis=None)) / rows.n_rows
+        by_units = means[: by_units.size].reshape(by_units.shape)
+        by_affine = means[by_units.size : -1].reshape(by_affine.shape)
+        return float(means[-1]), Parameters.from_rows(by_units, by_affine, self.layout, metric.collect)
 
     def outputs_and_moments(self, parameters: Parameters, batch: Batch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The outputs at these rows, and each unit's weighted mean of G and of G^2 over them."""

@@ -1,23 +1,27 @@
 """What each rank runs for test_mpi.py. A failed assertion aborts them all."""
 
 import sys
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import pytest
 from mpi4py import MPI
+from mpi4py.util import pkl5
 from sklearn.base import clone
 
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor, tuning
 from hbfast.data.dataset import Dataset
 from hbfast.data.scaled import ScaledDataset, Scaling
+from hbfast.kernels import spatial
 from hbfast.kernels.layout import ColumnMap
 from hbfast.runtime.ranks import Ranks
 from hbfast.selection import trials
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.training.objective import Objective
 from hbfast.training.resources import Resources
+from hbfast.training.solvers import lbfgs
 from hbfast.training.start import first_state
 
 comm = MPI.COMM_WORLD
@@ -58,6 +62,39 @@ def solvers():
     with patch.multiple(tuning, SUMMARY_ROWS=256, UNITS_PER_COLUMN=1, WINDOW_BYTES=4000):
         fits(RBFRegressor(30), y, 0.99)
         fits(HyperBFRegressor(12, metric="full", max_iter=60), y, 0.95)
+
+
+def other_rounding():
+    """Rank 1 stands for another CPU, with its differences magnified. They must not change the fit."""
+    minimize, penalty_terms, order_units = lbfgs.minimize, Objective.penalty_terms, spatial.order_units
+
+    def stops_sooner(*arguments, options, **others):
+        return minimize(*arguments, options=options | {"maxiter": 2}, **others)
+
+    def other_penalty(*arguments):
+        value, curvatures = penalty_terms(*arguments)
+        return value + np.cos(1e9 * value), 2 * curvatures
+
+    for model, targets in (
+        *((HyperBFRegressor(6, metric="diag", solver=name, max_iter=20), y) for name in ("lbfgs", "lm", "gd")),
+        *((HyperBFRegressor(256, metric="diag", solver=name, max_iter=3), y) for name in ("lbfgs", "adam")),
+        (RBFClassifier(10, basis="gaussian", width=1.0, alpha=1.0), labels),
+    ):
+        expected = fits(model, targets, 0.1).network_.weights
+        with ExitStack() as stack:
+            if comm.rank == 1:
+                stack.enter_context(patch.object(lbfgs, "minimize", stops_sooner))
+                stack.enter_context(patch.object(Objective, "penalty_terms", other_penalty))
+                stack.enter_context(patch.object(spatial, "order_units", lambda *given: order_units(*given)[::-1]))
+            np.testing.assert_allclose(fits(model, targets, 0.1).network_.weights, expected, rtol=1e-6, atol=1e-9)
+
+
+def long_messages():
+    """Through pkl5, which has no limit of 2 GB. It sends arrays of this size apart from their pickle."""
+    ranks, values = Ranks(comm), np.arange(50_000.0)
+    assert isinstance(ranks._comm, pkl5.Comm)
+    np.testing.assert_array_equal(ranks.gather(values + comm.rank), [values + rank for rank in range(comm.size)])
+    np.testing.assert_array_equal(ranks.first(values + comm.rank), values)
 
 
 def two_threads_each():

@@ -28,7 +28,7 @@ def solve_on_all_rows(equations: NormalEquations, plan: RBFPlan, resources: Reso
     design, rows = equations.design, equations.design.data.rows
     alphas = plan.alphas(rows.n_outputs)
     factors = {alpha: equations.factorised(alpha) for alpha in np.unique(alphas)}
-    unknowns = equations.solve(alphas)
+    unknowns = rows.agreed(equations.solve(alphas))
     mean_loss = MeanLoss(design.data, plan, design.parameters(unknowns), resources, "float64")
 
     def half_gradient(point: np.ndarray) -> np.ndarray:

@@ -1,12 +1,14 @@
 """Weights for a loss other than the square, by L-BFGS in coordinates where the units' values are white."""
 
 import math
+from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch
+from hbfast.data.leading import led
 from hbfast.data.scaled import ScaledDataset
 from hbfast.network.inputs import row_chunks
 from hbfast.network.parameters import Parameters
@@ -44,15 +46,20 @@ def minimise_loss(
         white_terms, white_weights = np.split(size * point.reshape(-1, rows.n_outputs), [design.n_terms])
         return equations.completed(white_terms, factor.half_solve(white_weights, transposed=True))
 
-    def in_white(point: np.ndarray) -> tuple[float, np.ndarray]:
-        unknowns = at(point)
+    def over_all_rows(unknowns: np.ndarray) -> np.ndarray:
         parts = in_threads(partial(summed_loss, unknowns), range(len(spans)), min(resources.n_threads, len(spans) or 1))
-        total = rows.total(sum(parts, np.zeros(1 + unknowns.size)))
+        return rows.total(sum(parts, np.zeros(1 + unknowns.size)))
+
+    def in_white(total_at: Callable[[np.ndarray], np.ndarray], point: np.ndarray) -> tuple[float, np.ndarray]:
+        total = total_at(unknowns := at(point))
         pulls = design.pulls(unknowns, plan.linear_alpha, plan.alpha)
         by_terms, by_weights = equations.by_parts(total[1:].reshape(unknowns.shape) + 2 * pulls)
         value = float(total[0] + np.sum(pulls * unknowns)) / rows.n_rows
         resources.monitor.show(1 / n_iterations, value)
-        return rows.agreed((value, np.vstack([by_terms, factor.half_solve(by_weights)]).ravel() / size))
+        return value, np.vstack([by_terms, factor.half_solve(by_weights)]).ravel() / size
 
-    start = np.zeros(design.n_unknowns * rows.n_outputs)
-    return design.parameters(at(minimise(in_white, start, n_iterations, tolerance)[0]))
+    def solve(total_at: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        start = np.zeros(design.n_unknowns * rows.n_outputs)
+        return at(minimise(partial(in_white, total_at), start, n_iterations, tolerance)[0])
+
+    return design.parameters(led(rows, solve, over_all_rows))

@@ -172,7 +172,7 @@ class Adam:
     def _install(self, parameters: Parameters) -> None:
         """Pack the parameters, with the units in spatial order if far blocks are skipped."""
         objective = self.objective
-        order = objective.mean_loss.unit_order(parameters)
+        order = objective.data.rows.agreed(objective.mean_loss.unit_order(parameters))  # gradients are summed in it
         self._memory.arrange(order)
         self._values[:] = objective.layout.pack_parameters(
             parameters.units(objective.metric)[order], parameters.affine()

@@ -13,7 +13,10 @@ from hbfast.training.state import State
 
 
 class FullBatchSolver(ABC):
-    """Works on the flat vector of free parameters. The penalty follows the loss from one round to the next."""
+    """Works on the flat vector of free parameters. The penalty follows the loss from one round to the next.
+
+    Every number that a branch depends on is `agreed`, since each part of the rows rounds in its own way.
+    """
 
     ROUND_ITERATIONS: int
 
@@ -43,15 +46,15 @@ class FullBatchSolver(ABC):
         return self.objective.penalty.times(self.penalty_factor)
 
     def evaluate(self, vector: np.ndarray) -> tuple[float, np.ndarray]:
-        return self.objective.value_and_gradient(vector, self.penalty)
+        return self.objective.data.rows.agreed(self.objective.value_and_gradient(vector, self.penalty))
 
     def advance(self) -> None:
-        objective = self.objective
+        objective, rows = self.objective, self.objective.data.rows
         if self.loss is not None:
-            self.penalty_factor = self._factor_for(objective.targets_part(self.loss))
+            self.penalty_factor = rows.agreed(self._factor_for(objective.targets_part(self.loss)))
         self.loss_curve += self.iterate(min(self.ROUND_ITERATIONS, objective.plan.n_steps - len(self.loss_curve)))
         penalty = objective.penalty_terms(objective.from_vector(self.vector), self.penalty)[0]
-        self.loss = max(self.loss_curve[-1] - penalty, 0.0)
+        self.loss = rows.agreed(max(self.loss_curve[-1] - penalty, 0.0))
 
     def _factor_for(self, loss: float) -> float:
         """A low loss shows low noise only as far as the fit could not have memorised the rows, so it is corrected

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from hbfast import tuning
+from hbfast.data.leading import led
 from hbfast.training.solvers.full_batch import FullBatchSolver
 
 
@@ -37,6 +38,7 @@ class LBFGS(FullBatchSolver):
             value, gradient = self.evaluate(point * scales)
             return value, gradient * scales
 
-        point, values = minimise(rescaled, self.vector / scales, count)
+        rows, start = self.objective.data.rows, self.vector / scales
+        point, values = led(rows, lambda evaluate: minimise(evaluate, start, count), rescaled)
         self.vector, self.converged = point * scales, len(values) < count
         return values

@@ -41,7 +41,7 @@ class LevenbergMarquardt(FullBatchSolver):
                 new_value, new_gradient = self.evaluate(self.vector + step)
                 if new_value < value:
                     gain = (value - new_value) / (step @ (damping * step - gradient) / 2)
-                    self.step_control *= max(1 / 3, 1 - (2 * gain - 1) ** 3)
+                    self.step_control *= objective.data.rows.agreed(max(1 / 3, 1 - (2 * gain - 1) ** 3))
                     self.vector = self.vector + step
                     return new_value, new_gradient
             self.step_control *= growth
