@@ -14,8 +14,8 @@ from tqdm.auto import tqdm
 
 from hbfast.data.dataset import Dataset
 from hbfast.data.holdout import rows_to_hold_out
-from hbfast.data.labels import require_classes
-from hbfast.data.tables.cells import is_frame
+from hbfast.data.labels import as_labels, require_classes
+from hbfast.data.tables.cells import is_categorical, is_frame
 from hbfast.data.tables.choice import encoded, with_flags_for_levels
 from hbfast.data.tables.columns import Coded
 from hbfast.estimators.features import read_table
@@ -190,7 +190,7 @@ def compare(
     y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         Targets or labels.
     task : {"regression", "classification"}, default=None
-        None takes text and booleans for classes, and numbers for amounts.
+        None takes text, booleans and categories for classes, and other numbers for amounts.
     n_units : sequence of int, default=None
         The sizes. None is those of 16, 64 and 256 that have 8 rows per unit, or else 4.
     metrics : sequence of str, default=None
@@ -224,15 +224,19 @@ def compare(
         raise ValueError("compare needs y without masked values, and others as a dict of names and estimators.")
     if task not in (None, "regression", "classification"):
         raise ValueError(f"task must be 'regression' or 'classification', not {task!r}.")
-    table, targets = X if isinstance(X, Coded) else read_table(X), np.asarray(y)
+    table, targets = X if isinstance(X, Coded) else read_table(X), inputs.as_array(y)
     if table.shape[0] < MIN_ROWS or not 0 < test_size < 1:
         raise ValueError(f"compare needs an X of {MIN_ROWS} rows or more, and 0 < test_size < 1.")
     if len(targets) != table.shape[0]:
         raise ValueError(f"X and y have inconsistent numbers of samples: {table.shape[0]} and {len(targets)}.")
     first = targets[:1].tolist()[0] if targets.ndim == 1 else 0.0
-    classifies = task == "classification" if task else isinstance(first, bool) or not isinstance(first, Real)
+    is_declared = is_categorical(getattr(y, "dtype", getattr(y, "type", None)))
+    classifies = (
+        task == "classification" if task else is_declared or isinstance(first, bool) or not isinstance(first, Real)
+    )
     # Checked before the split, so that a message numbers rows as the caller does.
     inputs.count_gaps(table.values, "X", table.names)
+    targets = as_labels(y, "y") if classifies else inputs.as_numbers(y, "y")
     inputs.require_finite(targets, "y")
     rng = np.random.default_rng(random_state)
     rows = np.sort(rng.choice(len(targets), min(len(targets), max_rows), replace=False))

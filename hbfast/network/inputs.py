@@ -26,13 +26,22 @@ def require_numbers(values: Any, name: str) -> None:
             raise ValueError(f"{name}'s column {label!r} is not numeric: {error}. Encode it or drop it.") from None
 
 
+def as_array(values: Any) -> np.ndarray:
+    """`np.asarray`, except that it would give the nulls of an Arrow dictionary the value of another row."""
+    if hasattr(type(values), "itercolumns") and any(column.null_count for column in values.columns):
+        return np.column_stack([as_array(column) for column in values.columns])
+    if hasattr(getattr(values, "type", None), "index_type") and values.null_count:
+        return np.array(values.to_pylist(), object)
+    return np.asarray(values)
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """`values` as an array of real numbers, of the type it has."""
     if hasattr(values, "tocsr"):
         raise TypeError(f"{name} is sparse, but dense data is required. Convert it with {name}.toarray().")
     require_numbers(values, name)
     try:
-        array = np.asarray(values)
+        array = as_array(values)
         if array.dtype.kind in "OUS":
             # A DataFrame knows how to turn its own missing values into NaN.
             array = values.to_numpy(float, na_value=np.nan) if hasattr(values, "iloc") else array.astype(float)
@@ -45,9 +54,16 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
+def column_names(X: Any, name: str = "X") -> tuple[str, ...] | None:
+    """None unless they are text. As in scikit-learn, a mixture is refused, since it would be taken by position."""
     columns = list(X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ()))
-    return tuple(columns) if columns and all(isinstance(column, str) for column in columns) else None
+    others = [column for column in columns if not isinstance(column, str)]
+    if 0 < len(others) < len(columns):
+        raise TypeError(
+            f"{name} has column names that are text, and others that are not, such as {others[0]!r}. "
+            f"Make them all text, with {name}.columns = {name}.columns.astype(str)."
+        )
+    return tuple(columns) if columns and not others else None
 
 
 def as_rows(X: Any, n_features: int, feature_names: Sequence[str] | None = None) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Files as people save them."""
 
 import json
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 
 import hbfast
 from hbfast.cli import sources
+from hbfast.cli.main import main
 
 QUICK = ["--n-units", "8", "--metric", "diag", "--max-iter", "100"]
 
@@ -199,3 +201,54 @@ def test_categories_in_parquet_stay_so_and_do_not_skew_the_rows_held_out(hbfast_
 def test_a_negative_count_is_placed(hbfast_command):
     write("a,y\n1,\n2,3\n3,-1\n")
     assert "data row 3" in hbfast_command("fit", "data.csv", "--target", "y", "--loss", "poisson", "-o", "m", status=1)
+
+
+@pytest.mark.parametrize("writer", ["pandas", "Arrow"])
+def test_integer_categories_in_parquet_are_levels_classes_and_groups(hbfast_command, writer):
+    codes, big = np.arange(80) % 4 - 1, 2**55 + np.arange(3)
+    keys = pd.Categorical.from_codes(codes, big)
+    table = pa.table(pd.DataFrame({"key": keys, "y": keys, "group": pd.Categorical(big[np.arange(80) % 3])}))
+    pq.write_table(table if writer == "pandas" else table.replace_schema_metadata(), "data.parquet")
+    model = fitted(hbfast_command, "data.parquet", "--groups", "group")
+    assert model.classes_.tolist() == big.tolist()
+    assert model.predict(pd.DataFrame({"key": big})).tolist() == big.tolist()
+    assert "data row 1" in hbfast_command(
+        "fit", "data.parquet", "--target", "y", "--groups", "key", "-o", "m", status=1
+    )
+
+
+def test_the_timestamps_of_spark_keep_their_year(hbfast_command):
+    ends = [datetime(1500, 1, 1), datetime(2024, 1, 1), datetime(9999, 12, 31)] * 10
+    pq.write_table(pa.table({"end": ends, "y": [0.5, 1, 9] * 10}), "data.parquet", flavor="spark", store_schema=False)
+    assert fitted(hbfast_command, "data.parquet").predict(pa.table({"end": ends[:3]})) == pytest.approx(
+        [0.5, 1, 9], abs=0.4
+    )
+    rows = json.loads(hbfast_command("predict", "m.npz", "data.parquet", "--keep", "end", "--json"))["rows"]
+    assert [row[0] for row in rows] == list(map(str, ends))
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_points_that_could_stand_between_thousands_must_be_explained(hbfast_command, monkeypatch, separator):
+    monkeypatch.setattr(sources, "CHUNK_CELLS", 10)
+    write(
+        "x;y\n".replace(";", separator)
+        + "".join(f"{x / 1000:.3f}{separator}{x // 100}\n".removeprefix("0.") for x in range(100, 5000, 50))
+    )
+    words = "'x' has '1.000' in data row 19, whose point could stand between thousands"
+    assert words in hbfast_command("fit", "data.csv", "--target", "y", "-o", "m.npz", status=1)
+    for option, ends in {"--decimal-comma": [100, 4950], "--decimal-point": [1, 950]}.items():
+        assert fitted(hbfast_command, "data.csv", "--holdout", "0", option).network_.input_ranges.tolist() == [ends]
+        assert len(hbfast_command("predict", "m.npz", "data.csv", option).split()) == 1 + 98
+    assert words in hbfast_command("predict", "m.npz", "data.csv", status=1)
+
+
+@pytest.mark.parametrize(
+    ("rows", "has_note"),
+    [("950;1\n4.950;0.125", False), ("950;1\n4.950;2\n4.95;3", False), ("1.250;1\n4.950;2", True)],
+)
+def test_decimal_points_are_read_between_semicolons(capsys, rows, has_note):
+    write(f"x;z\n{rows}\n")
+    hbfast.Network([[0.0, 0.0]], 1.0, [[0.0]], linear=[[1.0], [0.0]], metric="global").save("m.npz")
+    assert main(["predict", "m.npz", "data.csv"]) == 0
+    out, err = capsys.readouterr()
+    assert (float(out.split()[2]), "between thousands" in err) == (pytest.approx(4.95), has_note)

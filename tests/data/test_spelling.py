@@ -1,10 +1,11 @@
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
-from hbfast.data.tables.cells import Table
+from hbfast.data.tables.cells import Chunk, Table
 from hbfast.data.tables.columns import Column, coded_chunks
 from hbfast.data.tables.kinds import find_columns
 from hbfast.data.tables.spelling import Spelling, time_of
@@ -57,12 +58,32 @@ def test_offsets_are_applied_and_an_ambiguous_order_must_be_given():
         read(["13/01/1970", "01/13/1970"])
 
 
-def test_a_year_of_two_digits_is_last_only_if_it_would_scatter_the_dates_to_have_it_first():
+def test_a_year_of_two_digits_is_last_if_the_first_number_runs_through_a_month():
     days = [datetime.fromordinal(738_000 + 9 * step) for step in range(100)]
     assert np.ptp(read([day.strftime("%d-%m-%y") for day in days])[2]) == 891
     assert np.ptp(read([day.strftime("%y/%m/%d") for day in days], order="ymd")[2]) == 891
     with pytest.raises(ValueError, match="unknown order"):
         read([day.strftime("%y/%m/%d") for day in days])
+
+
+@pytest.mark.parametrize("form", ["%y/%m/%d", "%y-%m-%d 12:00", "%y.%m.%d"])
+@pytest.mark.parametrize(("start", "step"), [("2015", "MS"), ("2015", "ME"), ("2001", "QS"), ("2010", "YE")])
+def test_months_and_years_with_the_year_first_are_not_taken_for_days(form, start, step):
+    dates = pd.date_range(start, "2024-12-31", freq=step)
+    with pytest.raises(ValueError, match="unknown order"):
+        read(dates.strftime(form).tolist())
+    assert np.ptp(read(dates.strftime(form).tolist(), order="ymd")[2]) == (dates[-1] - dates[0]).days
+
+
+@pytest.mark.parametrize(
+    ("form", "n_days"), [("%d/%m/%y", 28), ("%d.%m.%y", 400), ("%m/%d/%y", 15), ("%-d/%-m/%y", 15)]
+)
+def test_the_order_of_daily_dates_is_found_from_all_chunks_together(form, n_days):
+    texts = pd.date_range("2023-02-01", periods=n_days).strftime(form).tolist()
+    chunks = [Chunk([pa.array([text])], [row]) for row, text in enumerate(texts)]
+    columns, _ = find_columns(lambda some: chunks, ["a"], (), Spelling(), Ranks())
+    days = [values.item() for values, _ in coded_chunks(chunks, columns, Spelling())]
+    assert days == list(range(19389, 19389 + n_days))
 
 
 def test_the_first_and_last_dates_of_all_keep_their_values():
@@ -75,9 +96,10 @@ def test_the_first_and_last_dates_of_all_keep_their_values():
 def test_numbers_gaps_and_booleans():
     cells = [" 1.5", "+2e3", "\N{MINUS SIGN}3", ".5", "TRUE", "false", "", "N/A", "null", "?", "#N/A", None]
     np.testing.assert_array_equal(read(cells)[2], [1.5, 2000, -3, 0.5, 1, 0, *[np.nan] * 6])
-    assert read(["3,14", "-1"], decimal_comma=True)[2].tolist() == [3.14, -1]
-    with pytest.raises(ValueError, match=r"'1\.234' in row 1"):
-        read(["3,14", "1.234"], decimal_comma=True)
+    found = read(["3,14", "-1", "1.234", "-1.234.567,5"], decimal_comma=True)[2]
+    assert found.tolist() == [3.14, -1, 1234, -1234567.5]
+    with pytest.raises(ValueError, match=r"'0\.234' in row 1"):
+        read(["3,14", "0.234"], decimal_comma=True)
 
 
 @pytest.mark.parametrize(
@@ -121,5 +143,30 @@ def test_what_a_column_holds(name, cells, kind, note):
 
 def test_a_level_is_found_by_its_gist_unless_it_is_known_as_it_is_spelt():
     column = Column("a", "category", ("NA", "007", "OSLO", "Oslo", "True"))
-    found = [column.place_of(text) for text in ("", "7", "Oslo", "OSLO", "true", "Bergen")]
+    found = [column.place_of(text) for text in ("na", "7", "Oslo", "OSLO", "true", "Bergen")]
     np.testing.assert_array_equal(found, [0, 1, 3, 2, 4, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("levels", "place"),
+    [
+        (("NA", "AS", "EU"), np.nan),
+        (("NA", "APAC", "Europe"), np.nan),
+        (("None", "Mild", "Severe"), np.nan),
+        (("Na", "Cl"), np.nan),
+        (("-", "+"), np.nan),
+        (("NA", "red", "blue"), 0),
+        (("NA", "1", "2"), 0),
+        (("", "AS", "EU"), 0),
+        (("NA", "null", "EU"), 1),
+        (("None", "", "Mild"), 1),
+    ],
+)
+def test_a_missing_cell_matches_only_a_level_that_cannot_be_a_real_value(levels, place):
+    cells = np.array([None, np.nan, "", "?", "missing", "N/A", "NaN", levels[0], levels[0].lower()], object)
+    np.testing.assert_array_equal(Column("a", "category", levels).coded(cells, Spelling()), [place] * 7 + [0, 0])
+
+
+def test_a_level_that_looks_missing_is_found_in_a_chunk_of_its_own():
+    chunks = [Chunk([pa.array(cells * 5)], range(10)) for cells in (["AS", "EU"], ["NA", "NA"])]
+    assert find_columns(lambda _: chunks, ["a"], (), Spelling(), Ranks())[0][0].levels == ("NA", "AS", "EU")

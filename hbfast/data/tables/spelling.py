@@ -12,8 +12,10 @@ import numpy as np
 
 SURE_GAPS = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "nat", "null", "\\n", "?"})
 GAPS = SURE_GAPS | {"none", "nil", "missing", ".", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}  # these may be classes
+NULL_WORDS = frozenset({"NA", "NaN", "nan", "NaT", "NULL", "null"})  # as programs write them; "Na" is sodium
 BOOLEANS = {"true": 1.0, "false": 0.0}
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+THOUSANDS = re.compile("[-+\N{MINUS SIGN}]?" r"[1-9]\d{0,2}(\.\d{3})+(,\d*)?", re.ASCII)  # with points between them
 INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 # With a currency, a percent sign, brackets, or other marks between its digits.
 DRESSED_NUMBER = re.compile(
@@ -29,14 +31,15 @@ DATES = [
         r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
         r"(?P<year>(19|20)\d\d)-(?P<month>\d\d)",
         r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
-        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
         r"(?P<month>\d\d?|[a-z]{3,9})[-/ ](?P<year>(19|20)\d\d)",
         r"(\w+,? )?(?P<day>\d\d?)(st|nd|rd|th|\.)?[- /]?(?P<month>[a-z]{3,9})\.?,?[- /]?(?P<year>\d{4}|\d\d)",
         r"(\w+,? )?(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?)(st|nd|rd|th)?,? (?P<year>\d{4})",
     )
 ]
-ANY_ORDER = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4}|\d\d)")
+# With points, only as in 31.01.24: a longer year shows the order, and shorter parts make a version number.
+ANY_ORDER = re.compile(r"(?=\d\d?[-/]|\d\d\.\d\d\.\d\d(?!\d))(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
 ORDERS = ("dmy", "mdy", "ymd")
+SHORTEST_MONTH = 28
 CLOCK = re.compile(
     r"(?:^|t|,? +|(?<=\d{4}):)([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?"
     r"\s?([ap]m)? ?(z|utc|gmt|[-+]\d\d(?::?\d\d)?)?$"
@@ -53,17 +56,22 @@ class Spelling(NamedTuple):
     date_advice: str = "Convert the column to dates first, write them as 2024-01-31, or make it categorical."
 
     def number(self, text: str) -> float | None:
-        """NaN for a gap. With decimal commas a point may mark thousands, so it is not read at all."""
+        """NaN for a gap. With decimal commas a point can only mark thousands."""
         lower = text.lower().replace("\N{MINUS SIGN}", "-")
         if lower in GAPS:
             return math.nan
         if self.decimal_comma:
-            lower = lower.replace(".", "?").replace(",", ".")
+            lower = lower.replace(".", "" if THOUSANDS.fullmatch(lower) else "?").replace(",", ".")
         return float(lower) if NUMBER.fullmatch(lower) or INFINITY.fullmatch(lower) else BOOLEANS.get(lower)
 
 
 def is_gap(text: str) -> bool:
     return text.lower() in GAPS
+
+
+def is_null(text: str) -> bool:
+    """Whether a program wrote this for a missing value. Other gaps, such as "None" and "-", may be real values."""
+    return text in NULL_WORDS if text.isalpha() else text.lower() in SURE_GAPS
 
 
 def text_of(cell: object) -> str:
@@ -101,7 +109,8 @@ def gist(text: str) -> str:
     """What stays the same when another program saves a category."""
     loose = loosely(text)
     if NUMBER.fullmatch(loose) or loose in BOOLEANS:
-        return str(int(loose)) if loose.isdecimal() else _whole(repr(float(BOOLEANS.get(loose, loose))))
+        is_whole = loose.lstrip("-+").isdecimal()
+        return str(int(loose)) if is_whole else _whole(repr(float(BOOLEANS.get(loose, loose))))
     return "" if loose in GAPS else loose
 
 
@@ -111,9 +120,9 @@ def readings(texts: Sequence[str], order: str | None) -> dict[str, list[datetime
     found = {each: [time_of(text, each or ORDERS[0]) for text in texts] for each in orders}
     fewest = min(times.count(None) for times in found.values())
     found = {each: times for each, times in found.items() if times.count(None) == fewest}
-    # Most dates with two digits for the year could have it first. Days taken for years would span decades.
-    spans = {each: np.ptp([time.toordinal() for time in times if time] or [0]) for each, times in found.items()}
-    if spans.get("ymd", 0) > 2 * min(spans.values()):
+    # Most dates with two digits for the year could have it first. But days run through a month, and years do not.
+    spans = {each: np.ptp([time.day for time in times if time] or [0]) + 1 for each, times in found.items()}
+    if spans.get("ymd", SHORTEST_MONTH) < SHORTEST_MONTH <= max(spans.values()):
         del found["ymd"]
     return found
 
@@ -127,8 +136,10 @@ def time_of(text: str, order: str) -> datetime | None:
         parts: Any = {name: numbers.group(1, 3, 4)[order.index(name[0])] for name in ("day", "month", "year")}
     elif not (parts := next((found.groupdict() for pattern in DATES if (found := pattern.fullmatch(date))), None)):
         return None
+    if len(parts["year"]) < 2:
+        return None
     year = int(parts["year"])
-    year += (len(parts["year"]) <= 2) * (2000 if year < 69 else 1900)  # as in POSIX
+    year += (len(parts["year"]) == 2) * (2000 if year < 69 else 1900)  # as in POSIX
     try:
         midnight = datetime(year, _month(parts["month"]), int(parts.get("day", 1)))
         return _at(midnight, *clock.groups("")) if clock else midnight
