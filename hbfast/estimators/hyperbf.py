@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
 from hbfast.data.jacobians import with_jacobians
+from hbfast.data.labels import as_labels
 from hbfast.estimators import docs, fitting
 from hbfast.estimators.base import NetworkEstimator
 from hbfast.estimators.classifier import CLASS_WEIGHT, Classifier
@@ -402,6 +403,7 @@ class HyperBFClassifier(Classifier, HyperBF):
         200
         """
         with self._fitting():
+            classes = None if classes is None else as_labels(classes, "classes")
             if hasattr(self, "network_"):
                 if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                     raise ValueError(f"classes={classes!r} is not the same as before: {self.classes_}.")

@@ -56,9 +56,10 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
 
     resources.monitor.begin("choosing", None)
     line = solved.linear()
-    if not (start := search.start(line)):
+    if not (start := trials.led(lambda: search.start(line))):
         return unsearched
-    (plan, lead, is_field), others = search.run(start, [*filter(None, [line]), *solved.krigings(start)])
+    rivals = [*filter(None, [line]), *solved.krigings(start)]
+    (plan, lead, is_field), others = trials.led(lambda: search.run(start, rivals))
     blend = Blender([lead, *others], folds := trials.folds, plan.n_members, options.metric).best()
 
     shares = {trial.name: share for share, trial in blend.parts}

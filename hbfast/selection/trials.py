@@ -10,6 +10,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
+from hbfast.data.leading import led
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import spreads
 from hbfast.kernels.driver import Quantity
@@ -64,6 +65,17 @@ class Trials:
         self.sample, self.folds, self.train = sample, folds, folds.pairs[0][0]
         self.tried: dict[str, Trial | None] = {}
         self.spent = 0.0
+        self._train_all = self._train_own_share
+
+    def led(self, search: Callable[[], T]) -> T:
+        """Have one part run a search that calls `run_free`, and the others train what it asks for."""
+
+        def iterate(train_all: Any) -> tuple[T, dict[str, Trial | None], float]:
+            self._train_all = train_all
+            return search(), self.tried, self.spent
+
+        found, self.tried, self.spent = led(self.dataset, iterate, self._train_own_share)
+        return found
 
     def run(self, candidates: Mapping[str, Callable[[Resources], Trial]]) -> list[Trial]:
         return self._recorded(dict(zip(candidates, self._shared(list(candidates.values())), strict=True)))
@@ -72,10 +84,10 @@ class Trials:
         """Those that apply on every fold, from one plan for each fold or one for all."""
         n_folds = len(self.folds.pairs)
         by_fold = {name: own if isinstance(own, list) else [own] * n_folds for name, own in plans.items()}
-        chosen = self.dataset.agreed({name: list(filter(None, own)) for name, own in by_fold.items() if all(own)})
+        chosen = {name: list(filter(None, own)) for name, own in by_fold.items() if all(own)}
         self.spent += sum(self.work(own[0]) for own in chosen.values())
-        jobs = [partial(self._train, plan, fold) for own in chosen.values() for fold, plan in enumerate(own)]
-        results, found = iter(self._shared(jobs)), {}
+        jobs = [(plan, fold) for own in chosen.values() for fold, plan in enumerate(own)]
+        results, found = iter(self._train_all(jobs)), {}
         for name, own in chosen.items():
             fits = list(filter(None, islice(results, n_folds)))
             found[name] = self.scored(own, fits) if len(fits) == n_folds else None
@@ -115,6 +127,9 @@ class Trials:
                 self.folds.loss(scores),
                 self.folds.near_loss(scores),
             )
+
+    def _train_own_share(self, jobs: list[tuple[HyperBFPlan, int]]) -> list[Fitted | None]:
+        return self._shared([partial(self._train, *job) for job in jobs])
 
     def _train(self, plan: HyperBFPlan, fold: int, resources: Resources) -> Fitted:
         data = seen_by(plan, self.sample).of(self.folds.pairs[fold][0])

@@ -147,6 +147,13 @@ def shared_search():
         model.fit(X[mine], y[mine], groups=groups if comm.rank else None, comm=comm)
 
 
+def other_scores():
+    """Rank 1 alone sees no gain in any trial, and would end the search sooner."""
+    model = HyperBFRegressor(effort=0.1, basis="gaussian")
+    with patch.object(trials.Trials, "winners", (lambda *_: []) if comm.rank else trials.Trials.winners):
+        fits(model, y, 0.98)
+
+
 def tables():
     rng = np.random.default_rng(0)
     shops, worth = rng.integers(60, size=1200), rng.normal(size=60)
