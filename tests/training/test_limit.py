@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 import hbfast
 from hbfast import HyperBFRegressor
+from hbfast.data.dataset import Batch
+from hbfast.data.scaled import Scaling
+from hbfast.kernels.layout import ColumnMap
+from hbfast.network.metrics import triangular
+from hbfast.network.parameters import Parameters
+from hbfast.training.limit.spikes import spikes_of
+from hbfast.training.state import State
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -114,3 +123,38 @@ def test_what_could_not_keep_the_limit_is_refused():
         with pytest.raises(ValueError, match=message):
             action(X, rise(X))
     assert fitted.set_params(max_error=None).fit(X, rise(X)).max_error_ is None
+
+
+def flame(X):
+    """Many outputs with a kink across the fine axis, which is sharpest at one edge."""
+    bend = np.hypot(X[:, 0] - 0.37, 0.003 + 0.04 * X[:, 1])
+    return np.c_[bend, X[:, 0], np.exp(X[:, 1]), bend * X[:, 1]] @ np.random.default_rng(0).normal(0, 12, (4, 24))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_table_of_many_outputs_has_no_spike_between_its_rows(seed):
+    X, between = grid(50, 12), grid(246, 56)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = HyperBFRegressor(max_error=0.01, effort=0.1, random_state=seed).fit(X, flame(X))
+    assert worst(model, between, flame(between)) < 1.5  # about the change from row to row
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_there_is_no_ringing_beside_a_jump(seed):
+    X, between = grid(30, 30), grid(146, 88)
+    model = HyperBFRegressor(max_error=0.02, random_state=seed).fit(X, (X[:, 0] > 0.5) + X[:, 1])
+    beside = between[np.abs(between[:, 0] - 0.5) > 0.5 / 29]
+    assert worst(model, beside, (beside[:, 0] > 0.5) + beside[:, 1]) < 0.48
+
+
+@pytest.mark.parametrize("n_dims", [1, 2, 3])
+def test_a_needle_of_any_shape_is_found_anywhere_between_the_rows(n_dims):
+    rng, X = np.random.default_rng(n_dims), grid(*[20, 5, 7][:n_dims])
+    plan, rows = limited(9).fit(X, X[:, 0]).plan_, Batch(X, X[:, :1], None)
+    scaling = Scaling(ColumnMap.identity(n_dims), ColumnMap.identity(1))
+    for _ in range(30):
+        sizes, place = np.r_[1e5, 10 ** rng.uniform(0, 5, n_dims - 1)], rng.random((1, n_dims))
+        factors = triangular((sizes[:, None] * np.linalg.qr(rng.normal(size=(n_dims, n_dims))).Q)[None])
+        for height, expected in ((1.0, True), (0.005, False)):
+            units = Parameters(place, factors, np.array([[height]]), np.zeros(1), np.full((n_dims, 1), 50.0))
+            assert bool(len(spikes_of(State(scaling=scaling, parameters=units), plan, rows, 0.01, rng).X)) == expected

@@ -19,6 +19,7 @@ from hbfast.training.coordinates import transformed
 from hbfast.training.idle import narrowed_copies
 from hbfast.training.limit.pool import Pool, misses, worst_rows
 from hbfast.training.limit.rounds import Rounds
+from hbfast.training.limit.spikes import spikes_of
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
@@ -30,6 +31,7 @@ class RoundResult(NamedTuple):
     state: State
     worst: float  # miss, of all the rows
     unseen: np.ndarray  # predictions of the held-out rows, from before they were trained on
+    spikes: bool  # between the rows, so that it may not be returned
 
 
 class Outcome(NamedTuple):
@@ -48,8 +50,8 @@ class LimitFit:
         self._data, self._rng = _with_outputs_alike(transformed(dataset, plan)), resources.random("growth")
         self._trained, self._held_out = _split(dataset, resources.random("held out"))
         self._pool = Pool(self._trained.sample(min(dataset.search_size, tuning.POOL_ROWS), self._rng))
-        scaled_limit = self._limit * float(self._data.scaling.targets.transform.max())
-        self._rounds = Rounds(self._data, plan, self._pool, scaled_limit, budget, resources)
+        self._scaled_limit = self._limit * float(self._data.scaling.targets.transform.max())
+        self._rounds = Rounds(self._data, plan, self._pool, self._scaled_limit, budget, resources)
         self._first_rows, self._results, self._holds_out = (
             self._pool.rows,
             list[RoundResult](),
@@ -60,8 +62,8 @@ class LimitFit:
         self._resources.monitor.begin("growing", None)
         state, before = self._rounds.first(), math.inf
         while True:
-            network, missed, sizes = self._judged(self._rounds.polished(state))
-            if (last := self._results[-1]).worst <= self._limit:
+            network, missed, sizes = self._judged(*self._best_form(state))
+            if (last := self._results[-1]).worst <= self._limit and not last.spikes:
                 return self._outcome(last, self._holds_only_at_the_rows(last))
             if self._holds_out and (smoothest := self._stalled_in_noise(network)):
                 return self._outcome(smoothest, fits_noise=True)
@@ -74,19 +76,41 @@ class LimitFit:
             if self._may_grow(state) and not is_closing_in:
                 state = self._grown(state, errors)
             if self._is_stuck(state) or not self._rounds.affords(state):
-                return self._outcome(min(self._results, key=lambda each: each.worst), fits_noise=False)
+                return self._outcome(min(self._smooth_results(), key=lambda each: each.worst), fits_noise=False)
             state, before = self._rounds.next(state), sizes[0]
 
-    def _judged(self, state: State) -> tuple[Network, Batch, np.ndarray]:
+    def _judged(self, state: State, spikes: bool) -> tuple[Network, Batch, np.ndarray]:
         """Record a round's result. Returns its network, and the worst of the rows in training with their misses."""
         network, rows, n_threads = state.to_network(self._plan), self._data.rows, self._resources.n_threads
         missed, sizes = worst_rows(network, self._trained, n_threads)
         worst = (sizes if self._trained is rows else worst_rows(network, rows, n_threads)[1])[0]
         is_unseen = self._holds_out or not self._results
         unseen = network.predict(self._held_out.X, n_threads=n_threads) if is_unseen else self._results[-1].unseen
-        self._results.append(rows.agreed(RoundResult(replace(state, memory={}), float(worst), unseen)))
-        self._resources.monitor.say(f"{network.n_units} units: worst error {worst:.3g}")
+        self._results.append(rows.agreed(RoundResult(replace(state, memory={}), float(worst), unseen, spikes)))
+        self._resources.monitor.say(f"{network.n_units} units: worst error {worst:.3g}" + ", and spikes" * spikes)
         return network, missed, sizes
+
+    def _best_form(self, state: State) -> tuple[State, bool]:
+        """Polished, unless that spikes; and whether it spikes all the same."""
+        polished = self._rounds.polished(state)
+        if polished is not state and not self._anchor_spikes(polished):
+            return polished, False
+        return state, self._anchor_spikes(state)
+
+    def _anchor_spikes(self, state: State) -> bool:
+        """Whether it has any. Later rounds are held down at each."""
+        rows, rng = self._pool.rows, self._resources.random("probes", len(self._results))
+        spikes = self._data.rows.decide(lambda: spikes_of(state, self._plan, rows, self._scaled_limit, rng))
+        self._pool.anchor(spikes)
+        return len(spikes.X) > 0
+
+    def _smooth_results(self) -> list[RoundResult]:
+        if found := [each for each in self._results if not each.spikes]:
+            return found
+        raise ValueError(
+            "Every network on the way to max_error spiked between the rows. Look for jumps or wild values in y, "
+            "and give more rows there, or fit without max_error."
+        )
 
     def _unseen_misses(self, result: RoundResult) -> np.ndarray:
         """Over the limit."""
@@ -112,7 +136,7 @@ class LimitFit:
             and min(map(np.median, unseen)) > least_noise
             and self._pool.residuals_are_rough(network)
         )
-        return best if self._data.rows.agreed(is_noise) else None
+        return best if self._data.rows.agreed(is_noise) and not best.spikes else None
 
     def _stress(self, network: Network, missed: Batch, sizes: np.ndarray) -> np.ndarray:
         """Make the rows that are missed count for more. Returns the pool's misses, over the limit."""

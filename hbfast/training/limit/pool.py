@@ -26,14 +26,18 @@ def worst_rows(network: Network, dataset: Dataset, n_threads: int) -> tuple[Batc
     found = dataset.take(slice(0)), np.zeros(0)
     for batch in dataset.chunks(2 * dataset.n_targets):
         found = worst_of([found, (batch, misses(network, batch, n_threads))])
-    return worst_of(dataset.from_all_parts(found))
+    return dataset.agreed(worst_of(dataset.from_all_parts(found)))  # the order of ties depends on the CPU
 
 
 class Pool:
-    """A row's count rises while it is missed by much, and sinks back otherwise (Lawson 1961)."""
+    """A row's count rises while it is missed by much, and sinks back otherwise (Lawson 1961).
+
+    Anchors stand where the network has spiked. Their targets are interpolated, so they need not be met.
+    """
 
     def __init__(self, rows: Batch) -> None:
         self.rows, self._counts = rows.take(slice(0))._replace(weights=None), np.zeros(0)
+        self._anchors = self.rows
         self.add(rows)
 
     def add(self, rows: Batch) -> None:
@@ -42,6 +46,9 @@ class Pool:
         firsts = np.sort(np.unique(fingerprints(np.c_[joined.X, joined.Y]), return_index=True)[1])
         self.rows, self._counts = joined.take(firsts), np.r_[self._counts, np.ones(len(rows.X))][firsts]
 
+    def anchor(self, points: Batch) -> None:
+        self._anchors = Batch.join([self._anchors, points])
+
     def stress(self, sizes: np.ndarray) -> None:
         """By each row's miss, over one that is too large."""
         counts = self._counts**tuning.STRESS_MEMORY * sizes.clip(*tuning.STRESS_RANGE) ** tuning.STRESS_POWER
@@ -49,13 +56,16 @@ class Pool:
 
     def repeated(self, rng: np.random.Generator) -> Batch:
         """For small steps. A heavy row would come seldom, and then throw the units about."""
-        counts = (self._counts + rng.random(len(self._counts))).astype(int)
-        return self.rows.take(rng.permutation(np.repeat(np.arange(len(counts)), counts)))
+        rows, counts = self._with_anchors()
+        counts = (counts + rng.random(len(counts))).astype(int)
+        return rows.take(rng.permutation(np.repeat(np.arange(len(counts)), counts)))
 
     def weighted(self, size: int, rng: np.random.Generator) -> Batch:
         """About `size` rows that stand for all, for a solver whose cost grows with their number."""
-        chances = (size * self._counts / self._counts.sum()).clip(max=1)
-        return self.rows._replace(weights=self._counts / chances).take(rng.random(len(chances)) < chances)
+        rows, counts = self._with_anchors()
+        chances = (size * counts / counts.sum()).clip(max=1)
+        chances[len(self._counts) :] = 1
+        return rows._replace(weights=counts / chances).take(rng.random(len(chances)) < chances)
 
     def residuals_are_rough(self, network: Network) -> bool:
         """Whether neighbouring rows' have little in common, as with noise."""
@@ -64,3 +74,6 @@ class Pool:
         nearest = KDTree(u).query(u[some], 2)[1]
         own, others = residuals[nearest[:, 0]], residuals[nearest[:, 1]]
         return bool(np.vdot(own, others) < tuning.ROUGH_CORRELATION * np.vdot(own, own))
+
+    def _with_anchors(self) -> tuple[Batch, np.ndarray]:
+        return Batch.join([self.rows, self._anchors._replace(weights=None)]), np.r_[self._counts, self._anchors.masses]

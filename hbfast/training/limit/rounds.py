@@ -9,8 +9,10 @@ from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.driver import Quantity
+from hbfast.kernels.layout import ColumnMap
 from hbfast.training.finish import run_lm
 from hbfast.training.limit.pool import Pool
+from hbfast.training.limit.spikes import crests
 from hbfast.training.penalty import relaxation
 from hbfast.training.plan import PENALTIES, HyperBFPlan
 from hbfast.training.resources import Resources
@@ -72,6 +74,11 @@ class Rounds:
         roots = np.sqrt(rows.masses)[:, None]
         design = roots * np.c_[np.ones(len(roots)), evaluator.evaluate(Quantity.ACTIVATIONS, rows.X)]
         residuals = roots * (data.targets(rows) - evaluator.evaluate(Quantity.OUTPUTS, rows.X))
+        # Or a unit that the rows barely see would take a huge weight.
+        in_u = plan.evaluator(found, ColumnMap.identity(data.n_dims))
+        peaks = in_u.evaluate(Quantity.ACTIVATIONS, crests(found, in_u, data.inputs(rows)))
+        design = np.vstack([design, np.c_[np.ones(len(peaks)), peaks]])
+        residuals = np.pad(residuals, [(0, len(peaks)), (0, 0)])
         change = data.rows.agreed(lstsq(design, residuals, tuning.RANK_TOLERANCE, lapack_driver="gelsy")[0])
         return replace(
             state, parameters=found._replace(bias=found.bias + change[0], weights=found.weights + change[1:])
