@@ -208,7 +208,7 @@ SILENCING_RIDGE = 1e30  # on the one unit that a linear model must have
 TREND_LOSS, MAX_TREND_DIMS = 0.5, 4  # of a constant's, to start with a linear term; among more it hides curved features
 
 # Several outputs
-TINY_OUTPUT, LEAST_EMPHASIS = 0.3, 0.01  # beside the largest; a smaller one counts as far as it is predictable
+LEAST_EMPHASIS = 0.01  # on an output of a field, which is still read off the modes that the others give
 MIN_FIELD_OUTPUTS, MODE_ROWS = 16, 400  # fewer outputs cost little; and the rows on which their modes are found
 NOISE_EDGE, SMOOTH_MODE = 3, 0.1  # a mode is no noise at so many times the median one, or if it is so predictable
 LEAST_MODE = 1e-6  # of the first; no fit is that close

@@ -27,11 +27,6 @@ class Scaling(NamedTuple):
             inputs=ColumnMap.of(self.inputs.offset, self.inputs.transform * zoom), zoom=self.zoom * zoom
         )
 
-    def relative_sizes(self) -> np.ndarray:
-        """Each target's spread beside the largest."""
-        sizes = reciprocal(self.targets.transform)
-        return sizes / (sizes.max() or 1.0)
-
     def to_targets(self, predictions: np.ndarray) -> np.ndarray:
         """From scaled ones."""
         return self.targets.offset + predictions * reciprocal(self.targets.transform)

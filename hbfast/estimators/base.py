@@ -217,6 +217,13 @@ class NetworkEstimator(TableEstimator):
                 "about y, or there are too few rows to learn how. Look for wild values in y, too.",
                 stacklevel=3,
             )
+        elif (noise := result.noise_outputs) and dataset.ranks.rank == 0:
+            shown = ", ".join(map(str, noise[:20])) + f" and {len(noise) - 20} more" * (len(noise) > 20)
+            warnings.warn(
+                f"No model did better than a constant on the columns {shown} of y, so each is "
+                "predicted by its mean. If X does say something about them, fit each by itself, with more effort.",
+                stacklevel=3,
+            )
 
     def _chunks_of_outputs(self, values: Any) -> Iterator[tuple[slice, np.ndarray]]:
         return self._evaluated(values, partial(self.network_.predict, backend=self.backend, n_threads=self.n_threads))

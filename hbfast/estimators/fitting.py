@@ -1,7 +1,7 @@
 """The ways to fit, each from a dataset and options to a result. Nothing here knows scikit-learn."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -26,6 +26,7 @@ from hbfast.selection.options import HyperBFOptions, default_plan, limit_plan, u
 from hbfast.selection.outputs import outputs_for
 from hbfast.selection.plain.choice import select_plain
 from hbfast.selection.plain.options import RBFOptions, require_plain_room, unsearched_plain_plan
+from hbfast.selection.signal import output_emphasis
 from hbfast.selection.verdict import beats_constant, error_on
 from hbfast.training.balance import jacobian_scales
 from hbfast.training.blend import train_blend
@@ -74,6 +75,7 @@ class Result(NamedTuple):
     penalty_unit: float = 1.0  # the plan's penalties, times this, stand beside the loss summed with the given weights
     error_bars: ErrorBars | None = None
     worst_error: float | None = None  # under a limit
+    noise_outputs: Sequence[int] = ()  # which are left to their means
     fits_noise: bool = False  # to meet that, it has or would have to
 
 
@@ -129,10 +131,12 @@ def fit_plain(dataset: Dataset, options: RBFOptions, resources: Resources, verbo
 
 def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> Result:
     unsearched = unsearched_plan(options, dataset.n_rows, dataset.n_features)
-    outputs = outputs_for(dataset, unsearched, resources)
+    require_room(unsearched, dataset.n_rows, dataset.n_outputs)
+    emphasis = output_emphasis(dataset, options, resources)
+    outputs = outputs_for(dataset, unsearched, emphasis, resources)
     rows = outputs.dataset
-    require_room(unsearched, rows.n_rows, rows.n_outputs)
     plan, results, error, has_skill, held_out = select(outputs, options, resources)
+    plan = replace(plan, output_emphasis=None if (emphasis == 1).all() else emphasis)
     resources = replace(resources, backend=backend_for(rows, plan, resources.backend))
     state = (train_blend if plan.parts else train)(rows, plan, resources)
     if has_skill is None:
@@ -140,7 +144,17 @@ def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> 
     importances, state = feature_importances(rows, plan, state, resources.n_threads), outputs.restored(state)
     network = state.to_network(plan, dataset.feature_names, _ranges(rows, None))
     backend = resolve_backend(resources.backend, plan.basis)
-    result = Result(network, plan, state, importances, backend, error, results, has_skill)
+    result = Result(
+        network,
+        plan,
+        state,
+        importances,
+        backend,
+        error,
+        results,
+        has_skill,
+        noise_outputs=np.flatnonzero(emphasis == 0).tolist(),
+    )
     return _with_error_bars(result, dataset, held_out and outputs.restored_rows(held_out, dataset), resources)
 
 

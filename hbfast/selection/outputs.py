@@ -1,10 +1,11 @@
-"""Several outputs, as they are best trained: tiny, rough ones count for less, and a field is cut to its modes."""
+"""Several outputs, as they are best trained: without those that are noise, or as their principal components."""
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import eye_array
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
@@ -26,8 +27,8 @@ class Outputs(NamedTuple):
 
     dataset: Dataset
     standard: ColumnMap | None = None  # None: they are the user's own
-    back: np.ndarray = np.ones(())  # a matrix or a diagonal
-    lost: float = 0.0  # the mean square that the modes leave, in the user's units
+    back: Any = None  # a matrix, which may be sparse
+    lost: float = 0.0  # the mean square that is left out, in the user's units
 
     def restored(self, state: State) -> State:
         if self.standard is None:
@@ -36,7 +37,7 @@ class Outputs(NamedTuple):
         return replace(state, scaling=scaling, parameters=state.parameters.with_outputs(self._standard))
 
     def restored_rows(self, held_out: HeldOut, given: Dataset) -> HeldOut:
-        """With the targets of the `given` dataset, which hold what the modes leave out too."""
+        """With the targets of the `given` dataset, which hold what was left out too."""
         if (standard := self.standard) is None or held_out.seen is None or held_out.seen_predictions is None:
             return held_out
 
@@ -63,46 +64,43 @@ class Outputs(NamedTuple):
         return math.hypot(root_mean_square(errors), math.sqrt(self.lost))
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
-        return values @ self.back if self.back.ndim == 2 else values * self.back
+        return values @ self.back
 
 
-def outputs_for(dataset: Dataset, plan: Plan, resources: Resources) -> Outputs:
-    few = dataset.n_targets == 1 or dataset.n_rows < tuning.MIN_ROWS_TO_JUDGE
-    if few or not plan.loss.quadratic or dataset.has_jacobians:
+def outputs_for(dataset: Dataset, plan: Plan, emphasis: np.ndarray, resources: Resources) -> Outputs:
+    """Outputs of no `emphasis` are left to their means. That of the others counts only in finding their modes."""
+    kept = np.flatnonzero(emphasis)
+    may_have_modes = len(kept) >= tuning.MIN_FIELD_OUTPUTS and dataset.n_rows >= tuning.MIN_ROWS_TO_JUDGE
+    if (emphasis.all() and not may_have_modes) or not plan.loss.quadratic or dataset.has_jacobians:
         return Outputs(dataset)
-    data = standardised(dataset, plan)
-    standard, sizes = data.scaling.targets, data.scaling.relative_sizes()
-    emphasis, may_have_modes = (sizes / tuning.TINY_OUTPUT).clip(max=1), dataset.n_targets >= tuning.MIN_FIELD_OUTPUTS
-    if not sizes.any() or (emphasis[sizes > 0].min() == 1 and not may_have_modes):
+    standard, back = standardised(dataset, plan).scaling.targets, eye_array(len(emphasis), format="csr")[kept]
+    lost = (reciprocal(standard.transform) * (emphasis == 0)) ** 2
+    stressed = ColumnMap.of(standard.offset[kept], (standard.transform * emphasis)[kept])
+    if may_have_modes and (
+        found := _modes(standardised(dataset.with_targets(lambda _, Y: Y[:, kept], stressed), plan), resources)
+    ):
+        axes, variance, left = found
+        size, lost[kept] = math.sqrt(variance / axes.shape[1]), left * reciprocal(stressed.transform) ** 2
+        forward = ColumnMap.of(stressed.offset, stressed.transform[:, None] * axes / size)
+        back = (size * axes.T / emphasis[kept]) @ back
+    elif emphasis.all():
         return Outputs(dataset)
-    sample = dataset.sample(tuning.MODE_ROWS, resources.random("outputs")).without_negligible()
+    else:
+        forward = ColumnMap.of(stressed.offset, standard.transform[kept])
+    rows = dataset.with_targets(lambda _, Y: forward.apply(Y[:, kept]), ColumnMap.identity(back.shape[0]))
+    return Outputs(rows, standard, back, float(lost.mean()))
+
+
+def _modes(data: ScaledDataset, resources: Resources) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """Orthonormal axes that hold all of the targets but noise, the variance along them, and the mean square left of
+    each output. None unless they are far fewer than the outputs."""
+    rows = data.rows
+    sample = rows.sample(tuning.MODE_ROWS, resources.random("outputs")).without_negligible()
     sample = sample.take(tame_rows(data.inputs(sample)))
     nodes = merged(sample, data.inputs(sample))
-    if len(nodes.X) < tuning.MIN_ROWS_TO_JUDGE:
-        return Outputs(dataset)
-    emphasis = np.maximum(emphasis, predictability(data, nodes, data.targets(nodes), resources.n_threads))
-    emphasis = dataset.agreed(emphasis.clip(min=tuning.LEAST_EMPHASIS))
-    stressed = ColumnMap.of(standard.offset, standard.transform * emphasis)
-
-    if may_have_modes and (
-        found := _modes(replace(data, scaling=data.scaling._replace(targets=stressed)), nodes, resources)
-    ):
-        axes, variance, lost = found
-        size = math.sqrt(variance / axes.shape[1])
-        forward, back = stressed.transform[:, None] * axes / size, size * axes.T / emphasis
-    else:
-        size, lost = math.sqrt(np.mean(emphasis[sizes > 0] ** 2)), 0.0
-        forward, back = stressed.transform / size, size / emphasis
-    to_training = ColumnMap.of(standard.offset, forward)
-    return Outputs(
-        dataset.with_targets(lambda _, Y: to_training.apply(Y), ColumnMap.identity(len(back))), standard, back, lost
-    )
-
-
-def _modes(data: ScaledDataset, nodes: Batch, resources: Resources) -> tuple[np.ndarray, float, float] | None:
-    """Orthonormal axes that hold all of the targets but noise, the variance along them, and the mean square left in
-    the user's units. None unless they are far fewer than the outputs."""
-    rows, table = data.rows, data.targets(nodes)
+    if rows.agreed(len(nodes.X) < tuning.MIN_ROWS_TO_JUDGE):
+        return None
+    table = data.targets(nodes)
     left, values, right = np.linalg.svd(table, full_matrices=False)
     stands_out = values > tuning.NOISE_EDGE * np.median(values)
     is_smooth = predictability(data, nodes, left, resources.n_threads) > tuning.SMOOTH_MODE
@@ -124,4 +122,4 @@ def _modes(data: ScaledDataset, nodes: Batch, resources: Resources) -> tuple[np.
     expected = np.sum(values[count:] ** 2) / len(table) + tuning.LEAST_MODE**2 * variance
     if rows.agreed(lost.sum() > min(variance, tuning.MAX_MODE_SURPRISE * expected)):
         return None
-    return axes, variance, float(np.mean(lost * reciprocal(data.scaling.targets.transform) ** 2))
+    return axes, variance, lost

@@ -104,7 +104,7 @@ class Solved:
         standard, quiet = self._standard, replace(resources, monitor=Monitor())
         (options, plan), (rows, nodes) = self._on_every_row(basis), self._nodes(n_nodes, resources)
         sizes = standard.targets(rows).std(axis=0)
-        survey = Survey(rows, nodes, None, False, False, sizes / (sizes.max() or 1.0), 0 * sizes)
+        survey = Survey(rows, nodes, None, False, False, 1.0 * (sizes > 0), 0 * sizes)
         ((deviance, plan),) = kriging_plans(standard, plan, options, survey, quiet)
         return self._trial(plan, self._whole_folds(), quiet)._replace(deviance=deviance)
 

@@ -65,14 +65,17 @@ class Trials:
         self.sample, self.folds, self.train = sample, folds, folds.pairs[0][0]
         self.tried: dict[str, Trial | None] = {}
         self.spent = 0.0
-        self._train_all = self._train_own_share
+        self._train_all: Any = None  # while this part leads
 
     def led(self, search: Callable[[], T]) -> T:
         """Have one part run a search that calls `run_free`, and the others train what it asks for."""
 
         def iterate(train_all: Any) -> tuple[T, dict[str, Trial | None], float]:
             self._train_all = train_all
-            return search(), self.tried, self.spent
+            try:
+                return search(), self.tried, self.spent
+            finally:
+                self._train_all = None  # a cycle would keep every trial in memory
 
         found, self.tried, self.spent = led(self.dataset, iterate, self._train_own_share)
         return found

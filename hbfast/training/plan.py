@@ -128,6 +128,7 @@ class HyperBFPlan(Plan):
     lm_iterations: int = 0  # a Levenberg-Marquardt finish after Adam
     lm_below: float | None = None  # if only where Adam's loss ends under this
     max_error: float | None = None  # in the units of y; rounds of training, and if it `prunes` of growth, go on to it
+    output_emphasis: np.ndarray | None = None  # 0 for an output that is left to its mean; None if all count alike
     for_gradients: bool = False  # its parts were chosen on rows that had them
     parts: tuple[Part, ...] = ()  # if any, the network is their sum, and the fields above describe that
 

@@ -1,6 +1,5 @@
 """From options and rows to the plan for a plain RBF network."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +11,8 @@ from hbfast.data.holdout import HeldOut
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal
 from hbfast.kernels.bases import traits_of
+from hbfast.losses.base import root_mean_square
+from hbfast.selection.options import HyperBFOptions
 from hbfast.selection.plain.criterion import Trial
 from hbfast.selection.plain.exact import NodeJudge
 from hbfast.selection.plain.kriging import kriging_plans, learned_stretch
@@ -19,6 +20,7 @@ from hbfast.selection.plain.options import GAUSSIAN, SPLINE, RBFOptions, unsearc
 from hbfast.selection.plain.placed import PlacedJudge
 from hbfast.selection.plain.search import Search
 from hbfast.selection.plain.survey import Survey, relative_ranges, surveyed
+from hbfast.selection.signal import output_emphasis
 from hbfast.training.coordinates import standardised
 from hbfast.training.plain.fit import summed_design
 from hbfast.training.plain.many_rows import rows_to_sum
@@ -44,7 +46,8 @@ def select_plain(dataset: Dataset, options: RBFOptions, resources: Resources) ->
         return Choice(plan)
     resources.monitor.begin("choosing", None)
     choose = _on_every_row if plan.interpolates else _with_placed_units
-    return choose(standardised(dataset, plan), plan, options, resources)
+    emphasis = output_emphasis(dataset, HyperBFOptions(loss=plan.loss), resources)
+    return choose(standardised(dataset, plan), plan, options, emphasis, resources)
 
 
 def _why_too_wide(dataset: Dataset, plan: RBFPlan, ranges: np.ndarray) -> str:
@@ -60,10 +63,12 @@ def _without_spline(plan: RBFPlan, options: RBFOptions) -> RBFPlan:
     return plan if options.basis else replace(plan, basis=GAUSSIAN, linear=bool(options.linear))
 
 
-def _on_every_row(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, resources: Resources) -> Choice:
+def _on_every_row(
+    data: ScaledDataset, plan: RBFPlan, options: RBFOptions, emphasis: np.ndarray, resources: Resources
+) -> Choice:
     if len(nodes_of(data).X) < (tuning.MIN_PLAIN_ROWS if options.learns_lengths else tuning.MIN_ROWS_TO_JUDGE):
         return Choice(plan)
-    survey = _with_stretch(data, plan, options, surveyed(data, plan, nodes_of(data), resources), resources)
+    survey = _with_stretch(data, plan, options, surveyed(data, plan, nodes_of(data), emphasis, resources), resources)
 
     def choose() -> Trial:
         whole = NodeJudge(data, survey, survey.nodes, resources)
@@ -81,7 +86,9 @@ def _on_every_row(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, resou
     return _in_units_of_y(data, data.rows.decide(choose))
 
 
-def _with_placed_units(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, resources: Resources) -> Choice:
+def _with_placed_units(
+    data: ScaledDataset, plan: RBFPlan, options: RBFOptions, emphasis: np.ndarray, resources: Resources
+) -> Choice:
     rows, candidates = data.rows, candidate_rows(data, plan, resources)
     n_units = plan.n_units or len(candidates.X)
     if options.n_units is None and plan.n_units is not None:
@@ -91,7 +98,7 @@ def _with_placed_units(data: ScaledDataset, plan: RBFPlan, options: RBFOptions, 
         return Choice(_without_spline(plan, options))
     size = max(tuning.PLAIN_SEARCH_ROWS, tuning.PLAIN_SEARCH_ROWS_PER_UNIT * n_units)
     summed = rows_to_sum(rows, plan, resources)
-    survey = surveyed(data, plan, summed.sample(size, resources.random("search")), resources)
+    survey = surveyed(data, plan, summed.sample(size, resources.random("search")), emphasis, resources)
     survey = _with_stretch(data, plan, options, survey, resources)
     judge = PlacedJudge(data, options, survey, candidates, resources)
     search = Search(options, judge.trial, judge.criterion, judge.linear_alpha, survey.may_grow)
@@ -127,6 +134,5 @@ def _stretches(data: ScaledDataset, options: RBFOptions, survey: Survey) -> list
 
 
 def _in_units_of_y(data: ScaledDataset, trial: Trial) -> Choice:
-    largest = reciprocal(data.scaling.targets.transform).max()
-    error = float(largest * math.sqrt(np.mean(trial.errors * data.scaling.relative_sizes() ** 2)))
+    error = root_mean_square(np.sqrt(trial.errors) * reciprocal(data.scaling.targets.transform))
     return Choice(trial.plan, error, trial.held_out)

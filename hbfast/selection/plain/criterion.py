@@ -28,16 +28,16 @@ def charged(errors: np.ndarray, excess: np.ndarray) -> np.ndarray:
 class Criterion:
     """The mean logarithm of the errors, so that a gain beside the rows and one in the gaps count alike.
 
-    Several outputs count by their `sizes` for one half. For the other they count alike, so that their units do not
-    matter, but only as far as they are `predictable`: tiny, rough ones have no say.
+    Several outputs count by their `emphasis` for one half, and for the other only as far as they are
+    `predictable`, so that the roughest do not decide alone.
     """
 
-    sizes: np.ndarray
+    emphasis: np.ndarray
     predictable: np.ndarray
     margin: float  # by which a candidate must beat a safer one
 
     def by_part(self, trial: Trial) -> np.ndarray:
-        ways = [shares / shares.sum() for shares in (self.sizes**2 + 1e-200, self.predictable) if shares.any()]
+        ways = [shares / shares.sum() for shares in (self.emphasis**2 + 1e-200, self.predictable) if shares.any()]
         errors = charged(trial.errors, trial.excess) @ np.transpose(ways)
         errors[0] += tuning.MIN_ERROR_SHARE * errors[-1]
         errors[:, 0] += tuning.MIN_ERROR_SHARE * errors[:, -1]

@@ -31,7 +31,7 @@ class NodeJudge:
         parts = ([rows for rows in part if tame[rows].all()] for part in (_some_groups(copies, rng), in_gaps))
         self._parts = [part for part in parts if part] or [list(np.flatnonzero(tame)[:, None])]
         margin = tuning.NODE_MARGIN / max(len(self._parts[0]), tuning.MIN_ROWS_TO_JUDGE) ** 0.5
-        self.criterion = Criterion(survey.sizes, survey.predictable, margin)
+        self.criterion = Criterion(survey.emphasis, survey.predictable, margin)
         groups = [group for part in self._parts for group in part]
         self._judged_rows, self._turns = np.concatenate(groups), np.repeat(range(len(groups)), list(map(len, groups)))
         self._probes = probes_among(nodes.X, u, rng)
@@ -63,13 +63,13 @@ class NodeJudge:
         return HeldOut(judged, predictions, turns, self._nodes.X, place_turns, turns, judged)
 
     def _judged(self, plan: RBFPlan, alpha: float, outputs: np.ndarray) -> tuple[np.ndarray, ...] | None:
-        data, nodes, importances = stretched(self._data, plan.stretch), self._nodes, self._survey.importances * outputs
-        tries = solutions(data, plan, nodes, alpha, self._targets, importances, self._resources.n_threads)
+        data, nodes = stretched(self._data, plan.stretch), self._nodes
+        tries = solutions(data, plan, nodes, alpha, self._targets * outputs, self._resources.n_threads)
         # Whatever does not readily pass through the rows gives way to the thin plate on standardised features.
         may_remedy = alpha or (plan.basis == SPLINE and not is_uneven(plan.stretch))
         solution = next(filter(None, tries) if may_remedy else tries, None)
         allowed = np.inf if alpha or plan.basis == SPLINE else tolerance(plan)
-        if solution is None or (importances * solution.rounding).max() > allowed:
+        if solution is None or solution.rounding.max() > allowed:
             return None
         system, found, rounding = solution
         residuals = system.held_out(found, [group for part in self._parts for group in part])

@@ -30,7 +30,7 @@ def kriging_plans(
         width = 1 / as_given(data) if is_baseline else options.width
         scales = None if width is None else np.ones(data.n_dims) / (math.sqrt(2) * width)
         likelihood, logs, deviance = _likeliest(
-            data, own, survey.nodes, survey.importances, scales, options.alpha, resources
+            data, own, survey.nodes, survey.emphasis, scales, options.alpha, resources
         )
         if deviance >= IMPOSSIBLE / 2 and isinstance(basis, Basis):
             raise ValueError("Kriging needs a positive definite basis, and this one is not. Use metric='global'.")
@@ -50,7 +50,7 @@ def learned_stretch(data: ScaledDataset, plan: RBFPlan, survey: Survey, resource
     """The features' relative scales under kriging, at most 1."""
     smooth = replace(plan, basis=BELLS[0], linear=False, dtype=None)
     nodes = survey.nodes.take(slice(tuning.TRIAL_NODES))
-    logs = _likeliest(data, smooth, nodes, survey.importances, None, None, resources)[1][:-1]
+    logs = _likeliest(data, smooth, nodes, survey.emphasis, None, None, resources)[1][:-1]
     return np.exp(logs - logs.max())
 
 

@@ -40,7 +40,7 @@ class PlacedJudge:
         self._has_gaps = groups.blocks is not None and options.basis is None
         self._folds = Folds(self._sample, groups if self._has_gaps else groups._replace(blocks=None), tame_rows(u), rng)
         margin = self._folds.n_judged**-0.5 + 2 * self._folds.margin
-        self.criterion = Criterion(survey.sizes, survey.predictable, margin)
+        self.criterion = Criterion(survey.emphasis, survey.predictable, margin)
         weighty = self._sample.without_negligible()
         self._probes = probes_among(weighty.X, data.inputs(weighty), rng)
         targets = options.loss.ideal(data.targets(weighty), data.rows.n_outputs)
@@ -192,7 +192,7 @@ class PlacedJudge:
             errors = self._folds.means(
                 [_squares(each, solved(own, alphas)) for each, own in zip(tables, sums, strict=True)]
             )
-            return errors * np.tile(self._survey.importances**2, len(alphas)), np.zeros(errors.shape[1])
+            return errors * np.tile(self._survey.emphasis**2, len(alphas)), np.zeros(errors.shape[1])
 
         size = float(np.median(total.diagonal()[1:n])) or 1.0
         best = self._folds.best_ridges(scores, size, tuning.RIDGE_STRIDES, shared=True)

@@ -23,19 +23,17 @@ class Survey(NamedTuple):
     wide_rows: Batch | None  # all the rows, if they are fewer than the features
     may_have_trend: bool  # a linear term can be afforded and determined, and no row is too far out for it
     may_grow: bool  # likewise a spline
-    sizes: np.ndarray  # of the outputs, as `Criterion` has them
+    emphasis: np.ndarray  # on each output; 0 if it is noise
     predictable: np.ndarray
     stretch: np.ndarray | None = None  # of the features, as kriging would have it, where that is to be tried
 
-    @property
-    def importances(self) -> np.ndarray:
-        return np.maximum(self.sizes, self.predictable)
-
     def with_alphas(self, plan: RBFPlan, alphas: np.ndarray) -> RBFPlan:
-        return replace(plan, alpha=float(alphas[self.sizes.argmax()]), output_alphas=alphas if np.ptp(alphas) else None)
+        return replace(
+            plan, alpha=float(alphas[self.emphasis.argmax()]), output_alphas=alphas if np.ptp(alphas) else None
+        )
 
 
-def surveyed(data: ScaledDataset, plan: RBFPlan, sample: Batch, resources: Resources) -> Survey:
+def surveyed(data: ScaledDataset, plan: RBFPlan, sample: Batch, emphasis: np.ndarray, resources: Resources) -> Survey:
     """Every part of the rows must take part."""
     rows, weighty = data.rows, sample if plan.interpolates else sample.without_negligible()
     nodes = weighty.take(resources.random("nodes").permutation(len(weighty.X)))
@@ -43,12 +41,10 @@ def surveyed(data: ScaledDataset, plan: RBFPlan, sample: Batch, resources: Resou
     some = some.take(tame_rows(data.inputs(some)))
     if not plan.interpolates:
         nodes = some = merged(some, data.inputs(some))
-    sizes, predictable = np.ones(rows.n_outputs), np.zeros(rows.n_outputs)
+    predictable = np.zeros(rows.n_outputs)
     if rows.n_targets > 1:
-        sizes, predictable = (
-            data.scaling.relative_sizes(),
-            predictability(data, some, data.targets(some), resources.n_threads),
-        )
+        emphasis = emphasis * (data.scaling.targets.transform > 0)
+        predictable = emphasis * predictability(data, some, data.targets(some), resources.n_threads)
     extent, n_terms = relative_ranges(rows).max(), min(data.n_dims, rows.n_rows)
     usable = n_terms <= tuning.MAX_LINEAR_TERMS and extent <= tuning.MAX_SPLINE_RANGE
     if plan.interpolates:  # the linear term has no ridge, and must be determined with any row left out
@@ -56,7 +52,7 @@ def surveyed(data: ScaledDataset, plan: RBFPlan, sample: Batch, resources: Resou
     else:  # a spline spends a unit on each side condition
         seen = extent <= tuning.WILD_FEATURE or len(sample.X) == rows.n_rows
         may_have_trend, may_grow = usable, usable and seen and 2 * n_terms < (plan.n_units or rows.n_rows)
-    return Survey(sample, nodes, rows_if_wide(data), may_have_trend, may_grow, sizes, predictable)
+    return Survey(sample, nodes, rows_if_wide(data), may_have_trend, may_grow, emphasis, predictable)
 
 
 def predictability(data: ScaledDataset, nodes: Batch, targets: np.ndarray, n_threads: int) -> np.ndarray:

@@ -70,11 +70,10 @@ def _with_weights(design: Design, sums: np.ndarray, plan: RBFPlan, resources: Re
 def _through_nodes(data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> Parameters:
     """Outputs share a factorisation as far as they share a ridge."""
     targets, alphas = data.targets(nodes), plan.alphas(data.rows.n_outputs)
-    # Rough, tiny outputs are the hardest to meet, and must not narrow the units for all.
-    sizes, parts = data.scaling.relative_sizes(), []
+    parts = []
     for alpha in np.unique(alphas):
         outputs = alphas == alpha
-        tries = solutions(data, plan, nodes, float(alpha), targets * outputs, sizes, n_threads)
+        tries = solutions(data, plan, nodes, float(alpha), targets * outputs, n_threads)
         if (solution := next(filter(None, tries), None)) is None:
             raise ValueError(_why_singular(plan))
         parts.append(solution.found)

@@ -111,7 +111,6 @@ def solutions(
     nodes: Batch,
     alpha: float,
     targets: np.ndarray,
-    importances: np.ndarray,
     n_threads: int,
 ) -> Iterator[Solution | None]:
     """By the plan itself and then by ever stronger remedies; None where weights cancel in the network's own type."""
@@ -124,7 +123,7 @@ def solutions(
             return None
         found = system.fit(targets)
         rounding = system.rounding(found, targets)
-        sound = importances * rounding <= np.maximum(importances * system.smoothing(found), allowed)
+        sound = rounding <= np.maximum(system.smoothing(found), allowed)
         return Solution(system, found, rounding) if sound.all() else None
 
     yield attempt(plan, 0)
