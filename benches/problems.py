@@ -23,6 +23,12 @@ class Case(NamedTuple):
         d = self.n_dims
         return 4 * d + 12 if self.metric == "diag" else d * (d + 1) + 3 * d + 12
 
+    @property
+    def input_multiply_adds(self) -> int:
+        """Further, for the gradient by the inputs."""
+        d = self.n_dims
+        return 2 * d + 2 if self.metric == "diag" else d * (d + 1) + d + 2
+
     def network(self, n_outputs: int = 1, narrowness: float = 1, **options: Any) -> Network:
         rng, (metric, n_dims, n_units) = np.random.default_rng(0), self
         factors = rng.uniform(0.7, 1.3, (n_units, n_dims))

@@ -87,6 +87,26 @@ def test_predict(race: Race, case: Case) -> None:
     TIMES["predict"][case] = race(jobs)
 
 
+def test_vjp(race: Race) -> None:
+    rows, (peak, count) = [], fma_loop(isa.ACTIVE)
+    for case in CASES:
+        net, (X, cotangent) = case.network(), case.rows()
+        jobs = {
+            "peak": peak,
+            "vjp": partial(net.vjp, X, cotangent),
+            "parameters": partial(net.loss_and_gradient, X, cotangent),
+            "jacobian": partial(net.jacobian, X),
+        }
+        assert_agree(jobs["vjp"]()[1], cotangent * jobs["jacobian"]()[:, 0])
+        times = race(jobs, rounds=5)
+        pairs, own = N_ROWS * case.n_units, times["vjp"]
+        share = times["peak"] / count * (case.multiply_adds + case.input_multiply_adds) * pairs / own
+        rivals = times["parameters"] + times["jacobian"]
+        rows.append([str(case), 1e9 * own / pairs, f"{share:.0%}", own / times["parameters"], rivals / own])
+    header = ["metric, d, K", "ns", "of the peak", "over `loss_and_gradient`", "times as fast as that and `jacobian`"]
+    publish("performance.md", "vjp", table(header, rows))
+
+
 def test_outputs_underflow_bases_and_rank(race: Race) -> None:
     case = Case("full", 16, 128)
     narrow, (X, Y) = case.network(narrowness=8), case.rows()

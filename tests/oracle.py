@@ -13,8 +13,10 @@ BASES = {
     "wendland": lambda q: np.where(q.real < 1, (1 - np.sqrt(q)) ** 4 * (4 * np.sqrt(q) + 1), 0),
     "thin_plate": lambda q: q * np.log(q + 1e-300) / 2,
     "cubic": lambda q: q**1.5,
+    "multiquadric": lambda q: (1 + q) ** 0.5,
 }
 SPLINES = ["thin_plate", "cubic"]
+GROWING = [*SPLINES, "multiquadric"]
 LEARNED = ["centers", "factors", "weights", "bias", "linear"]
 
 
@@ -81,10 +83,13 @@ def predict(net, X, **changes):
 
 
 def loss_and_gradient(net, X, Y, sample_weight):
-    """H and its gradient by the chain rule, with G' from a complex step."""
-    u, q = transform(net, X), distances(net, X)
     residuals = predict(net, X) - Y
-    errors = 2 * sample_weight[:, None] * residuals
+    return sample_weight @ (residuals**2).sum(axis=1), gradient(net, X, 2 * sample_weight[:, None] * residuals)
+
+
+def gradient(net, X, errors):
+    """Of sum(errors * outputs) by the chain rule, with G' from a complex step."""
+    u, q = transform(net, X), distances(net, X)
     by_q = (errors @ net.weights.T) * BASES[net.basis](q + 1e-30j).imag / 1e-30
     delta = u[:, None] - net.centers
     W = factor_matrices(net, net.factors)
@@ -99,7 +104,7 @@ def loss_and_gradient(net, X, Y, sample_weight):
         "tied": lambda: np.tril(by_W.sum(axis=0)),
         "lowrank": lambda: np.concatenate([diagonal[:, None], by_W[:, u.shape[1] :]], axis=1),
     }[net.metric]()
-    return sample_weight @ (residuals**2).sum(axis=1), {
+    return {
         "centers": -2 * np.einsum("nk,nka,kab->kb", by_q, z, W),
         "factors": by_factors,
         "weights": BASES[net.basis](q).T @ errors,

@@ -1,7 +1,7 @@
 """The estimators' docstrings, put together from the parts that they share."""
 
 _BASIS = """\
-basis : {"auto", "gaussian", "inverse_multiquadric", "matern52", "wendland"} or Basis, default="auto"
+basis : {"auto", "gaussian", "inverse_multiquadric", "multiquadric", "matern52", "wendland"} or Basis, default="auto"
     A unit's value, as a function of its squared distance. Where nothing is searched, "auto" is the Gaussian."""
 
 _RUNNING = """\
@@ -79,8 +79,9 @@ width : float, array-like or "auto", default="auto"
 alpha : float or "auto", default="auto"
     The ridge on the weights, or on a spline's bending. "auto" chooses one for each output, and is 0 for interpolation.
 basis : str or Basis, default="auto"
-    "gaussian", "inverse_multiquadric", "matern52", "wendland", or the splines "thin_plate" and "cubic". "auto" takes
-    what does best between the rows, and is "gaussian" if `width` is given, or `n_units` and another metric.
+    "gaussian", "inverse_multiquadric", "multiquadric", "matern52", "wendland", or the splines "thin_plate" and
+    "cubic". "auto" takes what does best between the rows, and is "gaussian" if `width` is given, or `n_units` and
+    another metric.
 linear : bool or "auto", default="auto"
     Add a linear term. "auto" does so where it helps, unless there is nothing else to choose; a spline always has one.
 {_PLAN}

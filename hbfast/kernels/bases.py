@@ -41,12 +41,13 @@ class Basis:
 
 class Traits(NamedTuple):
     code: int
-    half_height: float | None  # the q at which G has fallen to half of G(0), if known
+    half_height: float | None  # the q at which G has fallen to half of G(0), or has doubled; if known
     # The q beyond which G is under a given size. None for a tail so heavy that no unit is ever far enough to skip.
     reach: Callable[[float], float] | None = None
     decay_is_value: bool = False  # -G' = G, so that the kernels need keep only one
     # Of r, for a G that grows without end. A width then only scales it, and a linear term must come with it.
     power: int | None = None
+    sign: int = 1  # times which G is positive definite, on weights that sum to zero or meet a spline's conditions
 
 
 BASES = {
@@ -56,6 +57,7 @@ BASES = {
     "wendland": Traits(BASIS_CODES["wendland"], 0.0985, reach=lambda size: 1.0),
     "thin_plate": Traits(BASIS_CODES["thin_plate"], None, power=2),
     "cubic": Traits(BASIS_CODES["cubic"], None, power=3),
+    "multiquadric": Traits(BASIS_CODES["multiquadric"], 3.0, sign=-1),
 }
 
 
@@ -78,7 +80,7 @@ def half_height(basis: str | Basis) -> float:
 def grows(basis: str | Basis) -> bool:
     """Whether a unit counts for more, not less, the further away it is."""
     if isinstance(basis, str):
-        return BASES[basis].power is not None
+        return BASES[basis].power is not None or BASES[basis].sign < 0
     return abs(basis.value(1e6)) > 2 * abs(basis.value(1e2))
 
 

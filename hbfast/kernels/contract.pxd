@@ -40,6 +40,7 @@ cdef enum BasisCode:
     WENDLAND
     THIN_PLATE
     CUBIC
+    MULTIQUADRIC
     USERS_OWN  # last; only Numba has its kernels
 
 cdef struct Shape:  # `layout.Shape` has an attribute for each field
@@ -103,7 +104,16 @@ cdef struct Kernels:
     void (*jacobians_backward)(const Shape* shape, const vec* block, const real* x, const vec* kept,
                                const real* errors, index n_rows, vec* moments, vec* work) noexcept nogil
 
-    # Cheap beside those, so the Cython ones serve both back ends.
+    # These evaluate no basis, so the Cython ones serve both back ends.
+    # Adds dH/dx through the listed blocks to `by_x`, which is laid out as x. `work` holds n_dims * ROW_MULTIPLE vectors.
+    void (*input_gradient)(const Shape* shape, const vec* blocks, const index* listed, index n_listed, const real* x,
+                           const vec* decays, const real* errors, index n_rows, real* by_x, vec* work) noexcept nogil
+    # Writes dH/dx through the linear term.
+    void (*affine_input_gradient)(const Shape* shape, index n_slopes, const real* affine, const real* errors,
+                                  real* by_x) noexcept nogil
+    # Carries `by_u` back through `map`, and writes it times `scale` to these rows of `out`, [row][column].
+    void (*unload)(const Map* map, const real* by_u, const index* rows, index n_rows, double scale,
+                   double* out) noexcept nogil
     # Lane by lane, the lowest q of blocks 0 to `block`, and which block had it.
     void (*keep_lowest)(const vec* values, index block, index n_rows, vec* lowest, vec* winners) noexcept nogil
     # Adds the weighted sums of the values and of their squares to `sums[0]` and `sums[1]`.

@@ -1,5 +1,8 @@
 """A network's parameters in the kernels' hands: packing, ordering in space, and chunks of rows."""
 
+import math
+import sys
+
 import numpy as np
 
 from hbfast.kernels import spatial
@@ -110,10 +113,30 @@ class Evaluator:
                 self.row_order(table) if skipping else None,
                 total,
             )
-        gradient = Parameters.from_rows(*self.layout.unpack(total * largest), self.layout, self.metric.collect)
+        return loss * largest, self._unpacked(total * largest, skipping)
+
+    def vjp(self, X: np.ndarray, cotangents: np.ndarray, backend: str, n_threads: int) -> tuple[Parameters, np.ndarray]:
+        """The gradient of sum(cotangents * outputs) by the parameters, and by X."""
+        skipping, n_outputs = self.skips(len(X)), cotangents.shape[1]
+        # Cotangents of any size fit float32 once the largest is about 1, and a power of two changes no digit.
+        largest = max(-float(cotangents.min(initial=0)), float(cotangents.max(initial=0)))
+        size = 2.0 ** max(math.frexp(largest)[1] - 1, sys.float_info.min_exp)
+        cotangent_map = ColumnMap.of(np.zeros(n_outputs), np.full(n_outputs, 1 / size))
+        engine = self.engine(backend, GRADIENT_KERNELS, skipping)
+        stepper = Stepper(engine, n_threads, "inner_product", 0, cotangent_map, ColumnMap.identity(1))
+        total, by_x = np.zeros(self.layout.size), np.empty(X.shape)
+        for rows in row_chunks(len(X), X.shape[1] + n_outputs):
+            table = as_table(X[rows])
+            order = self.row_order(table) if skipping else None
+            stepper.add_gradient_and_pull_back(table, as_table(cotangents[rows]), order, total, by_x[rows], size)
+        return self._unpacked(total * size, skipping), by_x
+
+    def _unpacked(self, packed: np.ndarray, skipping: bool) -> Parameters:
+        """A gradient from the kernels, which measure from the origin and may have the units in another order."""
+        gradient = Parameters.from_rows(*self.layout.unpack(packed), self.layout, self.metric.collect)
         if gradient.linear is not None:
             gradient.linear[:] += np.outer(self.input_map.origin, gradient.bias)
-        return loss * largest, gradient.take(self.metric, np.argsort(self.unit_order())) if skipping else gradient
+        return gradient.take(self.metric, np.argsort(self.unit_order())) if skipping else gradient
 
     def _packed_matrices(self) -> np.ndarray:
         blocks = self.layout.to_blocks(self.matrices()[(..., *np.tril_indices(self.layout.shape.n_dims))])

@@ -49,7 +49,7 @@ class Network:
     metric : {"global", "spherical", "diag", "full", "tied", "lowrank"}, default="full"
         The form of the factors.
     basis : {"gaussian", "inverse_multiquadric", "matern52", "wendland"} or Basis, default="gaussian"
-        The function G. It may also be "thin_plate" or "cubic", which grow with distance.
+        The function G. It may also be "multiquadric", "thin_plate" or "cubic", which grow with distance.
     input_offset : array-like of shape (n_features,), default=None
         None is zero.
     input_transform : array-like of shape (n_features,) or (n_features, d), default=None
@@ -393,17 +393,50 @@ class Network:
         (9.0, array([[-6.]]))
         """
         rows = inputs.as_rows(X, self.n_features, self.feature_names)
-        targets = inputs.as_numbers(Y, "Y")
-        if targets.ndim == 1 and self.n_outputs == 1:
-            targets = targets[:, None]
-        if targets.shape != (len(rows), self.n_outputs):
-            raise ValueError(f"Y must have shape {(len(rows), self.n_outputs)}, not {np.shape(Y)}.")
+        targets = self._by_output(Y, "Y", len(rows))
         weights = None if sample_weight is None else inputs.as_sample_weight(sample_weight, len(rows))
         if weights is not None and len(weights):
             inputs.require_some_weight(weights.max())
         backend = resolve_backend(backend, self.basis)
         with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, Y=targets):
             return self._evaluator.loss_and_gradient(rows, targets, weights, backend, resolve_threads(n_threads))
+
+    def vjp(
+        self, X: ArrayLike, cotangent: ArrayLike, *, backend: str = "auto", n_threads: int | None = None
+    ) -> tuple[Parameters, np.ndarray]:
+        """Compute the vector-Jacobian product: the gradient of sum(cotangent * f(X)) by the parameters and by X.
+
+        With the gradient of your own loss by the outputs as the cotangent, these are the gradients of that loss.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Finite numbers, in your own units.
+        cotangent : array-like of shape (n_samples, m)
+            A factor for each output at each row; for one output, also of shape (n_samples,).
+        backend : {"auto", "cython", "numba"}, default="auto"
+            Whose kernels run. "auto" is Cython, but for a `Basis` of your own.
+        n_threads : int, default=None
+            None uses the cores that this process may use.
+
+        Returns
+        -------
+        gradient : named tuple
+            `centers`, `factors`, `weights`, `bias` and `linear`, shaped as the network's own.
+        by_x : ndarray of shape (n_samples, n_features)
+            The gradient by each entry of X.
+
+        Examples
+        --------
+        >>> net = hbfast.Network([[0.0]], 1.0, [[2.0]], metric="global")
+        >>> gradient, by_x = net.vjp([[1.0]], [10.0])
+        >>> gradient.bias, by_x.round(2)
+        (array([10.]), array([[-14.72]]))
+        """
+        rows = inputs.as_rows(X, self.n_features, self.feature_names)
+        cotangents, backend = self._by_output(cotangent, "cotangent", len(rows)), resolve_backend(backend, self.basis)
+        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, cotangent=cotangents):
+            return self._evaluator.vjp(rows, cotangents, backend, resolve_threads(n_threads))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the network to one `.npz` file.
@@ -455,6 +488,14 @@ class Network:
         require_known("a basis", [header["network"]["basis"]], BASES)
         given: dict[str, Any] = {name: arrays[name] for name in ARRAYS if name in arrays or name not in OPTIONAL}
         return cls(**given, **{name: header["network"][name] for name in SETTINGS})
+
+    def _by_output(self, values: ArrayLike, name: str, n_rows: int) -> np.ndarray:
+        table = inputs.as_numbers(values, name)
+        if table.ndim == 1 and self.n_outputs == 1:
+            table = table[:, None]
+        if table.shape != (n_rows, self.n_outputs):
+            raise ValueError(f"{name} must have shape {(n_rows, self.n_outputs)}, not {np.shape(values)}.")
+        return table
 
     def _evaluate(
         self, quantity: Quantity, X: ArrayLike, backend: str, n_threads: int | None, out: np.ndarray | None = None

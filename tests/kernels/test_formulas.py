@@ -26,6 +26,11 @@ def check_everything(net, rng, n_rows, backend):
     assert (gradient.linear is None) == (net.linear is None)
     for name in LEARNED[: 4 + (net.linear is not None)]:
         assert_close(getattr(gradient, name), expected[name], 10 * tolerance)
+    (gradient, by_x), expected = net.vjp(X, Y, backend=backend), oracle.gradient(net, X, Y)
+    assert_close(by_x[-9:], np.einsum("nm,nmd->nd", Y[-9:], oracle.jacobian(net, X[-9:])), 10 * tolerance)
+    assert_close(by_x, np.einsum("nm,nmd->nd", Y, net.jacobian(X)), 10 * tolerance)
+    for name in LEARNED[: 4 + (net.linear is not None)]:
+        assert_close(getattr(gradient, name), expected[name], 10 * tolerance)
 
 
 def check_derivatives(net, rng, backend):
@@ -72,6 +77,7 @@ def test_cython_kernels_match_the_formulas(monkeypatch, instruction_set, dtype, 
         ("global", 1, 1, "thin_plate", "float64", -1),
         ("diag", 7, 6, "thin_plate", "float32", -1),
         ("spherical", 1, 1, "cubic", "float64", -1),
+        ("spherical", 1, 1, "multiquadric", "float64", -1),
         ("full", 5, 1, "gaussian", "float64", 0),
         ("full", 7, 4, "wendland", "float32", len(isa.SUPPORTED) // 2),
     ],
@@ -105,11 +111,11 @@ def test_a_row_at_a_centre_or_far_from_all_gives_finite_results(backend, basis):
     rng = np.random.default_rng(0)
     net = random_network(rng, 3, 1, 1, "diag", basis=basis, linear=False, transform="none")
     X = np.vstack([net.centers, [[1e30], [-1e308]]])
-    squarable = X[: 4 if basis in oracle.SPLINES else 5]
+    squarable = X[: 4 if basis in oracle.GROWING else 5]
     _, gradient = net.loss_and_gradient(squarable, np.ones(len(squarable)), backend=backend)
     assert all(np.isfinite(part).all() for part in (*gradient[:4], net.jacobian(X), net.hessian(X)))
     assert_close(net.activations(X, backend=backend).diagonal(), BASES[basis](np.zeros(3)), 1e-14)
-    if basis in oracle.SPLINES:
+    if basis in oracle.GROWING:
         assert np.isfinite(net.predict(X, backend=backend)).all()
     else:
         assert_close(net.predict(X, backend=backend)[3:, 0], np.repeat(net.bias, 2), 1e-14)

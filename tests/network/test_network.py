@@ -154,7 +154,9 @@ def test_metric_matrices_may_be_singular_and_of_any_scale_but_not_indefinite():
 
 @pytest.mark.parametrize("basis", [basis for basis in oracle.BASES if basis not in oracle.SPLINES])
 def test_half_heights_are_where_the_basis_is_one_half(basis):
-    assert oracle.BASES[basis](np.float64(half_height(basis))) == pytest.approx(0.5, abs=1e-3)
+    assert oracle.BASES[basis](np.float64(half_height(basis))) == pytest.approx(
+        2 if basis in oracle.GROWING else 0.5, abs=1e-3
+    )
 
 
 def test_offsets_beyond_two_to_the_31_elements_are_right(net, tmp_path):

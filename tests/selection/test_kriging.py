@@ -31,13 +31,14 @@ def kriged(X, y, **options):
     return RBFRegressor(centers="all", metric="diag", random_state=0, **options).fit(X, y)
 
 
-@pytest.mark.parametrize("basis", ["gaussian", "matern52", "cubic"])
+@pytest.mark.parametrize("basis", ["gaussian", "matern52", "cubic", "multiquadric"])
 def test_the_likelihood_is_that_of_the_contrasts_and_has_its_gradient(basis):
     data, plan, nodes = posed(basis=basis)
     likelihood, logs = Likelihood(data, plan, [nodes], np.array([3.0, 1.0]), 1), np.array([-0.3, -1, 0.2, -3])
     z = data.inputs(nodes) * np.exp(logs[:3])
     contrasts = null_space(np.c_[np.ones(40), z][:, : 1 + 3 * plan.linear].T)
-    covariance = contrasts.T @ (BASES[basis](cdist(z, z) ** 2) + np.diag(np.exp(-3) / nodes.weights)) @ contrasts
+    between = BASES[basis](cdist(z, z) ** 2) * (-1 if basis == "multiquadric" else 1)
+    covariance = contrasts.T @ (between + np.diag(np.exp(-3) / nodes.weights)) @ contrasts
     t = contrasts.T @ data.targets(nodes)
     misfits = (t * np.linalg.solve(covariance, t)).sum(axis=0)
     expected = (len(t) * np.log(misfits) + np.linalg.slogdet(covariance)[1]) / 2 @ [0.75, 0.25]

@@ -158,3 +158,21 @@ def test_a_spline_names_the_column_with_a_fill_value(wave):
     X[3, 1] = 1e30
     with pytest.raises(ValueError, match="Column 1 of X"):
         RBFRegressor(basis="thin_plate").fit(X, y)
+
+
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize("alpha", [0, 0.3])
+def test_multiquadrics_are_scipys(wave, alpha, linear):
+    X, y, queries = wave[0][:150], wave[1][:150], wave[2]
+    model = RBFRegressor(centers="all", scale=False, basis="multiquadric", width=0.2, alpha=alpha, linear=linear)
+    peer = RBFInterpolator(X, y, kernel="multiquadric", epsilon=1 / (0.2 * 2**0.5), smoothing=alpha, degree=int(linear))
+    np.testing.assert_allclose(model.fit(X, y).predict(queries), peer(queries), atol=1e-7)
+
+
+@pytest.mark.parametrize("options", [{}, {"centers": "all"}, {"centers": "all", "metric": "diag"}], ids=str)
+def test_multiquadrics_choose_their_width_and_ridge(wave, options):
+    X, y, queries, truth = wave
+    model = RBFRegressor(basis="multiquadric", random_state=0, **options).fit(X[:200], y[:200])
+    assert model.score(queries, truth) > 0.97
+    with pytest.raises(ValueError, match="Column 0 of X has a value .* which basis='multiquadric' cannot span"):
+        model.fit(np.vstack([X[:200], [1e36, 0, 0]]), y[:201])

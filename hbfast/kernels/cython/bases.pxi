@@ -43,6 +43,10 @@ cdef inline Activation activation(index basis, vec q) noexcept nogil:
         result.value = q * r
         result.decay = splat(-1.5) * r
         result.curvature = splat(0.75) / maximum(r, splat(1e-15))
+    elif basis == MULTIQUADRIC:
+        result.value = root(one + q)
+        result.decay = splat(-0.5) / result.value
+        result.curvature = splat(0.5) * result.decay / (one + q)
     else:
         result.value = result.decay = result.curvature = splat(NAN)
     return result
@@ -74,5 +78,7 @@ cdef void activate(const Shape* shape, vec* values, vec* decays, index n_vectors
         activate_with(THIN_PLATE, values, decays, n_vectors)
     elif shape.basis_code == CUBIC:
         activate_with(CUBIC, values, decays, n_vectors)
+    elif shape.basis_code == MULTIQUADRIC:
+        activate_with(MULTIQUADRIC, values, decays, n_vectors)
     else:
         activate_with(shape.basis_code, values, decays, n_vectors)

@@ -12,6 +12,7 @@ include "distances.pxi"
 include "bases.pxi"
 include "combine.pxi"
 include "backward.pxi"
+include "inputs.pxi"
 include "point.pxi"
 include "jacobians.pxi"
 include "rows.pxi"
@@ -22,7 +23,8 @@ require_current(__name__, CONTRACT_CHECKSUM)
 
 cdef Kernels table = Kernels(
     distances=distances, activate=activate, combine=combine, backward=backward, point=point, hessian=hessian,
-    jacobians=jacobians, jacobians_backward=jacobians_backward, keep_lowest=keep_lowest, tally=tally, load=load,
+    jacobians=jacobians, jacobians_backward=jacobians_backward, input_gradient=input_gradient,
+    affine_input_gradient=affine_input_gradient, unload=unload, keep_lowest=keep_lowest, tally=tally, load=load,
     affine=affine, affine_backward=affine_backward, add_lanes=add_lanes, jacobian_loss=jacobian_loss, prepare=prepare,
     add=add, gradient=gradient, extent=extent,
 )

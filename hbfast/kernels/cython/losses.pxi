@@ -82,6 +82,20 @@ cdef double cross_entropy(
     return sum
 
 
+cdef double inner_product(
+    index n_outputs, double _, const vec* cotangents, const vec* weights, vec* outputs
+) noexcept nogil:
+    """No estimator's loss: its errors are the targets themselves, which makes its gradient a vector-Jacobian product."""
+    cdef index width = TILE_ROWS // LANES, output, i
+    cdef vec sum = splat(0), error
+    for output in range(n_outputs):
+        for i in range(width):
+            error = weights[i] * cotangents[output * width + i]
+            sum += error * outputs[output * width + i]
+            outputs[output * width + i] = error
+    return total(sum)
+
+
 cdef size_t listed(LossKernel loss):
     return <size_t>loss
 
@@ -92,4 +106,5 @@ LOSSES = {
     "poisson": listed(poisson),
     "quantile": listed(quantile),
     "cross_entropy": listed(cross_entropy),
+    "inner_product": listed(inner_product),
 }

@@ -55,6 +55,23 @@ cdef bint load(const Map* map, const Table* table, const index* rows, real* tile
     return n_bad == 0
 
 
+cdef void unload(
+    const Map* map, const real* by_u, const index* rows, index n_rows, double scale, double* out
+) noexcept nogil:
+    cdef double sums[TILE_ROWS]
+    cdef double factor
+    cdef index column, dim, row
+    for column in range(map.n_columns):
+        for row in range(TILE_ROWS):
+            sums[row] = 0
+        for dim in range(0 if map.is_matrix else column, map.n_dims if map.is_matrix else column + 1):
+            factor = scale * map.transform[map.is_matrix * column * map.n_dims + dim]
+            for row in range(TILE_ROWS):
+                sums[row] += factor * by_u[dim * TILE_ROWS + row]
+        for row in range(n_rows):
+            out[rows[row] * map.n_columns + column] = sums[row]
+
+
 cdef void affine(const Shape* shape, index n_slopes, const real* affine, const real* tile, real* out) noexcept nogil:
     cdef const vec* x = <const vec*>tile
     cdef vec* outputs = <vec*>out
@@ -99,6 +116,18 @@ cdef inline void add_multiple(double factor, const void* source, void* target) n
     cdef index i
     for i in range(TILE_ROWS // LANES):
         (<vec*>target)[i] += splat(factor) * (<const vec*>source)[i]
+
+
+cdef void affine_input_gradient(
+    const Shape* shape, index n_slopes, const real* affine, const real* errors, real* by_x
+) noexcept nogil:
+    cdef index dim, output
+    memset(by_x, 0, shape.n_dims * TILE_ROWS * sizeof(real))
+    for dim in range(n_slopes):
+        for output in range(shape.n_outputs):
+            add_multiple(
+                affine[(1 + dim) * shape.n_outputs + output], errors + output * TILE_ROWS, by_x + dim * TILE_ROWS
+            )
 
 
 cdef double jacobian_loss(

@@ -24,6 +24,15 @@ class Stepper:
         order: np.ndarray | None,
         total: np.ndarray,
     ) -> float: ...
+    def add_gradient_and_pull_back(
+        self,
+        inputs: np.ndarray,
+        targets: np.ndarray,
+        order: np.ndarray | None,
+        total: np.ndarray,
+        by_inputs: np.ndarray,
+        scale: float,
+    ) -> None: ...
     def add_tallies(
         self,
         inputs: np.ndarray,

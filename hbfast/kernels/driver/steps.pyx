@@ -18,7 +18,7 @@ from hbfast.kernels.driver.arrays cimport address, checked, checked_order, descr
 from hbfast.kernels.driver.batches cimport Batches, choose_rows
 from hbfast.kernels.driver.engine cimport Engine
 from hbfast.kernels.driver.jacobians cimport *
-from hbfast.kernels.driver.model cimport Model, block_at, read_real, vectors_in, write_real
+from hbfast.kernels.driver.model cimport Model, block_at, carve, read_real, vectors_in, write_real
 from hbfast.kernels.driver.skipping cimport GROUP_BLOCKS, bound_group, list_blocks
 from hbfast.kernels.driver.team cimport *
 from hbfast.kernels.driver.tiles cimport Scratch, forward, lay_scratch, pad_rows, slot_at
@@ -50,6 +50,8 @@ cdef struct Steps:
     Batches batches
     const Rule* rule
     double* total
+    double* by_inputs  # [row][column] for the gradient by each input, times `input_scale`; or NULL
+    double input_scale
     # Memory: per piece its moments, which blocks it has touched and its loss; per thread a scratch.
     index piece_tiles, n_pieces, group_blocks
     index piece_bytes, touched_at, loss_at, tile_bytes, thread_bytes
@@ -125,6 +127,27 @@ cdef inline double differentiate_tile(
     return loss
 
 
+cdef inline index lay_input_scratch(const Model* model, char* memory, real** by_u, vec** work) noexcept nogil:
+    cdef char* cursor = memory
+    by_u[0] = <real*>carve(&cursor, model.shape.n_dims * TILE_ROWS * model.itemsize)
+    work[0] = <vec*>carve(&cursor, model.shape.n_dims * ROW_MULTIPLE * model.vector_bytes)
+    return cursor - memory
+
+
+cdef void differentiate_inputs(const Steps* job, const Scratch* scratch, index n_listed, index n_rows) noexcept nogil:
+    """From the decays and errors that `differentiate_tile` has left. `n_rows` counts only the table's own."""
+    cdef const Model* model = job.model
+    cdef real* by_u
+    cdef vec* work
+    lay_input_scratch(model, <char*>scratch.rows + job.tile_bytes, &by_u, &work)
+    model.kernels.affine_input_gradient(&model.shape, model.n_slopes, model.affine, scratch.outputs, by_u)
+    model.kernels.input_gradient(
+        &model.shape, model.blocks, scratch.listed, n_listed, scratch.x, scratch.decays, scratch.outputs,
+        ceil_div(n_rows, ROW_MULTIPLE) * ROW_MULTIPLE, by_u, work,
+    )
+    model.kernels.unload(&model.inputs, by_u, scratch.rows, n_rows, job.input_scale, job.by_inputs)
+
+
 cdef double differentiate_with_jacobians(
     const Steps* job, const Scratch* scratch, index n_listed, index n_rows, char* piece
 ) noexcept nogil:
@@ -157,7 +180,7 @@ cdef void tally_tile(const Steps* job, const Scratch* scratch, index n_listed, i
 cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number) noexcept nogil:
     cdef const Model* model = job.model
     cdef char* piece = job.pieces + number * job.piece_bytes
-    cdef index tile = number * job.piece_tiles, n_rows, n_padded, n_listed
+    cdef index tile = number * job.piece_tiles, n_rows, n_next, n_padded, n_listed
     cdef index next_rows[TILE_ROWS]
     cdef double loss = 0
     memset(piece + job.touched_at, False, model.n_blocks + 1)
@@ -168,8 +191,8 @@ cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number
         if not load_tile(job, scratch, n_rows):
             job.finite = False
         tile += 1
-        n_rows = choose_rows(&job.batches, step, tile, next_rows) if tile % job.piece_tiles else 0
-        prefetch_rows(&job.inputs, next_rows, n_rows)
+        n_next = choose_rows(&job.batches, step, tile, next_rows) if tile % job.piece_tiles else 0
+        prefetch_rows(&job.inputs, next_rows, n_next)
         n_listed = list_blocks(model, scratch.x, scratch.listed)
         if job.tallies:
             tally_tile(job, scratch, n_listed, n_padded, piece)
@@ -178,6 +201,9 @@ cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number
             loss += differentiate_with_jacobians(job, scratch, n_listed, n_padded, piece)
         else:
             loss += differentiate_tile(job, scratch, n_listed, n_padded, piece)
+            if job.by_inputs != NULL:
+                differentiate_inputs(job, scratch, n_listed, n_rows)
+        n_rows = n_next
     (<double*>(piece + job.loss_at))[0] = loss
 
 
@@ -288,6 +314,8 @@ cdef class Stepper:
         cdef const Model* model = &engine.model
         cdef Scratch scratch
         cdef JacobianScratch jacobian_scratch
+        cdef real* by_u
+        cdef vec* work
         losses = engine.layout.shape.cython_build().LOSSES
         if loss not in losses:
             raise ValueError(f"The kernels have no loss {loss!r}, only {', '.join(losses)}.")
@@ -307,6 +335,8 @@ cdef class Stepper:
             job.jacobians.scales = <double*>checked(jacobian_scales, np.float64, size)
             job.jacobians.loss, job.jacobians.parameter = job.loss, loss_parameter
             job.thread_bytes += lay_jacobian_scratch(model, NULL, &jacobian_scratch)
+        else:
+            job.thread_bytes += lay_input_scratch(model, NULL, &by_u, &work)
         self.most_pieces = max(2, min(<index>MAX_PIECES, MAX_MOMENT_BYTES // job.piece_bytes))
         self.gradient = aligned_zeros(engine.packed.size, engine.packed.dtype)
         job.gradient = <vec*>address(self.gradient)
@@ -320,6 +350,17 @@ cdef class Stepper:
         self.job.batches.pass_steps, self.job.rule, self.job.scale = 0, NULL, 1
         self.job.total = <double*>checked(total, np.float64, self.engine.packed.size)
         return self.run(0, ceil_div(len(inputs), max(1, batch_rows))).sum()
+
+    def add_gradient_and_pull_back(self, inputs, targets, order, total, by_inputs, double scale):
+        """Likewise, and write `scale` times the gradient by each entry of `inputs` to `by_inputs`."""
+        if self.job.jacobians.scales != NULL or not by_inputs.flags.writeable:
+            raise ValueError("Expected a writeable output, and no Jacobians.")
+        self.job.by_inputs = <double*>checked(by_inputs, np.float64, len(inputs) * self.job.model.inputs.n_columns)
+        self.job.input_scale = scale
+        try:
+            self.add_gradient(inputs, targets, None, None, order, total)
+        finally:
+            self.job.by_inputs = NULL
 
     def add_tallies(self, inputs, targets, weights, jacobians, order, total):
         """Likewise each unit's weighted sums of G and of G^2, as if they were its first two parameters."""
@@ -361,7 +402,8 @@ cdef class Stepper:
         cdef Steps* job = &self.job
         job.piece_tiles = max(1, ceil_div(ceil_div(batch_rows, TILE_ROWS), self.most_pieces))
         job.n_pieces = ceil_div(batch_rows, job.piece_tiles * TILE_ROWS)
-        self.step_cost = (2 if job.jacobians.scales == NULL else 6) * self.engine.row_cost * max(batch_rows, TILE_ROWS)
+        cdef index n_passes = 6 if job.jacobians.scales != NULL else 4 if job.by_inputs != NULL else 2
+        self.step_cost = n_passes * self.engine.row_cost * max(batch_rows, TILE_ROWS)
         if len(self.pieces) < job.n_pieces * job.piece_bytes:
             self.pieces = aligned_zeros(job.n_pieces * job.piece_bytes, np.uint8)
             job.pieces = address(self.pieces)

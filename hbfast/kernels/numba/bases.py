@@ -75,7 +75,18 @@ def cubic(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
     return near * r, -1.5 * r, 0.75 / maximum(r, 1e-15)
 
 
-BUILT_IN = {each.__name__: each for each in (gaussian, inverse_multiquadric, matern52, wendland, thin_plate, cubic)}
+@inlined
+def multiquadric(q: Vec, max_distance: float) -> tuple[Vec, Vec, Vec]:
+    square = 1.0 + minimum(q, max_distance)
+    value = root(square)
+    decay = -0.5 / value
+    return value, decay, 0.5 * decay / square
+
+
+BUILT_IN = {
+    each.__name__: each
+    for each in (gaussian, inverse_multiquadric, matern52, wendland, thin_plate, cubic, multiquadric)
+}
 
 
 def compiled_now(basis: Basis) -> Basis:

@@ -10,7 +10,7 @@ from hbfast.data.dataset import Dataset
 from hbfast.data.holdout import HeldOut
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal
-from hbfast.kernels.bases import traits_of
+from hbfast.kernels.bases import grows
 from hbfast.losses.base import root_mean_square
 from hbfast.selection.options import HyperBFOptions
 from hbfast.selection.plain.criterion import Trial
@@ -38,7 +38,7 @@ class Choice(NamedTuple):
 
 def select_plain(dataset: Dataset, options: RBFOptions, resources: Resources) -> Choice:
     plan = unsearched_plain_plan(options, dataset.n_rows, dataset.n_features)
-    if traits_of(plan.basis).power and (ranges := relative_ranges(dataset)).max() > tuning.MAX_SPLINE_RANGE:
+    if grows(plan.basis) and (ranges := relative_ranges(dataset)).max() > tuning.MAX_SPLINE_RANGE:
         if options.basis or options.plan:
             raise ValueError(_why_too_wide(dataset, plan, ranges))
         plan = _without_spline(plan, options)

@@ -15,7 +15,7 @@ from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import spreads, tame_rows
-from hbfast.kernels.bases import grows, half_height
+from hbfast.kernels.bases import grows, half_height, traits_of
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
@@ -147,7 +147,8 @@ class Likelihood:
     def _pairs(self, z: np.ndarray) -> Callable[[Quantity], np.ndarray]:
         units = Parameters.at(z)
         evaluator = self._plan.evaluator(units, ColumnMap.identity(z.shape[1]))
-        return partial(evaluator.evaluate, X=z, n_threads=self._n_threads)
+        evaluate = partial(evaluator.evaluate, X=z, n_threads=self._n_threads)
+        return evaluate if traits_of(self._plan.basis).sign > 0 else lambda quantity: -evaluate(quantity)
 
     def _solved(self, logs: np.ndarray) -> list[Factorised] | None:
         found = []

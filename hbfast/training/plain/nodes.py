@@ -45,12 +45,13 @@ class NodeSystem:
         self._data, self._plan, self._nodes, self._n_threads = data, plan, nodes, n_threads
         self._units = round_units(data.inputs(nodes), plan, data.rows.n_outputs)
         self._trend = Trend(self._units.centers, plan.linear)
-        self._ridges = jitter + alpha * ridge_scale(self._units, plan) / nodes.masses
+        sign = traits_of(plan.basis).sign
+        self._ridges = sign * (jitter + alpha * ridge_scale(self._units, plan) / nodes.masses)
         matrix = self._evaluate(self._units, Quantity.ACTIVATIONS, "float64")
         require_finite_basis(plan, matrix)
         matrix[np.diag_indices(len(matrix))] += self._ridges
         self._trend.restrict(matrix, n_threads)
-        definite = METRICS[plan.metric].shared and not isinstance(plan.basis, Basis)
+        definite = METRICS[plan.metric].shared and sign > 0 and not isinstance(plan.basis, Basis)
         self._solve = Cholesky(matrix, n_threads).solve if definite else _by_elimination(matrix)
 
     def fit(self, targets: np.ndarray) -> Parameters:
