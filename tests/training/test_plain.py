@@ -174,5 +174,5 @@ def test_multiquadrics_choose_their_width_and_ridge(wave, options):
     X, y, queries, truth = wave
     model = RBFRegressor(basis="multiquadric", random_state=0, **options).fit(X[:200], y[:200])
     assert model.score(queries, truth) > 0.97
-    with pytest.raises(ValueError, match="Column 0 of X has a value .* which basis='multiquadric' cannot span"):
+    with pytest.raises(ValueError, match=r"Column 0 of X has a value .* which basis='multiquadric' cannot span"):
         model.fit(np.vstack([X[:200], [1e36, 0, 0]]), y[:201])
