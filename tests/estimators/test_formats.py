@@ -79,6 +79,11 @@ def test_an_encoder_of_format_2_always_loads():
     np.testing.assert_allclose(model.predict(pa.table(saved["rows"])), saved["expected"], rtol=1e-9)
 
 
+def test_a_model_of_release_0_2_0_reads_a_date_with_points_day_first():
+    model = hbfast.load(FILES / "format_2" / "dates_with_points.npz")  # of the days since 1 January 2022
+    assert model.predict(pa.table({"day": ["05.03.22"]})) == pytest.approx([63], abs=0.1)
+
+
 @pytest.mark.parametrize("name", ["noisy_bars", "exact_bars"])
 def test_error_bars_of_format_2_always_load(name):
     model = hbfast.load(FILES / "format_2" / f"{name}.npz")

@@ -33,6 +33,7 @@ class Column:
     levels: tuple[str, ...] = ()
     zone: str | None = None  # whose clock times are read on; None is UTC
     order: str | None = None  # in dates such as 01/02/2024
+    points_mean_dmy: bool = True  # as in models of release 0.2.0, which recorded no order for dates such as 01.02.24
 
     def coded(self, cells: Cells, spelling: Spelling) -> np.ndarray | Unreadable:
         if self.kind == CATEGORY:
@@ -73,7 +74,8 @@ class Column:
             days, zone = found
             return days if zone is None else days + self._offsets(days)
         texts, which = distinct(cells)
-        times, *others = readings(texts, spelling.order or self.order).values()
+        implied = "dmy" if self.points_mean_dmy and any(text[2:6:3] == ".." for text in texts) else None
+        times, *others = readings(texts, spelling.order or self.order or implied).values()
         if any(faulty := [not (time or is_gap(text)) for time, text in zip(times, texts, strict=True)]):
             return _first(faulty, which, "is not a date", spelling.date_advice)
         if any(faulty := [len(set(each)) > 1 for each in zip(times, *others, strict=True)]):

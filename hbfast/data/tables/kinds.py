@@ -141,7 +141,7 @@ def find_columns(
                 )
         else:
             order = (spelling.order or tally.order()) if kind == TIME else None
-            columns.append(Column(name, kind, (), min(tally.zones, default=None), order))
+            columns.append(Column(name, kind, (), min(tally.zones, default=None), order, points_mean_dmy=False))
     return tuple(columns), notes
 
 
