@@ -113,7 +113,7 @@ class TableEstimator(BaseEstimator):
         raise NotImplementedError
 
     def _holds_every_row(self) -> bool:
-        """Whether each training row is to be met, exactly or within a limit."""
+        """Whether there is a limit on each row's error."""
         return False
 
     def _planned_inputs(self) -> tuple[Inputs, ...]:

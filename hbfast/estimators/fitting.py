@@ -121,6 +121,9 @@ def fit_plain(dataset: Dataset, options: RBFOptions, resources: Resources, verbo
     with Monitor(verbose and dataset.ranks.rank == 0) as monitor:
         resources = replace(resources, monitor=monitor)
         plan, error, held_out = select_plain(dataset, options, resources)
+        # Interpolation must meet the rows as `predict` has them. Validated on those, effects would leak the targets.
+        if plan.interpolates and plan.metric != "diag":
+            dataset = dataset.as_predicted()
         state = train_plain(dataset, plan, resources)
     return _with_error_bars(_result(dataset, plan, state, resources), dataset, held_out, resources)._replace(
         validation_error=error,

@@ -103,13 +103,6 @@ class PlainRBF(NetworkEstimator):
             plan=self.plan,
         )
 
-    def _holds_every_row(self) -> bool:
-        """Interpolation does, but kriging smooths."""
-        planned = self.plan is not None and self.plan.n_units is None
-        on_every_row = planned or (isinstance(self.centers, str) and self.centers == "all")
-        kriges = "diag" in (self.metric, getattr(self.plan, "metric", None))
-        return on_every_row and not (kriges or self._loss().classifies)
-
     def _check_options(self, n_rows: int) -> None:
         require_plain_room(unsearched_plain_plan(self._options(), n_rows, self.n_features_in_), n_rows)
 

@@ -184,6 +184,15 @@ def test_interpolation_passes_through_the_rows_of_a_table(rng, n_levels):
         np.testing.assert_allclose(each.predict(X), y, atol=1e-3)
 
 
+def test_interpolation_reports_its_error_on_new_rows_of_a_table(rng):
+    levels, x = rng.integers(110, size=1330), rng.random(1330)
+    X = pd.DataFrame({"x": x, "material": pd.Categorical(levels)})
+    y = x + rng.normal(size=110)[levels] + rng.normal(size=1330)
+    model = RBFRegressor(centers="all", alpha=1.0, random_state=0).fit(X[:330], y[:330])
+    seen = np.isin(levels[330:], levels[:330])
+    assert model.validation_error_ == pytest.approx(rmse(model.predict(X[330:][seen]) - y[330:][seen]), rel=0.12)
+
+
 def test_cycles_carry_on_after_the_last_training_date(rng):
     X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=1500)})
     y = 2 * (X.day.dt.day_of_week > 4) + np.cos(X.day.dt.day_of_year / 58.1) + 0.1 * rng.normal(size=1500)
