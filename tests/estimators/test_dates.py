@@ -23,6 +23,13 @@ def test_the_interval_between_two_dates_counts_on_later_rows(model):
     assert np.abs(model.predict(STAYS[700:]) - bill[700:]).mean() < 15
 
 
+def test_an_unrelated_date_does_not_come_between_two_that_belong_together():
+    middle = STAYS.arrival[:700].median() + pd.Timedelta(days=3)
+    X = STAYS.assign(joined=middle + pd.to_timedelta(np.resize([-200, 0, 200], 900), "D"))
+    model = RBFRegressor(16, random_state=0).fit(X[:700], NIGHTS[:700])
+    np.testing.assert_allclose(model.predict(X[700:]), NIGHTS[700:], atol=0.1)
+
+
 def test_the_jacobian_by_each_date_includes_the_interval():
     model = HyperBFRegressor(8, metric="diag", random_state=0).fit(STAYS, np.sqrt(NIGHTS))
     rows, step = STAYS[300:400][(NIGHTS[300:400] > 1) & (NIGHTS[300:400] < 14)], pd.Timedelta(days=1e-3)

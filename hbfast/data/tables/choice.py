@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -128,9 +128,8 @@ def _fit(
         def choose() -> Iterator[Inputs]:
             for place in used:
                 yield from _inputs(place, sample(Value(place)), counts.get(place), bool(n_gaps[place]))
-            dates = [place for place in used if columns[place].kind == TIME]
-            in_order = sorted(dates, key=lambda place: sample(Value(place)).median)
-            yield from (Interval(later, since=earlier) for earlier, later in pairwise(in_order))
+            medians = {place: sample(Value(place)).median for place in used if columns[place].kind == TIME}
+            yield from _intervals(batch.X, medians)
 
         used = [place for place, column in enumerate(columns) if column.kind != UNUSED]
         fitted = tuple(each.fitted(sample(each)) for each in planned or list(choose()) or [Gap(used[0])])
@@ -156,6 +155,17 @@ def _inputs(place: int, sample: Sample, counts: np.ndarray | None, has_gaps: boo
         yield from [Compressed(place)] * bool(far > tuning.HEAVY_TAIL * middling)
     for period in sorted(effects.keys() - {0.0}):
         yield from (Cycle(place, period), effects[period])
+
+
+def _intervals(X: np.ndarray, medians: dict[int, float]) -> Iterator[Interval]:
+    """Those that join all the dates and vary least. One to an unrelated date would leave its range on later rows."""
+    days = {place: np.nan_to_num(X[:, place] - median) for place, median in medians.items()}
+    variances = {(one, other): np.var(days[one] - days[other]) for one, other in combinations(days, 2)}
+    joined = set(list(days)[:1])
+    while pairs := [pair for pair in variances if len(joined.intersection(pair)) == 1]:
+        earlier, later = sorted(min(pairs, key=variances.__getitem__), key=medians.__getitem__)
+        joined |= {earlier, later}
+        yield Interval(later, since=earlier)
 
 
 def _for_levels(place: int, column: Column, counts: np.ndarray, effect: Effect | None) -> Iterator[Inputs]:
