@@ -219,9 +219,14 @@ class NetworkEstimator(TableEstimator):
             )
         elif (noise := result.noise_outputs) and dataset.ranks.rank == 0:
             shown = ", ".join(map(str, noise[:20])) + f" and {len(noise) - 20} more" * (len(noise) > 20)
+            where, advice = (
+                (" when the plan was made", "fit without the plan")
+                if self.plan is not None
+                else ("", "fit each by itself, with more effort")
+            )
             warnings.warn(
-                f"No model did better than a constant on the columns {shown} of y, so each is "
-                "predicted by its mean. If X does say something about them, fit each by itself, with more effort.",
+                f"No model did better than a constant on the columns {shown} of y{where}, so each is "
+                f"predicted by its mean. If X does say something about them, {advice}.",
                 stacklevel=3,
             )
 

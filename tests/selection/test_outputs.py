@@ -49,7 +49,7 @@ def test_outputs_of_pure_noise_are_left_to_their_means_and_spoil_no_other(size):
     predicted = model.predict(X[200:])
     assert np.std(predicted[:, 3] - Y[200:, 3]) < 0.004
     np.testing.assert_allclose(predicted[:, :3], np.tile(Y[:200, :3].mean(axis=0), (2800, 1)))
-    with pytest.warns(UserWarning, match="predicted by its mean"):
+    with pytest.warns(UserWarning, match="when the plan was made.* fit without the plan"):
         again = HyperBFRegressor(plan=model.plan_, random_state=0).fit(X[:200], Y[:200])
     np.testing.assert_array_equal(again.predict(X[200:]), predicted)
 
