@@ -163,9 +163,8 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         return np.concatenate([np.empty((0, len(self.classes_))), *found])
 
     def _check_targets(self, y: Any) -> np.ndarray:
-        labels = labelling.as_labels(
-            y, "y"
-        )  # first, since scikit-learn would turn pandas' nullable integers into floats
+        # First, since scikit-learn would turn pandas' nullable integers into floats.
+        labels = labelling.as_labels(y, "y")
         labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
         if labels.dtype.hasobject and (
             fractions := [label for label in labels if isinstance(label, float) and label % 1]

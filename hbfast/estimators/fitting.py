@@ -75,8 +75,8 @@ class Result(NamedTuple):
     penalty_unit: float = 1.0  # the plan's penalties, times this, stand beside the loss summed with the given weights
     error_bars: ErrorBars | None = None
     worst_error: float | None = None  # under a limit
-    noise_outputs: Sequence[int] = ()  # which are left to their means
     fits_noise: bool = False  # to meet that, it has or would have to
+    noise_outputs: Sequence[int] = ()  # which are left to their means
 
 
 def fit(
@@ -147,17 +147,8 @@ def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> 
     importances, state = feature_importances(rows, plan, state, resources.n_threads), outputs.restored(state)
     network = state.to_network(plan, dataset.feature_names, _ranges(rows, None))
     backend = resolve_backend(resources.backend, plan.basis)
-    result = Result(
-        network,
-        plan,
-        state,
-        importances,
-        backend,
-        error,
-        results,
-        has_skill,
-        noise_outputs=np.flatnonzero(emphasis == 0).tolist(),
-    )
+    noise = np.flatnonzero(emphasis == 0).tolist()
+    result = Result(network, plan, state, importances, backend, error, results, has_skill, noise_outputs=noise)
     return _with_error_bars(result, dataset, held_out and outputs.restored_rows(held_out, dataset), resources)
 
 
