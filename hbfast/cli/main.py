@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -36,7 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     try:
         # Imported late, so that --help does not wait for scikit-learn.
-        getattr(import_module(f"hbfast.cli.{MODULES[arguments.command]}"), arguments.command)(arguments)
+        run = getattr(import_module(f"hbfast.cli.{MODULES[arguments.command]}"), arguments.command)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"hbfast: {message}", file=sys.stderr)
+            run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains

@@ -225,7 +225,8 @@ def test_a_raw_table_gets_the_same_predictions_from_python_and_the_command(hbfas
     for name in ("command.npz", "python.npz"):
         expected = hbfast.load(name).predict(mixed)
         assert np.std(expected - mixed.y) < 0.3
-        np.testing.assert_allclose(hbfast.load(name).predict(pd.read_csv("mixed.csv")), expected, rtol=1e-9)
+        with pytest.warns(UserWarning, match="taken as its level 'NA'"):
+            np.testing.assert_allclose(hbfast.load(name).predict(pd.read_csv("mixed.csv")), expected, rtol=1e-9)
         for data in ("mixed.csv", "mixed.parquet"):
             found = json.loads(hbfast_command("predict", name, data, "--json"))["rows"]
             np.testing.assert_allclose(np.ravel(found), expected, rtol=1e-9)
@@ -235,6 +236,13 @@ def test_a_raw_table_gets_the_same_predictions_from_python_and_the_command(hbfas
     assert [word for word in ("colour=red", "size is missing", "days since 1970) / 7") if word not in header] == []
     report = json.loads(hbfast_command("compare", "mixed.csv", "--target", "y", "--json", "--units", "8"))
     assert min(model["test_error"] for model in report["models"]) < 0.3
+
+
+def test_a_blank_that_is_taken_for_the_level_na_gets_a_note(hbfast_command, mixed, capsys):
+    hbfast_command("fit", "mixed.csv", "--target", "y", "-o", "m.npz", *QUICK)
+    mixed.replace({"NA": ""}).to_csv("new.csv", index=False)
+    assert main(["predict", "m.npz", "new.csv"]) == 0
+    assert capsys.readouterr().err.startswith("hbfast: Column 'colour' has missing values, which are taken as")
 
 
 def test_kept_columns_stay_text_and_surprises_get_one_note(hbfast_command, mixed, capsys):

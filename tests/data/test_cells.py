@@ -54,3 +54,9 @@ def test_a_missing_region_is_not_north_america():
     with pytest.warns(UserWarning, match="'region' has an unseen category in 2 rows"):
         north, *missing = model.predict(pd.DataFrame({"region": ["NA", None, "?"]}))
     assert (north, max(missing) < 5) == (pytest.approx(9, abs=0.01), True)
+
+
+def test_a_missing_cell_is_not_taken_for_the_level_na_in_silence():
+    model = fitted(pd.DataFrame({"region": ["NA", "Europe", "Asia"] * 20}), [9, 0, 0] * 20)
+    with pytest.warns(UserWarning, match="'region' has missing values, which are taken as its level 'NA'"):
+        assert model.predict(pd.DataFrame({"region": ["Asia", None]})) == pytest.approx([0, 9], abs=0.01)

@@ -1,5 +1,6 @@
 """Columns of known kinds, and their cells coded as one float each: a number, a level's place, or a time in days."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -38,7 +39,14 @@ class Column:
     def coded(self, cells: Cells, spelling: Spelling) -> np.ndarray | Unreadable:
         if self.kind == CATEGORY:
             texts, which = distinct(cells)
-            return np.array([self.place_of(text) for text in texts])[which]
+            places = [self.place_of(text) for text in texts]
+            if self._null_place == self._places.get("NA") and places.count(self._null_place) > texts.count("NA"):
+                warnings.warn(
+                    f"Column {self.name!r} has missing values, which are taken as its level 'NA'. "
+                    "If that is a real value, such as North America, rename it and fit again.",
+                    stacklevel=2,
+                )
+            return np.array(places)[which]
         return self._days(cells, spelling) if self.kind == TIME else _numbers(cells, spelling)
 
     def place_of(self, level: str) -> float:
