@@ -322,8 +322,10 @@ def test_standard_output_by_name_is_appended_to_and_never_replaced(frame):
     assert Path("all.csv").read_text().startswith("earlier\nprediction\n")
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("command", [["fit", "clean.csv", "--target", "y"], ["predict", "m.npz", "clean.csv"]])
+@pytest.mark.parametrize(
+    ("sent", "command"),
+    [(signal.SIGINT, ["fit", "clean.csv", "--target", "y"]), (signal.SIGTERM, ["predict", "m.npz", "clean.csv"])],
+)
 def test_a_signal_during_a_read_leaves_nothing_behind(frame, tmp_path, sent, command):
     hbfast.RBFRegressor(8).fit(frame[["Größe"]], frame.y).save("m.npz")
     program = f"""

@@ -54,9 +54,9 @@ def mixed(rng):
 
 @pytest.mark.parametrize("kind", [HyperBFRegressor, HyperBFClassifier, RBFRegressor, RBFClassifier])
 def test_every_estimator_learns_a_mixed_table_and_saves_its_encoder(kind, mixed, tmp_path):
-    (X, y), model = mixed, kind(**{"effort": 0.25} if hasattr(kind(), "effort") else {}, random_state=0)
+    (X, y), model = mixed, kind(**{"effort": 0.1} if hasattr(kind(), "effort") else {"n_units": 48}, random_state=0)
     y = y > np.median(y) if is_classifier(model) else y
-    model.fit(X[:800], y[:800]).save(tmp_path / "model.npz")
+    model.fit(X[:500], y[:500]).save(tmp_path / "model.npz")
     assert model.score(X[800:], y[800:]) > 0.9
     for again in (hbfast.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(again.predict(X), model.predict(X))

@@ -35,7 +35,7 @@ AWKWARD_FEATURES = {
 @pytest.mark.parametrize("kind", AWKWARD_FEATURES)
 def test_awkward_features_are_learned(kind):
     X = AWKWARD_FEATURES[kind]
-    model = HyperBFRegressor(random_state=0).fit(X[:600], (SIGNAL + NOISE)[:600])
+    model = HyperBFRegressor(random_state=0).fit(X[:350], (SIGNAL + NOISE)[:350])
     assert model.score(X[600:], SIGNAL[600:]) > 0.9
 
 
@@ -107,7 +107,7 @@ class TestDegenerateData:
 def test_a_feature_with_fine_detail_is_found():
     X = np.random.default_rng(0).uniform(-1, 1, (5000, 4))
     y = 2 * X[:, 0] + 0.5 * np.sin(60 * X[:, 1])
-    model = HyperBFRegressor(random_state=0).fit(X[:4000], y[:4000])
+    model = HyperBFRegressor(effort=0.3, random_state=0).fit(X[:4000], y[:4000])
     assert model.score(X[4000:], y[4000:]) > 0.98
     assert model.feature_importances_.argmax() == 0  # the trend matters more than the far steeper ripple
 
@@ -139,9 +139,10 @@ class TestWhateverTheSeed:
         assert kind(random_state=seed).fit(X[:n_rows], y[:n_rows]).score(X[n_rows:], y[n_rows:]) > 0.6
 
     def test_one_feature_has_neither_holes_nor_spikes(self, seed):
-        X, grid = np.random.default_rng(seed).uniform(-1, 1, (1000, 1)), np.linspace(-1, 1, 50_001)[:, None]
-        assert HyperBFRegressor(random_state=seed).fit(X, np.sin(20 * X)).score(grid, np.sin(20 * grid)) > 0.999
-        assert np.abs(HyperBFRegressor(random_state=seed).fit(X, X[:, 0] > 0).predict(grid) - 0.5).max() < 0.75
+        X, grid = np.random.default_rng(seed).uniform(-1, 1, (500, 1)), np.linspace(-1, 1, 50_001)[:, None]
+        model = HyperBFRegressor(random_state=seed)
+        assert model.fit(X, np.sin(20 * X)).score(grid, np.sin(20 * grid)) > 0.999
+        assert np.abs(model.fit(X, X[:, 0] > 0).predict(grid) - 0.5).max() < 0.75
 
 
 @pytest.mark.parametrize("size", [1e-12, 1e12])

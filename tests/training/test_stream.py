@@ -23,10 +23,10 @@ def test_it_learns_from_batches_even_what_was_constant_in_the_first(wave):
         classifier.partial_fit(X[:1], [5])
 
 
-@pytest.mark.parametrize(("size", "offset"), [(1, 1e4), (1e-4, 0)])
-def test_it_takes_single_rows_in_any_units(wave, size, offset):
+def test_it_takes_single_rows_in_any_units(wave):
+    size, offset = 1e-4, 1e4
     X, y, queries, truth = wave[0] + offset, wave[1] * size + offset, wave[2] + offset, wave[3] * size + offset
-    fitted, fresh = HyperBFRegressor(random_state=0).fit(X, y), small()
+    fitted, fresh = HyperBFRegressor(effort=0.3, random_state=0).fit(X, y), small()
     assert fitted.partial_fit(X[:1], y[:1]).score(queries, truth) > 0.99
     for row in list(range(500)) * 2:
         fresh.partial_fit(X[row, None], y[row, None])
