@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # Imported late, so that --help does not wait for scikit-learn.
         run = getattr(import_module(f"hbfast.cli.{MODULES[arguments.command]}"), arguments.command)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="default", category=UserWarning):  # they are notes
             warnings.showwarning = lambda message, *_, **__: print(f"hbfast: {message}", file=sys.stderr)
             run(arguments)
         sys.stdout.flush()
