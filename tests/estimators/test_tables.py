@@ -54,9 +54,9 @@ def mixed(rng):
 
 @pytest.mark.parametrize("kind", [HyperBFRegressor, HyperBFClassifier, RBFRegressor, RBFClassifier])
 def test_every_estimator_learns_a_mixed_table_and_saves_its_encoder(kind, mixed, tmp_path):
-    (X, y), model = mixed, kind(**{"effort": 0.25} if hasattr(kind(), "effort") else {}, random_state=0)
+    (X, y), model = mixed, kind(**{"effort": 0.1} if hasattr(kind(), "effort") else {"n_units": 48}, random_state=0)
     y = y > np.median(y) if is_classifier(model) else y
-    model.fit(X[:800], y[:800]).save(tmp_path / "model.npz")
+    model.fit(X[:500], y[:500]).save(tmp_path / "model.npz")
     assert model.score(X[800:], y[800:]) > 0.9
     for again in (hbfast.load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(again.predict(X), model.predict(X))
@@ -182,6 +182,15 @@ def test_interpolation_passes_through_the_rows_of_a_table(rng, n_levels):
     model = RBFRegressor(centers="all", random_state=0).fit(X, y)
     for each in (model, RBFRegressor(plan=model.plan_).fit(X, y)):
         np.testing.assert_allclose(each.predict(X), y, atol=1e-3)
+
+
+def test_interpolation_reports_its_error_on_new_rows_of_a_table(rng):
+    levels, x = rng.integers(110, size=1330), rng.random(1330)
+    X = pd.DataFrame({"x": x, "material": pd.Categorical(levels)})
+    y = x + rng.normal(size=110)[levels] + rng.normal(size=1330)
+    model = RBFRegressor(centers="all", alpha=1.0, random_state=0).fit(X[:330], y[:330])
+    seen = np.isin(levels[330:], levels[:330])
+    assert model.validation_error_ == pytest.approx(rmse(model.predict(X[330:][seen]) - y[330:][seen]), rel=0.12)
 
 
 def test_cycles_carry_on_after_the_last_training_date(rng):

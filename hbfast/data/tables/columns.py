@@ -1,5 +1,6 @@
 """Columns of known kinds, and their cells coded as one float each: a number, a level's place, or a time in days."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -33,11 +34,19 @@ class Column:
     levels: tuple[str, ...] = ()
     zone: str | None = None  # whose clock times are read on; None is UTC
     order: str | None = None  # in dates such as 01/02/2024
+    points_mean_dmy: bool = True  # as in models of release 0.2.0, which recorded no order for dates such as 01.02.24
 
     def coded(self, cells: Cells, spelling: Spelling) -> np.ndarray | Unreadable:
         if self.kind == CATEGORY:
             texts, which = distinct(cells)
-            return np.array([self.place_of(text) for text in texts])[which]
+            places = [self.place_of(text) for text in texts]
+            if self._null_place == self._places.get("NA") and places.count(self._null_place) > texts.count("NA"):
+                warnings.warn(
+                    f"Column {self.name!r} has missing values, which are taken as its level 'NA'. "
+                    "If that is a real value, such as North America, rename it and fit again.",
+                    stacklevel=2,
+                )
+            return np.array(places)[which]
         return self._days(cells, spelling) if self.kind == TIME else _numbers(cells, spelling)
 
     def place_of(self, level: str) -> float:
@@ -73,7 +82,8 @@ class Column:
             days, zone = found
             return days if zone is None else days + self._offsets(days)
         texts, which = distinct(cells)
-        times, *others = readings(texts, spelling.order or self.order).values()
+        implied = "dmy" if self.points_mean_dmy and any(text[2:6:3] == ".." for text in texts) else None
+        times, *others = readings(texts, spelling.order or self.order or implied).values()
         if any(faulty := [not (time or is_gap(text)) for time, text in zip(times, texts, strict=True)]):
             return _first(faulty, which, "is not a date", spelling.date_advice)
         if any(faulty := [len(set(each)) > 1 for each in zip(times, *others, strict=True)]):
