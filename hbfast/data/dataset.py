@@ -148,6 +148,7 @@ class Dataset:
         self.feature_names = feature_names
         # Of the user's table: the column that each feature is from, and how many there are.
         self.sources, self.n_columns = np.arange(self.n_features), self.n_features
+        self.is_date = np.zeros(self.n_features, bool)  # in days
         self._remembered: dict[Hashable, Any] = {}
         counts, of_weights = [0], [Moments.of(np.empty((0, 1)))]
         for start in range(0, len(X), INDEX_STEP):
@@ -339,7 +340,7 @@ class Dataset:
 
     def _inheriting(self, other: "Dataset") -> "Dataset":
         other.observations_per_row, other.target_map = self.observations_per_row, self.target_map
-        other.sources, other.n_columns = self.sources, self.n_columns
+        other.sources, other.n_columns, other.is_date = self.sources, self.n_columns, self.is_date
         other.jacobian_scales = self.jacobian_scales if other.has_jacobians else None
         return other
 

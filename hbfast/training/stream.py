@@ -63,7 +63,7 @@ def running_mean_weight(dataset: Dataset, earlier: State | None) -> float:
 
 def _first(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
     scaling = transformed(dataset, plan).scaling
-    data = ScaledDataset(dataset, scaling._replace(inputs=_awake(scaling.inputs)))
+    data = ScaledDataset(dataset, scaling._replace(inputs=_awake(scaling.inputs, dataset.is_date)))
     early_rows = _as_given(dataset) if dataset.n_rows < tuning.ROWS_TO_SETTLE else None
     return replace(first_state(data, plan, resources.random("member")), early_rows=early_rows)
 
@@ -94,9 +94,9 @@ def _as_given(dataset: Dataset) -> Batch:
     return Batch(X.astype(np.float64), Y.astype(np.float64), batch.weighted(np.full(len(X), dataset.mean_weight)))
 
 
-def _awake(column_map: ColumnMap) -> ColumnMap:
+def _awake(column_map: ColumnMap, is_date: np.ndarray) -> ColumnMap:
     """A feature that is constant in these rows may vary in others, so it must keep a usable scale."""
     if column_map.transform.ndim == 2:
         return column_map
-    guess = 1 / np.maximum(np.abs(column_map.offset), 1)
+    guess = 1 / np.where(is_date, 365, np.maximum(np.abs(column_map.offset), 1))  # a date's size says nothing
     return ColumnMap.of(column_map.offset, np.where(column_map.transform == 0, guess, column_map.transform))

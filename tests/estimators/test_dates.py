@@ -48,3 +48,11 @@ def test_a_stream_learns_from_later_dates():
     for _ in range(30):
         model.partial_fit(DAYS, TREND)
     assert np.std(model.predict(DAYS[300:]) - TREND[300:]) < 0.2
+
+
+def test_a_stream_that_starts_on_a_single_day_learns_from_later_ones():
+    first = DAYS[:100].assign(day=DAYS.day[0])
+    model = HyperBFRegressor(16, random_state=0).partial_fit(first, first.x)
+    for _ in range(60):
+        model.partial_fit(DAYS, TREND)
+    assert np.std(model.predict(DAYS) - TREND) < 0.2

@@ -158,3 +158,10 @@ def test_a_needle_of_any_shape_is_found_anywhere_between_the_rows(n_dims):
         for height, expected in ((1.0, True), (0.005, False)):
             units = Parameters(place, factors, np.array([[height]]), np.zeros(1), np.full((n_dims, 1), 50.0))
             assert bool(len(spikes_of(State(scaling=scaling, parameters=units), plan, rows, 0.01, rng).X)) == expected
+
+
+@pytest.mark.parametrize("shape", [(25, 30), (300, 20)], ids=str)
+def test_a_plane_on_few_rows_of_many_features_is_not_taken_for_spikes(shape):
+    X = np.random.default_rng(0).random(shape)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # that held-out rows are missed
+        assert worst(limited(0.01).fit(X, X.sum(axis=1)), X, X.sum(axis=1)) <= 0.01

@@ -49,7 +49,7 @@ def for_training(encoder: Encoder, rows: Dataset, values: Any, folds: np.ndarray
         X=X[:] if len(X) * width <= tuning.MAX_ENCODED_VALUES else X,
         X_as_predicted=replace(X, sources=(values,)) if is_cross_fitted else None,
     )
-    rows.sources = encoder.sources
+    rows.sources, rows.is_date = encoder.sources, encoder.is_date
     if rows.feature_names or width != rows.n_columns or not encoder.takes_numbers:
         rows.feature_names = encoder.input_names
     return rows

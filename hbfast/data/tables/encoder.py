@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hbfast.data.dataset import Derived
-from hbfast.data.tables.columns import CATEGORY, NUMBER, UNUSED, Coded, Column
+from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, UNUSED, Coded, Column
 from hbfast.data.tables.effects import Bins
 from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Value
 from hbfast.wording import counted
@@ -49,6 +49,12 @@ class Encoder:
     def sources(self) -> np.ndarray:
         """The column that each input is from."""
         return np.array([each.column for each in self.inputs for _ in each.names(self.columns)])
+
+    @cached_property
+    def is_date(self) -> np.ndarray:
+        """Which inputs are days since 1970."""
+        dates = [type(each) is Value and self.columns[each.column].kind == TIME for each in self.inputs]
+        return np.repeat(dates, [len(each.names(self.columns)) for each in self.inputs])
 
     @cached_property
     def used(self) -> list[int]:

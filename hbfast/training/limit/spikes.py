@@ -1,5 +1,7 @@
 """Finding spikes between the rows. A unit narrower than their spacing can meet a row with its flank, unseen."""
 
+from functools import partial
+
 import numpy as np
 from scipy.optimize import nnls
 from scipy.spatial import KDTree
@@ -14,7 +16,7 @@ from hbfast.network.parameters import Parameters
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.state import State
 
-ALLOWED_BENDS = 3  # with 1, smooth functions on scattered rows were taken for spikes
+ALLOWED_BENDS = 3  # about a tilted plane; with 1, smooth functions on scattered rows were taken for spikes
 DOUBLINGS, ENCLOSING_PASSES = 12, 2  # of a step in search of a row past a point; and further directions to search in
 
 
@@ -30,9 +32,11 @@ def spikes_of(state: State, plan: HyperBFPlan, rows: Batch, limit: float, rng: n
     is_flag = ((u == u.min(axis=0)) | (u == u.max(axis=0))).all(axis=0)
     if is_flag.any():  # nothing lies between two levels
         points[:, is_flag] = u[_nearest(tree, points)[:, 0]][:, is_flag]
-    around = _nearest(tree, points, 2 * tree.m + 3)
+    around = _nearest(tree, points, n_near := 2 * tree.m + 3)
+    # Among too few rows, or in many dimensions where all are about as far away, a tilted plane would hide the bend.
+    judged = partial(_judged, evaluator, limit, len(u) >= n_near and tree.m <= tuning.MAX_SPIKE_DIMS)
     around = np.c_[around, _rows_across(tree, points, u[around[:, 0]])]
-    suspect = _judged(evaluator, points, u[around], limit)[0]
+    suspect = judged(points, u[around])[0]
     points, around = points[suspect], around[suspect]
     for _ in range(ENCLOSING_PASSES):  # the nearest rows may all lie on one line of a table
         around = np.c_[around, _rows_across(tree, points, (_shares(points, u[around]) * u[around]).sum(axis=1))]
@@ -40,21 +44,23 @@ def spikes_of(state: State, plan: HyperBFPlan, rows: Batch, limit: float, rng: n
     shares = _shares(points, u[around])
     mixed = (shares * u[around]).sum(axis=1)
     is_among = 2 * np.linalg.norm(mixed - points, axis=1) < np.linalg.norm(u[around[:, 0]] - points, axis=1)
-    is_spike, bends = _judged(evaluator, np.where(is_among[:, None], points, mixed), u[around], limit)
+    is_spike, bends = judged(np.where(is_among[:, None], points, mixed), u[around])
     X, Y = ((shares * part[around]).sum(axis=1) for part in rows[:2])
     unknown = None if rows.jacobians is None else np.full((len(X), rows.jacobians.shape[1]), np.nan)
     return Batch(X, Y, limit**2 / (limit**2 + bends**2), unknown).take(is_spike)
 
 
-def _judged(evaluator: Evaluator, points: np.ndarray, around: np.ndarray, limit: float) -> tuple[np.ndarray, ...]:
+def _judged(
+    evaluator: Evaluator, limit: float, tilts: bool, points: np.ndarray, around: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Whether an output is further from the plane through the rows around than its bend among them explains; and
-    the largest bend, which is the range of what that plane leaves at those rows."""
+    the largest bend, which is the range of what that plane leaves at those rows. Unless it `tilts`, it is level."""
     outputs, *by_row = (evaluator.evaluate(Quantity.OUTPUTS, each) for each in (points, *around.swapaxes(0, 1)))
     middle, at_rows = around.mean(axis=1, keepdims=True), np.stack(by_row, axis=1)
-    slopes = np.linalg.pinv(around - middle, rtol=tuning.RANK_TOLERANCE**0.5) @ at_rows
+    slopes = tilts * np.linalg.pinv(around - middle, rtol=tuning.RANK_TOLERANCE**0.5) @ at_rows
     outputs, at_rows = outputs - ((points[:, None] - middle) @ slopes)[:, 0], at_rows - (around - middle) @ slopes
     low, high = at_rows.min(axis=1), at_rows.max(axis=1)
-    is_far = np.maximum(outputs - high, low - outputs) > limit + ALLOWED_BENDS * (high - low)
+    is_far = np.maximum(outputs - high, low - outputs) > limit + (ALLOWED_BENDS if tilts else 1) * (high - low)
     return is_far.any(axis=1), (high - low).max(axis=1)
 
 
