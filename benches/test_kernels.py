@@ -88,21 +88,20 @@ def test_predict(race: Race, case: Case) -> None:
 
 
 def test_vjp(race: Race) -> None:
-    rows, (peak, count) = [], fma_loop(isa.ACTIVE)
+    peak, count = fma_loop(isa.ACTIVE)
+    jobs: dict[object, Job] = {"peak": peak}
     for case in CASES:
         net, (X, cotangent) = case.network(), case.rows()
-        jobs = {
-            "peak": peak,
-            "vjp": partial(net.vjp, X, cotangent),
-            "parameters": partial(net.loss_and_gradient, X, cotangent),
-            "jacobian": partial(net.jacobian, X),
-        }
-        assert_agree(jobs["vjp"]()[1], cotangent * jobs["jacobian"]()[:, 0])
-        times = race(jobs, rounds=5)
-        pairs, own = N_ROWS * case.n_units, times["vjp"]
+        assert_agree(net.vjp(X, cotangent)[1], cotangent * net.jacobian(X)[:, 0])
+        jobs[case, "vjp"] = partial(net.vjp, X, cotangent)
+        jobs[case, "parameters"] = partial(net.loss_and_gradient, X, cotangent)
+        jobs[case, "jacobian"] = partial(net.jacobian, X)
+    times, rows = race(jobs, rounds=5), []
+    for case in CASES:
+        own, parameters, jacobian = (times[case, name] for name in ("vjp", "parameters", "jacobian"))
+        pairs = N_ROWS * case.n_units
         share = times["peak"] / count * (case.multiply_adds + case.input_multiply_adds) * pairs / own
-        rivals = times["parameters"] + times["jacobian"]
-        rows.append([str(case), 1e9 * own / pairs, f"{share:.0%}", own / times["parameters"], rivals / own])
+        rows.append([str(case), 1e9 * own / pairs, f"{share:.0%}", own / parameters, (parameters + jacobian) / own])
     header = ["metric, d, K", "ns", "of the peak", "over `loss_and_gradient`", "times as fast as that and `jacobian`"]
     publish("performance.md", "vjp", table(header, rows))
 

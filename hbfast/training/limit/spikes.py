@@ -93,8 +93,9 @@ def crests(units: Parameters, evaluator: Evaluator, u: np.ndarray) -> np.ndarray
     least, starts = np.full(len(units.centers), np.inf), units.centers.copy()
     for rows in row_chunks(len(u), len(least)):
         q = evaluator.evaluate(Quantity.DISTANCES, u[rows])
-        is_nearer = q.min(axis=0) < least
-        least[is_nearer], starts[is_nearer] = q.min(axis=0)[is_nearer], u[rows][q.argmin(axis=0)[is_nearer]]
+        lowest = q.min(axis=0)
+        nearer = np.flatnonzero(lowest < least)
+        least[nearer], starts[nearer] = lowest[nearer], u[rows][q[:, nearer].argmin(axis=0)]
     steps = units.centers - starts
     for number, offset in enumerate(steps):
         (W,) = metric.stacked(units.take(metric, np.array([number])).factors, 1, u.shape[1])
