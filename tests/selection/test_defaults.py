@@ -67,7 +67,7 @@ def test_mostly_identical_rows_do_not_hide_the_rest():
     assert model.score(LATENT[600:], SIGNAL[600:]) > 0.9
 
 
-@pytest.mark.parametrize(("n_rows", "n_features"), [(40, 2), (150, 20), (600, 4)])
+@pytest.mark.parametrize(("n_rows", "n_features"), [(40, 2), (150, 20), (400, 4)])
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.filterwarnings("ignore:The model does no better")
 def test_pure_noise_is_not_fitted(n_rows, n_features, seed):

@@ -131,11 +131,11 @@ def flame(X):
     return np.c_[bend, X[:, 0], np.exp(X[:, 1]), bend * X[:, 1]] @ np.random.default_rng(0).normal(0, 12, (4, 24))
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_table_of_many_outputs_has_no_spike_between_its_rows(seed):
     X, between = grid(50, 12), grid(246, 56)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = HyperBFRegressor(max_error=0.01, effort=0.1, random_state=seed).fit(X, flame(X))
+        model = HyperBFRegressor(max_error=0.01, effort=0.02, random_state=seed).fit(X, flame(X))
     assert worst(model, between, flame(between)) < 1.5  # about the change from row to row
 
 
