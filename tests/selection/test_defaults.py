@@ -35,7 +35,7 @@ AWKWARD_FEATURES = {
 @pytest.mark.parametrize("kind", AWKWARD_FEATURES)
 def test_awkward_features_are_learned(kind):
     X = AWKWARD_FEATURES[kind]
-    model = HyperBFRegressor(random_state=0).fit(X[:350], (SIGNAL + NOISE)[:350])
+    model = HyperBFRegressor(effort=0.4, random_state=0).fit(X[:350], (SIGNAL + NOISE)[:350])
     assert model.score(X[600:], SIGNAL[600:]) > 0.9
 
 

@@ -6,7 +6,7 @@ import pytest
 @pytest.mark.parametrize(
     ("n_ranks", "scenarios"),
     [
-        (2, "gradient classes_and_empty_parts bad_input two_threads_each plans_and_warm_starts"),
+        (2, "classes_and_empty_parts two_threads_each plans_and_warm_starts"),
         (2, "tables shared_search other_scores solvers checkpoints other_rounding long_messages"),
         (3, "surrogates gradient bad_input"),
     ],
