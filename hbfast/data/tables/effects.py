@@ -42,10 +42,11 @@ def additive_terms(
     rows: Batch, folds: np.ndarray, columns: Sequence[Column], n_classes: int
 ) -> dict[tuple[int, float], Term]:
     """Of categories and cycles, by column and period. A smooth curve for each number keeps its share out of them."""
-    targets, weights, bins = _targets(rows, n_classes), rows.masses, _bins(rows.X, columns)
+    bins = _bins(rows.X, columns)
     smoothers = [_shrunk if period or columns[column].kind == CATEGORY else _curve for column, period in bins]
     if _shrunk not in smoothers:
         return {}
+    targets, weights = _targets(rows, n_classes), rows.masses
     codes = [each(rows.X[:, column]).astype(np.int32) for (column, _), each in bins.items()]
     sizes = [len(each.edges) + 1 for each in bins.values()]
     fits = [
