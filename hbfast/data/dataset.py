@@ -117,11 +117,12 @@ class Dataset:
     Each rank holds its own part. `take` and `chunks` read that part; all else speaks for the whole, and every
     rank must call it. For classes Y is one column of class numbers, and `n_outputs` counts the classes.
     `groups` numbers the rows that are to be held out together, and `validation` is rows to judge by in place of any.
-    `X_as_predicted` is what the finished network gets for these rows, where training sees something else.
+    `X_as_predicted` is what the finished network gets for these rows, where X has cross-fitted effects.
     """
 
     observations_per_row = 1.0  # against whose number the penalties are set
     target_map: ColumnMap | None = None  # to the scale of training, where that is not to be measured
+    given_ranges: tuple[np.ndarray, np.ndarray] | None = None  # of the features, from before any were blanked out
     jacobian_scales: np.ndarray | None = None  # by which the errors of given Jacobians count as the scaled targets' do
 
     def __init__(
@@ -341,6 +342,7 @@ class Dataset:
     def _inheriting(self, other: "Dataset") -> "Dataset":
         other.observations_per_row, other.target_map = self.observations_per_row, self.target_map
         other.sources, other.n_columns, other.is_date = self.sources, self.n_columns, self.is_date
+        other.given_ranges = self.given_ranges
         other.jacobian_scales = self.jacobian_scales if other.has_jacobians else None
         return other
 

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hbfast.data.dataset import Dataset, Derived
+from hbfast.data.scaling import column_ranges
 from hbfast.data.tables.cells import Table, is_frame
 from hbfast.data.tables.choice import encoded, for_training, widened
 from hbfast.data.tables.columns import NUMBER, UNUSED, Coded, Column, coded_chunks
@@ -274,7 +275,9 @@ def _without_identifiers(rows: Dataset, table: Table) -> Dataset:
     kept[suspects] = [column.kind != UNUSED for column in columns_of(table, suspects, names, rows.ranks)]
     if kept.all():
         return rows
-    return rows.changed(X=Derived(lambda values: values * kept, (table.array,)), X_as_predicted=table.array)
+    blanked = rows.changed(X=Derived(lambda values: values * kept, (table.array,)))
+    blanked.given_ranges = column_ranges(rows)
+    return blanked
 
 
 def _by_name(columns: Sequence[Column], names: Sequence[str]) -> list[int]:

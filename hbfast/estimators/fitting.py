@@ -200,7 +200,7 @@ def _with_error_bars(result: Result, dataset: Dataset, held_out: HeldOut | None,
 
 
 def _ranges(dataset: Dataset, earlier: Earlier | None) -> np.ndarray:
-    ends = np.transpose(column_ranges(dataset.as_predicted()))
+    ends = np.transpose(dataset.given_ranges or column_ranges(dataset.as_predicted()))
     return ends if earlier is None or earlier.ranges is None else np.sort(np.c_[ends, earlier.ranges])[:, [0, -1]]
 
 

@@ -291,3 +291,12 @@ def test_a_plan_for_plain_numbers_refuses_another_order(model, wave):
     X = pd.DataFrame(wave[0], columns=["a", "b", "c"])
     with pytest.raises(ValueError, match=r"for the columns \['a', 'b', 'c'\], in that order"):
         type(model)(plan=model.fit(X, wave[1]).plan_).fit(X[["b", "a", "c"]], wave[1])
+
+
+@pytest.mark.parametrize("options", [{"centers": "all"}, {"centers": "all", "metric": "diag"}, {}], ids=str)
+def test_plain_rbf_ignores_an_identifier_and_keeps_its_range(wave, options):
+    table = pd.DataFrame(wave[0][:100], columns=["a", "b", "c"]).assign(id=range(1, 101))
+    with pytest.warns(UserWarning, match="'id' is left out"):
+        model = RBFRegressor(random_state=0, **options).fit(table, wave[1][:100])
+    np.testing.assert_array_equal(model.predict(table.assign(id=7)), model.predict(table))
+    assert model.network_.input_ranges[3].tolist() == [1, 100]
