@@ -124,6 +124,11 @@ PROBE_STEPS, PROBE_UNITS = 300, 64  # a run that finds any plain signal, to set 
 PROBE_JUDGES = 3  # one in so many of its rows is held out
 RUINED_SHARE, RUINED_MARGIN = 0.5, 0.05  # of the probe's gain that is lost, and of a constant's loss, to call it ruin
 
+# Layers below the last
+LAYER_RATE, LAYER_BATCH_ROWS = 0.05, 256  # the peak, for the batch at which a step's own cost is repaid
+HIDDEN_LIMIT = 4.0  # in spreads. Hidden units grow without end, so further inputs are squeezed or they would rule a fit
+ROOT_ROWS_PER_BATCH_ROW = 5  # a run that sees more rows in all takes larger batches
+
 # Each unit's own axes
 ROTATIONS_PER_PARAMETER = 0.25  # in a step; more cost what they gain
 BATCH_ROWS_PER_AXIS, MAX_UNTRIED_AXES = 4.5, 70  # with fewer rows, or more axes, it pays only without noise

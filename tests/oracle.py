@@ -1,5 +1,7 @@
 """The model in plain NumPy, written from its definition, and random networks to try it on."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from hbfast import Network
@@ -48,13 +50,33 @@ def random_network(rng, n_units, n_dims, n_outputs, metric, *, linear=True, tran
     )
 
 
+def with_hidden(rng, net, n_features, widths, *, rank=3, n_groups=1, limit=None, transform="diagonal"):
+    """`net`'s units above hidden layers of these `widths`, and one more that gives their inputs."""
+    sizes = [n_features if transform == "diagonal" else 5, *widths, net.centers.shape[1]]
+    hidden = []
+    for depth, (n_inputs, n_units) in enumerate(pairwise(sizes)):
+        groups = n_groups if depth else 1
+        factors = rng.normal(size=(n_units, rank, n_inputs // groups)) / np.sqrt(n_inputs)
+        hidden.append((factors, rng.normal(size=(n_units, rank)), groups, limit))
+    matrix = rng.uniform(0.5, 1.5, n_features) if transform == "diagonal" else rng.normal(size=(n_features, 5)) / 2
+    return rebuilt(net, hidden=hidden, input_offset=rng.normal(size=n_features), input_transform=matrix)
+
+
 def rebuilt(net, **changes):
     return Network(**(net.__getstate__() | changes))
 
 
-def transform(net, X):
+def transform(net, X, hidden=None):
     T = net.input_transform
-    return (X - net.input_offset) @ (np.diag(T) if T.ndim == 1 else T)
+    u = (X - net.input_offset) @ (np.diag(T) if T.ndim == 1 else T)
+    for factors, shifts, n_groups, limit in hidden or net.hidden:
+        if limit:
+            edge = limit * np.sign(u.real)
+            u = np.where(abs(u.real) > limit, edge + (u - edge) / np.sqrt(1 + ((u - edge) / limit) ** 2), u)
+        seen = u.reshape(len(u), n_groups, -1).repeat(len(factors) // n_groups, axis=1)
+        z = np.einsum("kri,nki->nkr", factors, seen) + shifts
+        u = np.sqrt(1 + (z * z).sum(axis=2)) - np.sqrt(1 + shifts.shape[1])
+    return u
 
 
 def factor_matrices(net, factors):
@@ -72,14 +94,15 @@ def factor_matrices(net, factors):
 
 def distances(net, X, **changes):
     centers, factors = (changes.get(name, getattr(net, name)) for name in ("centers", "factors"))
-    z = np.einsum("kab,nkb->nka", factor_matrices(net, factors), transform(net, X)[:, None] - centers)
+    u = transform(net, X, changes.get("hidden"))
+    z = np.einsum("kab,nkb->nka", factor_matrices(net, factors), u[:, None] - centers)
     return (z * z).sum(axis=2)
 
 
 def predict(net, X, **changes):
     weights, bias, linear = (changes.get(name, getattr(net, name)) for name in ("weights", "bias", "linear"))
     outputs = bias + BASES[net.basis](distances(net, X, **changes)) @ weights
-    return outputs if linear is None else outputs + transform(net, X) @ linear
+    return outputs if linear is None else outputs + transform(net, X, changes.get("hidden")) @ linear
 
 
 def loss_and_gradient(net, X, Y, sample_weight):

@@ -126,6 +126,7 @@ def info(arguments: Namespace) -> None:
     names = [column.name for column in encoder.columns] if encoder else inputs
     facts = {
         "model": type(model).__name__,
+        **output.hidden_units(network),
         "units": network.n_units,
         "metric": network.metric,
         "basis": network.basis,

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from hbfast.data.tables.spelling import NUMBER
+from hbfast.network.model import Network
 from hbfast.runtime.files import check_destination
 from hbfast.wording import readable
 
@@ -26,6 +27,11 @@ def report(facts: dict[str, Any], as_json: bool) -> None:
     for name, value in facts.items():
         if value is not None:
             print(f"{name.replace('_', ' '):{width}}  {_plain(value)}")
+
+
+def hidden_units(network: Network) -> dict[str, list[int]]:
+    """A fact for a report, if there are any."""
+    return {"hidden_units": [len(layer.factors) for layer in network.hidden]} if network.hidden else {}
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:

@@ -10,6 +10,7 @@ from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.passes import count_windows
 from hbfast.data.scaling import reciprocal
 from hbfast.kernels.layout import ColumnMap
+from hbfast.network.layers import Layer, through
 from hbfast.network.parameters import Parameters
 
 
@@ -57,8 +58,9 @@ class ScaledDataset:
     def n_dims(self) -> int:
         return len(self.scaling.inputs.origin)
 
-    def inputs(self, batch: Batch) -> np.ndarray:
-        return self.scaling.inputs.apply(batch.X)
+    def inputs(self, batch: Batch, layers: tuple[Layer, ...] = ()) -> np.ndarray:
+        """As the units see them above these `layers`."""
+        return through(layers, self.scaling.inputs.apply(batch.X))
 
     def targets(self, batch: Batch) -> np.ndarray:
         return self.scaling.targets.apply(batch.Y)
@@ -86,5 +88,8 @@ class ScaledDataset:
 
 
 def _zoomed(parameters: Parameters, zoom: float) -> Parameters:
-    centers, factors, weights, bias, linear = parameters
+    centers, factors, weights, bias, linear, layers = parameters
+    if layers:
+        first = layers[0]._replace(factors=layers[0].factors / zoom, limit=layers[0].limit and layers[0].limit * zoom)
+        return parameters._replace(layers=(first, *layers[1:]))
     return Parameters(centers * zoom, factors / zoom, weights, bias, None if linear is None else linear / zoom)

@@ -61,7 +61,7 @@ def export_c(network: Network, folder: str | os.PathLike[str], name: str = "mode
         raise ValueError(f"name must be an identifier: a letter, then up to 39 letters, digits or _. Not {name!r}.")
     if name.lower() in TAKEN.split():
         raise ValueError(f"The name {name!r} would hide a system header or Fortran module. Take '{name}_model'.")
-    fields = _fields(network) | {"name": name, "basis": basis.upper()}
+    fields = _fields(network) | _hidden_fields(network) | {"name": name, "basis": basis.upper()}
     Path(folder).mkdir(parents=True, exist_ok=True)
     paths = [Path(folder, name + suffix) for suffix in (".h", ".c", ".f90")]
     with ExitStack() as drafts:
@@ -87,8 +87,9 @@ def _fields(network: Network) -> dict[str, object]:
     linear = np.zeros((n_dims, network.n_outputs)) if network.linear is None else network.linear
     # Only characters that cannot end a comment, continue a line or form a trigraph.
     names = [re.sub(r"[^A-Za-z0-9 _.,:=()%+/<>-]", "_", name)[:200] for name in network.feature_names or ()]
+    below = "".join(f"{len(layer.factors)} hidden units, " for layer in network.hidden)
     return {
-        "summary": f"{n_units} {network.metric} units, {network.basis} basis",
+        "summary": f"{below}{n_units} {network.metric} units, {network.basis} basis",
         "feature_names": "".join(f"\n *   x[{number}]: {name}" for number, name in enumerate(names)),
         "n_features": network.n_features,
         "n_outputs": network.n_outputs,
@@ -110,6 +111,32 @@ def _fields(network: Network) -> dict[str, object]:
         "centers": blocks(network.centers),
         "factors": blocks(factors),
         "weights": blocks(network.weights),
+    }
+
+
+def _hidden_fields(network: Network) -> dict[str, object]:
+    """Each group of units is a call with constants, which the compiler can specialise."""
+    n_components = network.input_transform.shape[-1]
+    calls, matrices, start, inputs, n_kept = [], [np.empty(0)], 0, 0, n_components
+    for layer in network.hidden:
+        n_groups, n_inputs, n_units, rank, limit = layer.shape
+        if limit:
+            calls.append(f"SQUEEZE{(n_groups * n_inputs, limit, inputs, n_kept)}")
+            inputs, n_kept = n_kept, n_kept + n_groups * n_inputs
+        z, values = n_kept, n_kept + n_groups * n_units * rank
+        for group, matrix in enumerate(layer.matrix()):
+            places = start, inputs + group * n_inputs, z + group * n_units * rank, values + group * n_units
+            calls.append(f"UNITS{(n_inputs, n_units, rank, *places)}")
+            matrices.append(matrix.ravel())
+            start += matrix.size
+        inputs, n_kept = values, values + n_groups * n_units
+    return {
+        "n_components": n_components,
+        "n_hidden": len(network.hidden),
+        "n_kept": n_kept,
+        "upward": "".join(f"\n    {call};" for call in calls),
+        "downward": "".join(f"\n        {call.replace('(', '_SLOPES(')};" for call in reversed(calls)),
+        "matrices": _initialiser(np.concatenate(matrices)),
     }
 
 

@@ -26,7 +26,14 @@ effort : float, default=1.0
 metric : {{"auto", "global", "spherical", "diag", "full", "tied", "lowrank"}}, default="auto"
     The shape that a unit may take. With both `n_units` and `metric` given, nothing is searched and one fit runs.
 rank : int, default=4
-    The rows of U in a "lowrank" metric.
+    The rows of U in a "lowrank" metric, and of W in a hidden unit.
+hidden : tuple of int or "auto", default="auto"
+    The units in each hidden layer, such as (28, 28). These learn the features that the last layer sees, which pays on
+    functions of more than three variables. With any, nothing is searched, and the last layer is by default one more
+    like them. "auto" is none.
+n_components : int, None or "auto", default="auto"
+    The width of a learned projection of the features, which all units share. It pays on wide data. With one, nothing
+    is searched. "auto" is None, for no projection.
 {_BASIS}
 linear : bool or "auto", default="auto"
     Whether to add a linear term.
@@ -37,7 +44,7 @@ fixed : tuple of "centers" and "metrics", default=()
 alpha : float or "auto", default="auto"
     Decay on the weights.
 metric_alpha : float or "auto", default="auto"
-    Decay on the metrics, which widens the units.
+    Decay on the metrics, which widens the units, and on hidden layers and the projection.
 feature_alpha : float or "auto", default="auto"
     A group lasso that lets a unit ignore features.
 solver : {{"auto", "adam", "lbfgs", "lm", "gd"}}, default="auto"

@@ -19,6 +19,7 @@ from hbfast.kernels import isa
 from hbfast.kernels.backends import resolve_backend
 from hbfast.losses.base import root_mean_square
 from hbfast.network.model import Network
+from hbfast.network.parameters import Parameters
 from hbfast.selection.budget import limit_budget, require_room, with_finish_if_exact
 from hbfast.selection.hyperbf import select
 from hbfast.selection.onward import one_pass, onward_plan, stream_plan
@@ -204,6 +205,10 @@ def _ranges(dataset: Dataset, earlier: Earlier | None) -> np.ndarray:
     return ends if earlier is None or earlier.ranges is None else np.sort(np.c_[ends, earlier.ranges])[:, [0, -1]]
 
 
+def _digest_of(parameters: Parameters) -> str:
+    return digest(*parameters.last_layer, *(layer.matrix() for layer in parameters.layers))
+
+
 @contextmanager
 def _watched(
     dataset: Dataset, resources: Resources, watching: Watching, earlier: Earlier | None
@@ -216,7 +221,7 @@ def _watched(
         settings = watching.settings | {
             "hbfast's version": __version__,
             "the instruction set": isa.ACTIVE,
-            "the warm start": earlier and digest(*earlier.state.parameters),
+            "the warm start": earlier and _digest_of(earlier.state.parameters),
         }
         checkpoint = Checkpoint(watching.checkpoint, watching.checkpoint_interval, dataset, settings, resources.seed)
     with Monitor(watching.verbose and ranks.rank == 0, checkpoint) as monitor:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -21,6 +22,7 @@ from hbfast.estimators.parameters import (
     AUTO,
     BOOLEAN,
     COUNT,
+    COUNTS,
     NONE,
     NOT_NEGATIVE,
     POSITIVE,
@@ -50,6 +52,8 @@ class HyperBF(NetworkEstimator):
         "metric": [AUTO, one_of(METRICS)],
         "effort": [POSITIVE],
         "rank": [COUNT],
+        "hidden": [AUTO, COUNTS],
+        "n_components": [AUTO, NONE, COUNT],
         "linear": [AUTO, BOOLEAN],
         "centers": [NONE, ARRAY],
         "fixed": [instance_of(tuple | list, "a tuple"), one_of(FIXABLE)],
@@ -64,6 +68,8 @@ class HyperBF(NetworkEstimator):
         "checkpoint": [NONE, instance_of(str | os.PathLike, "a path")],
         "checkpoint_interval": [NOT_NEGATIVE],
     }
+    hidden: Any
+    n_components: Any
     solver: str
     warm_start: bool
     checkpoint: str | os.PathLike[str] | None
@@ -139,9 +145,16 @@ class HyperBF(NetworkEstimator):
                 raise ValueError("gradients need a regressor with loss='squared_error' or 'huber'.")
             if isinstance(self._options().basis or getattr(self.plan, "basis", None), Basis):
                 raise ValueError("gradients need the second derivative of the basis, which a hbfast.Basis lacks.")
+            if self._has_layers(dataset):
+                raise ValueError("gradients cannot go with hidden layers or n_components. Leave out one or the other.")
             if self.encoder_:
                 raise ValueError("gradients need an X of finite numbers, without gaps, categories or dates.")
         return with_jacobians(dataset, gradients)
+
+    def _has_layers(self, dataset: Dataset) -> bool:
+        if self.warm_start and hasattr(self, "plan_"):
+            return self.plan_.has_layers
+        return unsearched_plan(self._options(), dataset.n_rows, dataset.n_features).has_layers
 
     def _require_fresh_fit_for_limit(self, action: str) -> None:
         if self._holds_every_row():
@@ -182,6 +195,8 @@ class HyperBF(NetworkEstimator):
             dtype=self._dtype(),
             metric=unless_auto(self.metric),
             rank=self.rank,
+            hidden=None if AUTO.accepts(self.hidden) else tuple(map(int, self.hidden)),
+            n_components=None if AUTO.accepts(self.n_components) else int(self.n_components or 0),
             linear=unless_auto(self.linear),
             centers=centers,
             fixed=fixed,
@@ -203,7 +218,9 @@ class HyperBF(NetworkEstimator):
     def _earlier(self) -> fitting.Earlier | None:
         if self._state is None:
             return None
-        return fitting.Earlier(self.plan_, self._state.with_network(self.network_), self.network_.input_ranges)
+        return fitting.Earlier(
+            self.plan_, self._state.with_network(self.network_, self.plan_), self.network_.input_ranges
+        )
 
     def _watching(self, seed: int) -> fitting.Watching:
         settings = {} if self.checkpoint is None else self._described()
@@ -261,6 +278,8 @@ class HyperBFRegressor(Regressor, HyperBF):
         effort: float = 1.0,
         metric: str = "auto",
         rank: int = tuning.RANK,
+        hidden: Sequence[int] | str = "auto",
+        n_components: int | str | None = "auto",
         basis: str | Basis = "auto",
         linear: bool | str = "auto",
         centers: Any = None,
@@ -347,6 +366,8 @@ class HyperBFClassifier(Classifier, HyperBF):
         effort: float = 1.0,
         metric: str = "auto",
         rank: int = tuning.RANK,
+        hidden: Sequence[int] | str = "auto",
+        n_components: int | str | None = "auto",
         basis: str | Basis = "auto",
         linear: bool | str = "auto",
         centers: Any = None,

@@ -38,6 +38,10 @@ AUTO = one_of(["auto"])
 NONE = Allowed("None", lambda value: value is None)
 BOOLEAN = instance_of(bool | np.bool_, "True or False")
 COUNT = Allowed("a whole number from 1 up", lambda value: isinstance(value, Integral) and int(value) >= 1)
+COUNTS = Allowed(
+    "a tuple of whole numbers from 1 up, such as (28, 28)",
+    lambda value: isinstance(value, tuple | list) and all(map(COUNT.accepts, value)),
+)
 POSITIVE = Allowed("a number above 0", lambda value: isinstance(value, Real) and 0 < float(value) < math.inf)
 SHARE = Allowed("a number between 0 and 1", lambda value: isinstance(value, Real) and 0 < float(value) < 1)
 NOT_NEGATIVE = Allowed("a number from 0 up", lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf)

@@ -19,6 +19,10 @@ from hbfast.estimators.features import numbered_names
 from hbfast.inspection.comparison import PLAIN, Comparison
 from hbfast.kernels.bases import grows, half_height
 from hbfast.network.inputs import as_array, as_rows
+from hbfast.network.model import Network
+from hbfast.network.parameters import Parameters
+from hbfast.training.layers import with_units_from_top
+from hbfast.training.plan import LIKE_HIDDEN
 
 MAX_POINTS, WEIGHED_POINTS = 20_000, 1000
 LIGHT_COLOURS = "coolwarm"  # on all of which black outlines show
@@ -37,6 +41,8 @@ def units(
     """Draw units as ellipses over the rows, in the plane of two features and in their own units.
 
     An ellipse is where the unit falls to half, with the other features at its centre. A basis that grows has none.
+    Of a network with hidden layers, the first is drawn, since only its units lie among the features. They grow, and
+    an ellipse is where one has doubled.
 
     Parameters
     ----------
@@ -63,6 +69,9 @@ def units(
     >>> hbfast.plot.units(hbfast.RBFRegressor(8).fit(X, y), X, y).figure.savefig("units.png")
     """
     network, ax = require_network(getattr(model, "network_", model)), axes_or_new(ax)
+    if hidden := network.hidden:
+        network = _first_layer(network)
+        ax.set_title("the first hidden layer")
     names: Any = list(network.feature_names or numbered_names(network.n_features))
     pair: list[Any] = [names.index(feature) if feature in names else feature for feature in features]
     if len(set(pair)) != 2 or not all(isinstance(each, int | np.integer) and 0 <= each < len(names) for each in pair):
@@ -96,17 +105,27 @@ def units(
     fading = min(1, np.sqrt(CLEAR_UNITS / max(len(shown), 1)))
     outlines = PatchCollection(ellipses, facecolors="none", edgecolors="black", linewidths=0.7, alpha=0.6 * fading)
     outlines.set_transform(Affine2D().scale(*span) + ax.transData)
-    if not grows(network.basis):
+    if hidden or not grows(network.basis):
         ax.add_collection(outlines, autolim=False)
     ax.plot(centers[:, 0], centers[:, 1], "+", color="black", markersize=3, markeredgewidth=0.7)
     if len(others):
         ax.plot(*places[others][:, pair].T, ".", color="black", markersize=2, markeredgewidth=0, alpha=0.6)
-        ax.set_title(f"{network.n_units:,} units, the strongest {len(shown):,} outlined")
+        whose = f" in {ax.get_title()}" if hidden else ""
+        ax.set_title(f"{network.n_units:,} units{whose}, the strongest {len(shown):,} outlined")
     low, high = points.min(axis=0) - 0.03 * span, points.max(axis=0) + 0.03 * span
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     ax.set_xlabel(names[pair[0]], parse_math=False)
     ax.set_ylabel(names[pair[1]], parse_math=False)
     return ax
+
+
+def _first_layer(network: Network) -> Network:
+    """As a network of its own, whose units all have a weight of about 1."""
+    first = network.hidden[0].ungrouped()
+    alone = Parameters.without_units(np.zeros(1), np.ones((len(first.factors), 1)), (first,))
+    kept = {name: getattr(network, name) for name in ("input_offset", "input_transform", "feature_names")}
+    metric, basis = LIKE_HIDDEN
+    return Network(*with_units_from_top(alone, 1, "float64")[:3], metric=metric, basis=basis, **kept)
 
 
 def _draw_rows(ax: Axes, rows: np.ndarray, y: Any, pair: list[int]) -> None:

@@ -8,7 +8,9 @@
 #   values    [row][lane]: q, or G(q); decays are -G'(q), laid out alike
 #   moments   like a block: sums over rows of g d, of g d d^T and of dH/da, for g = -dH/dq, d = x - mu
 #   With given Jacobians, a tile's outputs and errors are [1 + n_dims][output][TILE_ROWS]: then those by each of x.
-# `n_rows` is a multiple of ROW_MULTIPLE. Rows past the data repeat its last row, with zero weight.
+#   rows      [row][stride]: all that the layers below the last keep of each row, at the places that a Layer names
+#   matrix    of such a layer, [group][1 + n_inputs][width]: the shifts, then W^T. Unit j's z_k is column k n_units + j
+# `n_rows` is a multiple of ROW_MULTIPLE, but for layers. Rows past the data repeat its last row, with zero weight.
 
 from libc.stdint cimport int64_t
 
@@ -54,6 +56,28 @@ cdef struct Shape:  # `layout.Shape` has an attribute for each field
     index weights_start
     index shifts_start
     index block_size
+
+cdef struct Layer:  # below the last; `LayerLayout.records` gives the fields
+    index n_groups  # each takes its own share of the inputs, and the next three count within one
+    index n_inputs
+    index n_units
+    index n_columns
+    index rank  # 0 for a linear layer, whose values are its z
+    double limit  # beyond which inputs are squeezed, or 0
+    # In reals: n_columns and n_inputs filled up to whole vectors, and where the matrix and its transpose begin.
+    index width
+    index input_width
+    index start
+    index transposed_start
+    # In reals, within a row.
+    index stride
+    index inputs_at
+    index seen_at  # the inputs once squeezed
+    index z_at
+    index values_at
+    index by_inputs_at
+    index by_z_at
+    index by_values_at
 
 cdef struct Table:  # a caller's two-dimensional array
     const char* data
@@ -133,13 +157,24 @@ cdef struct Kernels:
     void (*gradient)(const Shape* shape, const vec* block, const vec* moments, vec* gradient) noexcept nogil
     # A box, as [low, high] per dimension, outside which all of a block's units have q > reach.
     void (*extent)(const Shape* shape, const vec* block, double reach, double* box) noexcept nogil
+    # As `load` for a diagonal map, but each of `n_rows` rows stays whole.
+    bint (*load_rows)(const Map* map, const Table* table, const index* numbers, index n_rows, real* rows,
+                      index stride) noexcept nogil
+    void (*transpose)(index n_rows, index n_columns, const real* source, index source_stride, real* target,
+                      index target_stride) noexcept nogil
+    void (*layer_forward)(const Layer* layer, const real* packed, real* rows, index n_rows) noexcept nogil
+    # From dH/d(values). Writes or `adds` to `gradient`, which is laid out as `packed`, and with `transposed` writes
+    # dH/d(inputs). Either may be NULL.
+    void (*layer_backward)(const Layer* layer, const real* transposed, real* rows, index n_rows, real* gradient,
+                           bint adds) noexcept nogil
+    void (*prepare_layer)(const Layer* layer, const real* packed, real* transposed) noexcept nogil
 
 cdef struct Rule:  # what a solver does with each step's gradient
     void* state
     # Sees the whole gradient, on the calling thread. May be NULL.
     void (*reduce)(void* state, const Shape* shape, vec* gradient) noexcept nogil
-    # Moves one block; the affine part counts as the block after the last.
-    void (*update)(void* state, const Shape* shape, index step, index block, vec* parameters,
+    # Moves one part. The parts are the blocks, then the affine part, then the layers.
+    void (*update)(void* state, const Shape* shape, index step, index part, vec* parameters,
                    vec* gradient) noexcept nogil
 
 

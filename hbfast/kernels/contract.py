@@ -23,6 +23,9 @@ MAX_SPATIAL_DIMS = _CONSTANTS["MAX_SPATIAL_DIMS"]
 
 BASIS_CODES = {name.lower(): code for code, name in enumerate(_body("enum BasisCode").split())}
 SHAPE_FIELDS = _body("struct Shape").split()[1::2]
+LAYER_FIELDS = {
+    name: {"index": "i8", "double": "f8"}[kind] for kind, name in re.findall(r"(\w+) (\w+)", _body("struct Layer"))
+}
 # Each kernel's argument types, such as "vec*" and "index", in the order of the struct.
 SIGNATURES = {
     name: [argument.split()[-2] for argument in arguments.split(",")]

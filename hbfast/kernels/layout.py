@@ -1,6 +1,7 @@
 """How parameters are packed for the kernels, and the small records that travel with them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import ModuleType
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from hbfast.kernels import isa
 from hbfast.kernels.bases import Basis, Traits, traits_of
+from hbfast.kernels.layers import LayerLayout, LayerShape
 
 
 class ColumnMap(NamedTuple):
@@ -91,11 +93,23 @@ class Shape:
 
 @dataclass(frozen=True)
 class Layout:
-    """One flat array: blocks of [parameter][lane], then the affine part [1 + n_dims][output]."""
+    """One flat array: blocks of [parameter][lane], the affine part [1 + n_dims][output], then any layers.
+
+    Above layers there may be no units at all, and the outputs are then a linear function of the top one.
+    """
 
     shape: Shape
     n_units: int
     has_linear: bool
+    layer_shapes: tuple[LayerShape, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(top.n_groups * top.n_units != self.shape.n_dims for top in self.layer_shapes[-1:]):
+            raise ValueError("Expected a top layer with one value for each dimension.")
+
+    @property
+    def n_inputs(self) -> int:
+        return next((first.n_groups * first.n_inputs for first in self.layer_shapes), self.shape.n_dims)
 
     @cached_property
     def n_blocks(self) -> int:
@@ -118,23 +132,30 @@ class Layout:
         return self.n_blocks * self.shape.block_size * self.shape.lanes
 
     @cached_property
+    def layers(self) -> LayerLayout:
+        start = self.affine_start + self.affine_vectors * self.shape.lanes
+        return LayerLayout(self.layer_shapes, start, self.shape.lanes, np.dtype(self.shape.dtype).itemsize)
+
+    @cached_property
     def size(self) -> int:
-        return self.affine_start + self.affine_vectors * self.shape.lanes
+        return self.layers.end
 
     def to_blocks(self, units: np.ndarray) -> np.ndarray:
         """(unit, column) as (block, column, lane), with zeros in the spare lanes."""
         padded = np.zeros((self.n_blocks * self.shape.lanes, units.shape[1]))
         padded[: self.n_units] = units
-        return padded.reshape(self.n_blocks, self.shape.lanes, -1).transpose(0, 2, 1)
+        return padded.reshape(self.n_blocks, self.shape.lanes, units.shape[1]).transpose(0, 2, 1)
 
-    def pack_parameters(self, units: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    def pack_parameters(self, units: np.ndarray, affine: np.ndarray, matrices: Sequence[np.ndarray] = ()) -> np.ndarray:
         """`units` has a row for each. Spare lanes are weightless copies of the last unit, so they widen no box."""
         packed = aligned_zeros(self.size, self.shape.dtype)
         self._blocks(packed)[:] = self.to_blocks(units)
         packed[self.affine_start :][: self.affine_size] = affine.ravel()
+        for own, given in zip(self.layers.matrices(packed), matrices, strict=True):
+            own[:] = given
         n_live = self.n_units - (self.n_blocks - 1) * self.shape.lanes
-        geometry = self._blocks(packed)[-1, : self.shape.weights_start]
-        geometry[:, n_live:] = geometry[:, n_live - 1, None]
+        geometry = self._blocks(packed)[-1:, : self.shape.weights_start]
+        geometry[..., n_live:] = geometry[..., n_live - 1, None]
         return packed
 
     def unpack(self, packed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

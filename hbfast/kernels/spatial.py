@@ -7,16 +7,22 @@ import numpy as np
 from hbfast import tuning
 from hbfast.kernels.contract import MAX_SPATIAL_DIMS, TILE_ROWS
 from hbfast.kernels.curve import hilbert_order
-from hbfast.kernels.layout import ColumnMap, Shape
+from hbfast.kernels.layout import ColumnMap, Layout, Shape
 
 
 def can_skip(shape: Shape, n_units: int) -> bool:
     return bool(shape.traits.reach) and n_units >= tuning.MIN_SKIPPING_UNITS and shape.n_dims <= MAX_SPATIAL_DIMS
 
 
-def reach(shape: Shape, n_units: int) -> float | None:
+def is_spatial(layout: Layout) -> bool:
+    """Whether rows and units can be put in order. Above layers, a row's place is known only once it is in a tile."""
+    return can_skip(layout.shape, layout.n_units) and not layout.layer_shapes
+
+
+def reach(layout: Layout) -> float | None:
     """The q beyond which G is below the unit roundoff, or None if nothing is to be skipped."""
-    if not (shape.traits.reach and can_skip(shape, n_units)) or os.environ.get("HBFAST_SKIP") == "off":
+    shape = layout.shape
+    if not (shape.traits.reach and is_spatial(layout)) or os.environ.get("HBFAST_SKIP") == "off":
         return None
     # The margin covers rounding in the boxes themselves.
     return 1.01 * shape.traits.reach(float(np.finfo(shape.dtype).eps) / 2)

@@ -11,6 +11,7 @@ from hbfast.kernels.bases import Basis
 from hbfast.kernels.driver import Engine, Quantity, Stepper
 from hbfast.kernels.layout import ColumnMap, aligned_zeros
 from hbfast.network.inputs import as_table, row_chunks
+from hbfast.network.layers import Layer
 from hbfast.network.metrics import Metric
 from hbfast.network.parameters import Parameters
 
@@ -31,22 +32,26 @@ class Evaluator:
     def __init__(
         self, parameters: Parameters, metric: Metric, basis: str | Basis, dtype: str, input_map: ColumnMap
     ) -> None:
-        # Measuring from among the centres, in float64, keeps the digits of data with a large offset.
-        origin = np.sort(parameters.centers, axis=0)[len(parameters.centers) // 2]
-        self.input_map = input_map._replace(origin=origin)
+        if parameters.layers:
+            origin = np.zeros(parameters.centers.shape[1])
+            parameters, self.input_map = _column_wise(parameters, input_map)
+        else:
+            # Measuring from among the centres, in float64, keeps the digits of data with a large offset.
+            origin = np.sort(parameters.centers, axis=0)[len(parameters.centers) // 2]
+            self.input_map = input_map._replace(origin=origin)
+        self._origin = origin
         self.output_offset = parameters.bias + (0 if parameters.linear is None else origin @ parameters.linear)
         self.parameters = parameters._replace(centers=parameters.centers - origin, bias=0 * parameters.bias)
         self.metric = metric
         self.layout = parameters.layout(metric, basis, dtype)
-        self.reach = spatial.reach(self.layout.shape, self.layout.n_units)
+        self.reach = spatial.reach(self.layout)
         self._engines: dict[tuple[str, tuple[str, ...], bool], Engine] = {}
         self._unit_order: np.ndarray | None = None
 
     def engine(self, backend: str, kernels: tuple[str, ...], skipping: bool = False) -> Engine:
         key = (backend, kernels, skipping)
         if key not in self._engines:
-            parameters = self.parameters.take(self.metric, self.unit_order()) if skipping else self.parameters
-            packed = self.layout.pack_parameters(parameters.units(self.metric), parameters.affine())
+            packed = self.parameters.pack(self.layout, self.metric, self.unit_order() if skipping else slice(None))
             engine = Engine(self.layout, packed, self.input_map, self.output_offset, self.reach if skipping else None)
             engine.use(replacement_kernels(self.layout.shape, backend, kernels))
             self._engines[key] = engine
@@ -133,9 +138,9 @@ class Evaluator:
 
     def _unpacked(self, packed: np.ndarray, skipping: bool) -> Parameters:
         """A gradient from the kernels, which measure from the origin and may have the units in another order."""
-        gradient = Parameters.from_rows(*self.layout.unpack(packed), self.layout, self.metric.collect)
+        gradient = Parameters.unpack(packed, self.layout, self.metric.collect)
         if gradient.linear is not None:
-            gradient.linear[:] += np.outer(self.input_map.origin, gradient.bias)
+            gradient.linear[:] += np.outer(self._origin, gradient.bias)
         return gradient.take(self.metric, np.argsort(self.unit_order())) if skipping else gradient
 
     def _packed_matrices(self) -> np.ndarray:
@@ -143,3 +148,13 @@ class Evaluator:
         packed = aligned_zeros(blocks.size, self.layout.shape.dtype)
         packed[:] = blocks.ravel()
         return packed
+
+
+def _column_wise(parameters: Parameters, input_map: ColumnMap) -> tuple[Parameters, ColumnMap]:
+    """Below layers, the kernels take a matrix transform as one more, of features that are each of about unit size."""
+    offset, transform, _ = input_map
+    if transform.ndim == 1:
+        return parameters, input_map
+    sizes = np.abs(transform).max(axis=1)
+    projection = Layer.projection(transform / np.where(sizes > 0, sizes, 1)[:, None])
+    return parameters._replace(layers=(projection, *parameters.layers)), ColumnMap.of(offset, sizes)

@@ -1,5 +1,6 @@
 """The metrics, each as a way to fill the factor rows that the kernels take."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -31,7 +32,7 @@ class Metric:
         """Each unit's own copy of its factors, flat: (n_units, n_factors)."""
         if self.triangular:
             factors = factors[(..., *lower_triangle(n_dims))]
-        flat = factors.reshape(1 if self.shared else n_units, -1)
+        flat = factors.reshape(1, -1) if self.shared else factors.reshape(n_units, math.prod(factors.shape[1:]))
         return np.broadcast_to(flat, (n_units, n_dims if self.isotropic else flat.shape[1]))
 
     def collect(self, expanded: np.ndarray, n_dims: int) -> np.ndarray:
@@ -45,7 +46,7 @@ class Metric:
             factors[(..., *lower_triangle(n_dims))] = expanded
             return factors
         if self.has_rank:
-            return expanded.reshape(*expanded.shape[:-1], -1, n_dims)
+            return expanded.reshape(*expanded.shape[:-1], expanded.shape[-1] // n_dims, n_dims)
         return expanded[..., 0] if self.isotropic else expanded
 
     def contract(self, expanded: np.ndarray, n_dims: int) -> np.ndarray:

@@ -14,8 +14,9 @@ from hbfast.kernels.driver import Engine, NonFiniteInput, Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network import file, inputs
 from hbfast.network.evaluation import Evaluator
+from hbfast.network.layers import Layer, hessians_through, through
 from hbfast.network.metrics import lower_factors, metric_named
-from hbfast.network.parameters import Parameters
+from hbfast.network.parameters import Gradient, LayeredGradient
 from hbfast.network.records import require_known
 from hbfast.network.validation import check_range, checked_arrays, checked_dtype, checked_names, checked_ranges, frozen
 from hbfast.runtime.affinity import unbound
@@ -30,8 +31,9 @@ SETTINGS = ("metric", "basis", "dtype", "feature_names")
 class Network:
     """A trained model: f(x) = bias + u @ linear + sum_j weights[j] G(|W_j (u - centers[j])|^2).
 
-    Here u = (x - input_offset) @ input_transform has d dimensions, and there are K units and m outputs. A network
-    is immutable, and each argument is also an attribute. Methods take and return float64 in your own units.
+    Here u is (x - input_offset) @ input_transform, passed through any hidden layers. It has d dimensions, and there
+    are K units and m outputs. A network is immutable, and each argument is also an attribute. Methods take and return
+    float64 in your own units.
 
     Parameters
     ----------
@@ -52,8 +54,14 @@ class Network:
         The function G. It may also be "multiquadric", "thin_plate" or "cubic", which grow with distance.
     input_offset : array-like of shape (n_features,), default=None
         None is zero.
-    input_transform : array-like of shape (n_features,) or (n_features, d), default=None
+    input_transform : array-like of shape (n_features,) or (n_features, n_components), default=None
         A diagonal or a matrix. None is the identity.
+    hidden : sequence of (factors, shifts), default=()
+        The hidden layers, from the inputs up. For inputs h, a layer's unit j gives
+        sqrt(1 + |factors[j] @ h + shifts[j]|^2) - sqrt(1 + rank). `factors` has the shape (units, rank, inputs), and
+        `shifts` has (units, rank). A third item, `n_groups`, cuts the units and the inputs into so many equal runs,
+        each of which sees only its own; `factors` then has the inputs of one run. With a fourth, `limit`, inputs
+        beyond plus or minus that are first squeezed, smoothly, to within twice it.
     dtype : {float64, float32}, default=float64
         The kernels' arithmetic.
     feature_names : sequence of str, default=None
@@ -77,6 +85,7 @@ class Network:
     input_offset: np.ndarray
     input_transform: np.ndarray
     input_ranges: np.ndarray | None
+    hidden: tuple[Layer, ...]
     metric: str
     basis: str | Basis
     dtype: np.dtype
@@ -96,6 +105,7 @@ class Network:
         basis: str | Basis = "gaussian",
         input_offset: ArrayLike | None = None,
         input_transform: ArrayLike | None = None,
+        hidden: Sequence[Sequence[Any]] = (),
         dtype: DTypeLike = np.float64,
         feature_names: Sequence[str] | None = None,
         input_ranges: ArrayLike | None = None,
@@ -103,12 +113,13 @@ class Network:
         traits_of(basis)
         kind, dtype = metric_named(metric), checked_dtype(dtype)
         parameters, input_map = checked_arrays(
-            kind, centers, factors, weights, bias, linear, input_offset, input_transform
+            kind, centers, factors, weights, bias, linear, input_offset, input_transform, hidden
         )
         evaluator = Evaluator(parameters, kind, basis, dtype.name, input_map)
         check_range(evaluator.parameters, dtype)
         vars(self).update(
-            parameters._asdict(),
+            parameters.last_layer._asdict(),
+            hidden=parameters.layers,
             input_offset=input_map.offset,
             input_transform=input_map.transform,
             input_ranges=checked_ranges(input_ranges, len(input_map.offset)),
@@ -153,7 +164,7 @@ class Network:
 
     @property
     def n_units(self) -> int:
-        """K."""
+        """K, which counts the last layer alone."""
         return len(self.centers)
 
     @property
@@ -168,11 +179,12 @@ class Network:
 
     @property
     def n_parameters(self) -> int:
-        """The free numbers among centres, factors, weights, bias and linear term."""
+        """The free numbers among centres, factors, weights, bias, linear term and hidden layers."""
         n_dims, n_factors = self.centers.shape[1], self.factors.size
         if self._evaluator.metric.triangular:
             n_factors = n_factors // n_dims * (n_dims + 1) // 2
-        return self.centers.size + n_factors + self.weights.size + self._evaluator.layout.affine_size
+        n_hidden = sum(layer.factors.size + layer.shifts.size for layer in self.hidden)
+        return n_hidden + self.centers.size + n_factors + self.weights.size + self._evaluator.layout.affine_size
 
     @property
     def metric_matrices(self) -> np.ndarray:
@@ -180,7 +192,7 @@ class Network:
         return self._evaluator.matrices()
 
     def transform(self, X: ArrayLike, *, backend: str = "auto", n_threads: int | None = None) -> np.ndarray:
-        """Map rows to u, the space in which centres and factors live. No kernel is involved.
+        """Map rows to u, as the last layer sees them: the space in which centres and factors live.
 
         Parameters
         ----------
@@ -206,8 +218,8 @@ class Network:
         inputs.require_finite(rows, "X", inputs.column_names(X))
         input_map = ColumnMap.of(self.input_offset, self.input_transform)
         u = np.empty((len(rows), self.centers.shape[1]))
-        for chunk in inputs.row_chunks(*rows.shape):
-            u[chunk] = input_map.apply(rows[chunk])
+        for chunk in inputs.row_chunks(len(rows), self._row_size):
+            u[chunk] = through(self.hidden, input_map.apply(rows[chunk]))
         return u
 
     def predict(
@@ -298,7 +310,10 @@ class Network:
         if isinstance(self.basis, Basis):
             raise ValueError("A Hessian needs the second derivative of the basis, which a hbfast.Basis lacks.")
         n_dims, transform = self.centers.shape[1], self.input_transform
-        by_u = self._evaluate(Quantity.HESSIANS, X, backend, n_threads).reshape(-1, self.n_outputs, n_dims, n_dims)
+        if self.hidden:
+            by_u = self._hessians_through_layers(X, backend, n_threads)
+        else:
+            by_u = self._evaluate(Quantity.HESSIANS, X, backend, n_threads).reshape(-1, self.n_outputs, n_dims, n_dims)
         if transform.ndim == 2:
             return transform @ by_u @ transform.T
         by_u *= np.outer(transform, transform)
@@ -362,7 +377,7 @@ class Network:
         *,
         backend: str = "auto",
         n_threads: int | None = None,
-    ) -> tuple[float, Parameters]:
+    ) -> tuple[float, Gradient | LayeredGradient]:
         """Compute H = sum_i s_i |y_i - f(x_i)|^2 and its gradient by the parameters.
 
         Parameters
@@ -383,7 +398,8 @@ class Network:
         loss : float
             H.
         gradient : named tuple
-            `centers`, `factors`, `weights`, `bias` and `linear`, shaped as the network's own.
+            `centers`, `factors`, `weights`, `bias` and `linear`, and `hidden` if the network has such layers.
+            Each is shaped as the network's own.
 
         Examples
         --------
@@ -399,11 +415,14 @@ class Network:
             inputs.require_some_weight(weights.max())
         backend = resolve_backend(backend, self.basis)
         with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, Y=targets):
-            return self._evaluator.loss_and_gradient(rows, targets, weights, backend, resolve_threads(n_threads))
+            loss, gradient = self._evaluator.loss_and_gradient(
+                rows, targets, weights, backend, resolve_threads(n_threads)
+            )
+        return loss, gradient.as_gradient()
 
     def vjp(
         self, X: ArrayLike, cotangent: ArrayLike, *, backend: str = "auto", n_threads: int | None = None
-    ) -> tuple[Parameters, np.ndarray]:
+    ) -> tuple[Gradient | LayeredGradient, np.ndarray]:
         """Compute the vector-Jacobian product: the gradient of sum(cotangent * f(X)) by the parameters and by X.
 
         With the gradient of your own loss by the outputs as the cotangent, these are the gradients of that loss.
@@ -422,7 +441,8 @@ class Network:
         Returns
         -------
         gradient : named tuple
-            `centers`, `factors`, `weights`, `bias` and `linear`, shaped as the network's own.
+            `centers`, `factors`, `weights`, `bias` and `linear`, and `hidden` if the network has such layers.
+            Each is shaped as the network's own.
         by_x : ndarray of shape (n_samples, n_features)
             The gradient by each entry of X.
 
@@ -436,7 +456,8 @@ class Network:
         rows = inputs.as_rows(X, self.n_features, self.feature_names)
         cotangents, backend = self._by_output(cotangent, "cotangent", len(rows)), resolve_backend(backend, self.basis)
         with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, cotangent=cotangents):
-            return self._evaluator.vjp(rows, cotangents, backend, resolve_threads(n_threads))
+            gradient, by_x = self._evaluator.vjp(rows, cotangents, backend, resolve_threads(n_threads))
+        return gradient.as_gradient(), by_x
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the network to one `.npz` file.
@@ -480,14 +501,45 @@ class Network:
         require_built_in(self.basis, "saved")
         settings = {name: getattr(self, name) for name in SETTINGS}
         arrays = {name: getattr(self, name) for name in ARRAYS if getattr(self, name) is not None}
+        for number, layer in enumerate(self.hidden):
+            settings.setdefault("hidden", []).append({"n_groups": layer.n_groups, "limit": layer.limit})
+            arrays |= {f"hidden_factors_{number}": layer.factors, f"hidden_shifts_{number}": layer.shifts}
         return {"network": settings | {"dtype": self.dtype.name}}, arrays
 
     @classmethod
     def _from_contents(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Network":
-        require_known("a setting", header["network"], SETTINGS)
+        require_known("a setting", header["network"], (*SETTINGS, "hidden"))
         require_known("a basis", [header["network"]["basis"]], BASES)
         given: dict[str, Any] = {name: arrays[name] for name in ARRAYS if name in arrays or name not in OPTIONAL}
+        given["hidden"] = []
+        for number, settings in enumerate(header["network"].get("hidden", ())):
+            require_known("a setting of a layer", settings, Layer._fields)
+            given["hidden"].append(
+                Layer(arrays[f"hidden_factors_{number}"], arrays[f"hidden_shifts_{number}"], **settings)
+            )
         return cls(**given, **{name: header["network"][name] for name in SETTINGS})
+
+    @property
+    def _row_size(self) -> int:
+        """The most numbers that a row comes to on its way to u."""
+        return max([self.n_features, *(layer.shifts.size for layer in self.hidden)])
+
+    def _hessians_through_layers(self, X: ArrayLike, backend: str, n_threads: int | None) -> np.ndarray:
+        """By the transformed features."""
+        rows = inputs.as_rows(X, self.n_features, self.feature_names)
+        inputs.require_finite(rows, "X", self.feature_names or inputs.column_names(X))
+        last = Network(**{name: getattr(self, name) for name in (*Gradient._fields, "metric", "basis", "dtype")})
+
+        def derivatives(u: np.ndarray) -> list[np.ndarray]:
+            return [by_u(u, backend=backend, n_threads=n_threads) for by_u in (last.jacobian, last.hessian)]
+
+        input_map = ColumnMap.of(self.input_offset, self.input_transform)
+        n_inputs = len(input_map.origin)
+        found = np.empty((len(rows), self.n_outputs, n_inputs, n_inputs))
+        size = self.n_outputs * (len(self.hidden) * self._row_size * n_inputs + last.n_features**2)
+        for chunk in inputs.row_chunks(len(rows), 4 * size, least=1):
+            found[chunk] = hessians_through(self.hidden, input_map.apply(rows[chunk]), derivatives)
+        return found
 
     def _by_output(self, values: ArrayLike, name: str, n_rows: int) -> np.ndarray:
         table = inputs.as_numbers(values, name)
@@ -514,16 +566,19 @@ class Network:
         self.__setattr__(name, None)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ARRAYS + SETTINGS}
+        return {name: getattr(self, name) for name in (*ARRAYS, *SETTINGS, "hidden")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Network.__init__(self, **state)
 
     def __repr__(self) -> str:
-        return (
-            f"<Network: {counted(self.n_features, 'feature')} -> {counted(self.n_units, self.metric + ' unit')} -> "
-            f"{counted(self.n_outputs, 'output')}, basis {self.basis!r}, {self.dtype}>"
-        )
+        sizes = [
+            counted(self.n_features, "feature"),
+            *(counted(len(layer.factors), "hidden unit") for layer in self.hidden),
+            counted(self.n_units, f"{self.metric} unit"),
+            counted(self.n_outputs, "output"),
+        ]
+        return f"<Network: {' -> '.join(sizes)}, basis {self.basis!r}, {self.dtype}>"
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """Checks on what a `Network` is built from."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.inputs import as_numbers
+from hbfast.network.layers import Layer
 from hbfast.network.metrics import Metric
 from hbfast.network.parameters import Parameters
 
@@ -28,7 +30,15 @@ def frozen(values: Any, name: str, shape: tuple[int | str, ...]) -> np.ndarray:
 
 
 def checked_arrays(
-    metric: Metric, centers: Any, factors: Any, weights: Any, bias: Any, linear: Any, offset: Any, transform: Any
+    metric: Metric,
+    centers: Any,
+    factors: Any,
+    weights: Any,
+    bias: Any,
+    linear: Any,
+    offset: Any,
+    transform: Any,
+    hidden: Any,
 ) -> tuple[Parameters, ColumnMap]:
     centers = frozen(centers, "centers", ("K", "d"))
     n_units, n_dims = centers.shape
@@ -44,10 +54,34 @@ def checked_arrays(
     n_outputs = weights.shape[1]
     bias = frozen(np.zeros(n_outputs) if bias is None else np.atleast_1d(bias), "bias", (n_outputs,))
     linear = None if linear is None else frozen(linear, "linear", (n_dims, n_outputs))
+    layers = checked_layers(hidden, n_dims)
+    n_dims = layers[0].n_groups * layers[0].shape.n_inputs if layers else n_dims
     transform = np.ones(n_dims) if transform is None else as_numbers(transform, "input_transform")
     transform = frozen(transform, "input_transform", ("n_features", n_dims) if transform.ndim == 2 else (n_dims,))
     offset = frozen(np.zeros(len(transform)) if offset is None else offset, "input_offset", (len(transform),))
-    return Parameters(centers, factors, weights, bias, linear), ColumnMap.of(offset, transform)
+    return Parameters(centers, factors, weights, bias, linear, layers), ColumnMap.of(offset, transform)
+
+
+def checked_layers(hidden: Any, n_values: int) -> tuple[Layer, ...]:
+    """From the top down, since each must have a unit for each of the `n_values` that the layer above it takes."""
+    if not isinstance(hidden, list | tuple) or not all(
+        isinstance(each, list | tuple) and 2 <= len(each) <= len(Layer._fields) for each in hidden
+    ):
+        raise ValueError("hidden must be a sequence with (factors, shifts) for each layer.")
+    layers: list[Layer] = []
+    for number in reversed(range(len(hidden))):
+        factors, shifts, n_groups, limit = Layer(*hidden[number])
+        factors = frozen(factors, f"hidden[{number}].factors", (n_values, "rank", "n_inputs"))
+        shifts = frozen(shifts, f"hidden[{number}].shifts", factors.shape[:2])
+        if not isinstance(n_groups, int | np.integer) or n_groups < 1 or n_values % n_groups:
+            raise ValueError(f"hidden[{number}].n_groups must divide its {n_values} units, and {n_groups!r} does not.")
+        if limit is not None and not (
+            isinstance(limit, Real) and 1 / SAFE_SIZE["float64"] < limit < SAFE_SIZE["float64"]
+        ):
+            raise ValueError(f"hidden[{number}].limit must be None or a number above 0, not {limit!r}.")
+        layers.insert(0, Layer(factors, shifts, int(n_groups), limit and float(limit)))
+        n_values = int(n_groups) * factors.shape[2]
+    return tuple(layers)
 
 
 def checked_dtype(dtype: Any) -> np.dtype:
@@ -75,12 +109,13 @@ def checked_ranges(ranges: Any, n_features: int) -> np.ndarray | None:
 
 def check_range(centred: Parameters, dtype: np.dtype) -> None:
     safe = SAFE_SIZE[dtype.name]
-    for name, lowest, highest in (
-        ("centers", 0, safe),
-        ("factors", 1 / safe, safe),
-        ("weights", safe**-2.5, safe**2.5),
+    for name, values, lowest, highest in (
+        ("centers", centred.centers, 0, safe),
+        ("factors", centred.factors, 1 / safe, safe),
+        ("weights", centred.weights, safe**-2.5, safe**2.5),
+        *(("hidden layers' factors and shifts", layer.matrix(), 0, safe**0.5) for layer in centred.layers),
     ):
-        size = np.abs(getattr(centred, name)).max()
+        size = np.abs(values).max()
         if size and not lowest <= size <= highest:
             raise ValueError(
                 f"{name} of size {size:.0e} are beyond what {dtype} kernels hold ({lowest:.0e} to {highest:.0e}). "

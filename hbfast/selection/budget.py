@@ -40,7 +40,7 @@ def finish_iterations(plan: HyperBFPlan, rows: Dataset, effort: float) -> int:
 
 def with_finish_if_exact(plan: HyperBFPlan, options: HyperBFOptions, rows: Dataset) -> HyperBFPlan:
     """Where no search has looked at the noise, Adam's last loss decides."""
-    count = finish_iterations(plan, rows, options.effort) if options.may_finish else 0
+    count = finish_iterations(plan, rows, options.effort) if options.may_finish and not plan.has_layers else 0
     return replace(plan, lm_iterations=count, lm_below=tuning.NOISE_FREE_LOSS if count else None)
 
 
@@ -50,6 +50,10 @@ def require_room(plan: HyperBFPlan, n_rows: int, n_outputs: int) -> None:
     shape = plan.shape(plan.n_dims, n_outputs)
     n_bytes = 120 * max(plan.n_units, 16) * shape.block_size
     n_bytes += 20 * plan.n_units * shape.shifts_start**2 * plan.turns_axes(shape)
+    n_layered = sum(layer.size for layer in plan.layer_shapes) * plan.n_members
+    require_memory(
+        120 * n_layered, f"layers of {n_layered:,} parameters", "Use fewer units or components, or a lower rank."
+    )
     require_memory(n_bytes, request, "Use metric='lowrank' or 'diag', or fewer units.")
     if plan.solver == "lm" or plan.lm_iterations:
         size = plan.n_members * plan.n_parameters(n_outputs)

@@ -9,7 +9,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
 from hbfast.data.holdout import HeldOut
-from hbfast.selection.blend import Blender, plan_for
+from hbfast.selection.blend import Blend, Blender, plan_for
 from hbfast.selection.budget import with_finish_if_exact
 from hbfast.selection.folds import Folds, folds_of
 from hbfast.selection.held_out import held_out_by, validation_error
@@ -22,6 +22,8 @@ from hbfast.selection.trials import Trials
 from hbfast.training.coordinates import transformed
 from hbfast.training.plan import HyperBFPlan, RBFPlan
 from hbfast.training.resources import Resources
+
+TRIAL_SHARE = 0.3  # of a fit's steps, for validating a plan that is not searched for
 
 
 class Choice(NamedTuple):
@@ -48,6 +50,8 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
     unsearched = Choice(with_finish_if_exact(default, options, dataset))
     if (options.n_units and options.metric) or not (trials := _trials(dataset, default, resources)):
         return unsearched
+    if default.has_layers:
+        return _validated(default, trials, outputs)
     if options.linear is None and relative_ranges(dataset).max() > tuning.MAX_SPLINE_RANGE:
         options = replace(options, linear=False)  # a fill value, which the sample may lack, would overflow it
     search, solved = Search(trials, options, default), Solved(trials, options, default)
@@ -72,6 +76,17 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
     plan = replace(plan_for(blend, lead, plan, trials), for_gradients=dataset.has_jacobians)
     choice = Choice(plan, results, validation_error(blend, trials, outputs), has_skill)
     return dataset.agreed(choice)._replace(held_out=None if options.loss.classifies else held_out_by(blend, trials))
+
+
+def _validated(plan: HyperBFPlan, trials: Trials, outputs: Outputs) -> Choice:
+    """Nothing is searched, but a shorter run on the folds gives a validation error, and rows for the error bars."""
+    n_steps = math.ceil(plan.total_steps(trials.dataset.n_rows) * TRIAL_SHARE / len(trials.folds.pairs))
+    brief = replace(plan, n_steps=n_steps, n_passes=0, input_transform=trials.sample.scaling.inputs.transform)
+    if not (found := trials.led(lambda: trials.run_free({"a brief run": brief}))):
+        return Choice(plan)
+    blend = Blend([(1.0, trial := found[0])], trial.outputs, trial.scores, trial.loss)
+    choice = trials.dataset.agreed(Choice(plan, validation_error=validation_error(blend, trials, outputs)))
+    return choice._replace(held_out=None if plan.loss.classifies else held_out_by(blend, trials))
 
 
 def _leaves_gradients_out(plan: HyperBFPlan) -> bool:

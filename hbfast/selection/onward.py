@@ -4,12 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from hbfast import tuning
-from hbfast.selection.options import HyperBFOptions, default_plan, unsearched_plan
+from hbfast.selection.options import HyperBFOptions, default_plan, suited_to_layers, unsearched_plan
 from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import PENALTIES, HyperBFPlan, RBFPlan
 from hbfast.training.state import State
 
-STRUCTURE = ("n_units", "n_members", "prunes", "metric", "basis", "linear", "scale", "input_transform", "input_spreads")
+STRUCTURE = (
+    *("n_units", "n_members", "prunes", "metric", "basis", "linear", "hidden", "n_components"),
+    *("scale", "input_transform", "input_spreads"),
+)
 
 
 def onward_plan(earlier: HyperBFPlan, state: State, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
@@ -18,8 +21,11 @@ def onward_plan(earlier: HyperBFPlan, state: State, options: HyperBFOptions, n_r
     The run's length and solver are those of a fresh fit of `n_rows` rows.
     """
     fresh = (default_plan if options.plan is None else unsearched_plan)(options, n_rows, earlier.n_features)
-    _require_same_structure(earlier, len(state.parameters.centers), options, fresh)
+    _require_same_structure(
+        earlier, earlier.n_units if earlier.has_layers else len(state.parameters.centers), options, fresh
+    )
     plan = replace(fresh, **{name: getattr(earlier, name) for name in STRUCTURE}, parts=())
+    plan = suited_to_layers(plan)
     if options.plan is None:
         plan = with_cheap_preconditioner(paced(plan, n_rows), n_rows)
     if any(isinstance(own, RBFPlan) for _, own in earlier.parts):
@@ -39,7 +45,9 @@ def onward_plan(earlier: HyperBFPlan, state: State, options: HyperBFOptions, n_r
 
 def stream_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """For the first rows of a stream, which say little of how many will follow."""
-    sized = options if options.plan else replace(options, n_units=options.n_units or tuning.STREAM_UNITS)
+    sized = (
+        options if options.plan or options.hidden else replace(options, n_units=options.n_units or tuning.STREAM_UNITS)
+    )
     plan = (default_plan if options.plan is None else unsearched_plan)(sized, n_rows, n_features)
     return replace(
         plan, n_units=plan.n_units * plan.n_members, n_members=1, prunes=False, lm_iterations=0, lm_below=None, parts=()
@@ -65,7 +73,9 @@ def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBF
         ("metric", earlier.metric, wanted.metric),
         ("linear", earlier.linear, wanted.linear),
         ("basis", earlier.basis, wanted.basis),
-        ("rank", earlier.shape(n_dims, 1).rank or fresh.rank, fresh.rank),
+        ("hidden", earlier.hidden, wanted.hidden),
+        ("n_components", earlier.n_components, wanted.n_components),
+        ("rank", earlier.rank if earlier.hidden else earlier.shape(n_dims, 1).rank or fresh.rank, fresh.rank),
     ):
         if asked not in (None, present):
             raise ValueError(

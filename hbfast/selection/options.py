@@ -11,7 +11,7 @@ from hbfast.kernels.bases import Basis
 from hbfast.losses import Loss, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.selection.pace import paced, with_cheap_preconditioner
-from hbfast.training.plan import PENALTIES, HyperBFPlan, Part, Plan
+from hbfast.training.plan import LIKE_HIDDEN, PENALTIES, HyperBFPlan, Part, Plan
 from hbfast.wording import counted
 
 FREE_BASES = ("gaussian", "inverse_multiquadric")  # what "auto" tries for smooth rows, and for rough ones
@@ -50,6 +50,8 @@ class Options:
 class HyperBFOptions(Options):
     metric: str | None = None
     rank: int = tuning.RANK
+    hidden: tuple[int, ...] | None = None
+    n_components: int | None = None  # 0 for no projection
     linear: bool | None = None
     centers: np.ndarray | None = None  # in the units of X
     fixed: tuple[str, ...] = ()
@@ -76,7 +78,12 @@ class HyperBFOptions(Options):
     @property
     def leaves_all_open(self) -> bool:
         """Whether nothing is asked that only free units could obey."""
-        return self.given().keys() <= {"loss", "basis", "linear", "scale", "dtype", "effort"}
+        harmless = {"loss", "basis", "linear", "scale", "dtype", "effort", "hidden", "n_components"}
+        return self.given().keys() <= harmless and not self.asks_for_layers
+
+    @property
+    def asks_for_layers(self) -> bool:
+        return bool(self.hidden or self.n_components)
 
     def with_penalties_times(self, factor: float) -> "HyperBFOptions":
         return replace(self, **{name: factor * value for name in PENALTIES if (value := getattr(self, name))})
@@ -148,7 +155,7 @@ def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hyper
         n_features=n_features,
         loss=options.loss,
         basis=options.bases[0],
-        metric="full" if n_features <= tuning.MAX_FULL_DIMS else "lowrank",
+        metric="full" if (options.n_components or n_features) <= tuning.MAX_FULL_DIMS else "lowrank",
         alpha=tuning.ALPHA * caution,
         scale=options.scale,
         dtype=options.dtype,
@@ -169,6 +176,10 @@ def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hyper
         learning_rate=None,
         early_stopping=False,
     )
+    if options.hidden:  # the last layer is one more like them, unless the options say that it is not
+        metric, basis = LIKE_HIDDEN
+        is_alike = options.metric in (None, metric)
+        plan = replace(plan, n_units=options.hidden[-1], metric=metric, basis=basis if is_alike else plan.basis)
     plan = obeying(options, plan)
     if plan.skips and plan.n_passes and plan.n_steps:  # its batches are many times the usual size
         return replace(plan, n_steps=min(plan.n_steps, math.ceil(options.effort * tuning.SKIPPING_STEPS)))
@@ -201,7 +212,32 @@ def obeying(options: HyperBFOptions, plan: HyperBFPlan) -> HyperBFPlan:
     rotates = plan.input_transform is not None and plan.input_transform.ndim == 2
     if not (options.may_rotate if rotates else options.may_stretch):
         changes |= {"input_transform": None, "input_spreads": None}
-    return replace(plan, **changes)
+    return suited_to_layers(replace(plan, **changes))
+
+
+def suited_to_layers(plan: HyperBFPlan) -> HyperBFPlan:
+    """If it has any. They learn the transform of the features, and only Adam trains them."""
+    if not plan.has_layers:
+        return plan
+    for refused, is_asked in (
+        (f"solver={plan.solver!r}", plan.solver != "adam"),
+        ("centers", plan.centers is not None),
+        ("fixed", plan.fixed),
+        ("feature_alpha", plan.feature_alpha),
+        ("max_error", plan.max_error),
+    ):
+        if is_asked:
+            raise ValueError(f"{refused} cannot go with hidden layers or n_components. Leave out one or the other.")
+    n_members = plan.n_members if plan.top_is_layer else 1
+    return replace(
+        plan,
+        n_members=n_members,
+        prunes=False,
+        input_transform=None,
+        input_spreads=None,
+        lm_iterations=0,
+        lm_below=None,
+    )
 
 
 def _adam_steps(n_rows: int) -> int:

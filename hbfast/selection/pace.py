@@ -18,10 +18,13 @@ def paced(plan: HyperBFPlan, n_rows: int) -> HyperBFPlan:
         return plan
     usual = replace(plan, batch_size=None)
     n_trained = max(plan.n_steps * usual.batch_rows(n_rows), plan.n_passes * n_rows)
-    n_parameters = plan.shape(plan.n_dims, 1).shifts_start
-    wanted = min(math.sqrt(n_trained * n_parameters / tuning.STEPS_PER_BATCH_ROW), n_rows / tuning.MIN_STEPS_PER_PASS)
-    wanted = min(wanted, n_trained / tuning.MIN_REBATCHED_STEPS)
-    best = max(usual.batch_rows(n_rows), TILE_ROWS * min(int(wanted / TILE_ROWS), tuning.BATCH_TILES[1]))
+    least = usual.batch_rows(n_rows)
+    if plan.has_layers:
+        least, wanted = min(least, tuning.LAYER_BATCH_ROWS), math.sqrt(n_trained) / tuning.ROOT_ROWS_PER_BATCH_ROW
+    else:
+        wanted = math.sqrt(n_trained * plan.shape(plan.n_dims, 1).shifts_start / tuning.STEPS_PER_BATCH_ROW)
+    wanted = min(wanted, n_rows / tuning.MIN_STEPS_PER_PASS, n_trained / tuning.MIN_REBATCHED_STEPS)
+    best = max(least, TILE_ROWS * min(int(wanted / TILE_ROWS), tuning.BATCH_TILES[1]))
     n_steps = plan.n_steps * usual.batch_rows(n_rows) / best
     if plan.batch_size is not None:
         critical = tuning.CRITICAL_BATCH * best

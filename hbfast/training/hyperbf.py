@@ -65,7 +65,7 @@ def train_onward(dataset: Dataset, plan: HyperBFPlan, earlier: State, resources:
 def backend_for(dataset: Dataset, plan: HyperBFPlan, backend: str) -> str:
     """From the size of the work alone, so that results repeat whatever Numba has cached."""
     work = plan.n_members * plan.work(dataset.n_rows, dataset.n_outputs)
-    repays = METRICS[plan.metric].triangular and work > tuning.NUMBA_WORK and not plan.skips
+    repays = METRICS[plan.metric].triangular and work > tuning.NUMBA_WORK and not (plan.skips or plan.has_layers)
     return resolve_backend("numba" if backend == "auto" and repays else backend, plan.basis)
 
 

@@ -62,9 +62,9 @@ def relocate(objective: Objective, parameters: Parameters, rng: np.random.Genera
         return rows.agreed(Relocation(parameters, moved[:0]))
 
     drawn = rng.choice(len(sample.X), count, replace=False, p=found.errors / found.errors.sum())
-    centers, factors, weights, bias, linear = parameters
+    centers, factors, weights, bias, linear, layers = parameters
     bias = bias + found.means[moved] @ weights[moved]
-    centers, weights, places = centers.copy(), weights.copy(), objective.data.inputs(sample.take(drawn))
+    centers, weights, places = centers.copy(), weights.copy(), objective.data.inputs(sample.take(drawn), layers)
     centers[moved], weights[moved] = places, 0
     if not objective.metric.shared and "metrics" not in objective.plan.fixed:
         factors, working = factors.copy(), np.flatnonzero(~quiet)
@@ -73,4 +73,4 @@ def relocate(objective: Objective, parameters: Parameters, rng: np.random.Genera
         else:
             sizes = np.full(count, objective.start.factor_scale)
             factors[moved] = round_factors(sizes, objective.metric, objective.layout.shape, rng)
-    return rows.agreed(Relocation(Parameters(centers, factors, weights, bias, linear), moved))
+    return rows.agreed(Relocation(Parameters(centers, factors, weights, bias, linear, layers), moved))

@@ -24,7 +24,7 @@ class MeanLoss:
         self._data, self._loss, self._centers, self._resources = data, plan.loss, start.centers, resources
         self._metric = METRICS[plan.metric]
         self.layout = start.layout(self._metric, plan.basis, dtype)
-        self.reach = spatial.reach(self.layout.shape, self.layout.n_units)
+        self.reach = spatial.reach(self.layout)
 
     def value_and_gradient(self, parameters: Parameters) -> tuple[float, Parameters]:
         (_, stepper), rows, metric = self._kernels, self._data.rows, self._metric
@@ -55,7 +55,7 @@ class MeanLoss:
         return spatial.order_units(parameters.centers, matrices)
 
     def row_order(self, X: np.ndarray) -> np.ndarray | None:
-        if not spatial.can_skip(self.layout.shape, self.layout.n_units):
+        if not spatial.is_spatial(self.layout):
             return None
         return spatial.order_rows(X, self._data.scaling.inputs, self._centers)
 
@@ -70,7 +70,7 @@ class MeanLoss:
     def _load(self, parameters: Parameters) -> np.ndarray:
         """Hand these to the kernels, and return the order in which they have the units."""
         engine, units = self._kernels[0], self.unit_order(parameters)
-        engine.packed[:] = self.layout.pack_parameters(parameters.units(self._metric)[units], parameters.affine())
+        engine.packed[:] = parameters.pack(self.layout, self._metric, units)
         engine.refresh()
         return units
 

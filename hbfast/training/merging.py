@@ -9,6 +9,7 @@ import numpy as np
 from hbfast.data.scaling import compose, reciprocal
 from hbfast.network.metrics import METRICS, Metric, triangular
 from hbfast.network.parameters import Parameters
+from hbfast.training.layers import side_by_side
 from hbfast.training.state import State
 
 
@@ -22,10 +23,12 @@ class Frame(NamedTuple):
 
 def summed(parts: Sequence[Parameters], shares: Sequence[float]) -> Parameters:
     """Of networks in one frame."""
-    centers, factors, weights, biases, linears = zip(
+    centers, factors, weights, biases, linears, layers = zip(
         *(part.with_outputs(lambda values: share * values) for part, share in zip(parts, shares, strict=True)),  # noqa: B023
         strict=True,
     )
+    if any(layers):  # they have no units of their own
+        return Parameters.without_units(np.sum(biases, axis=0), np.concatenate(linears), side_by_side(layers))
     slopes = [linear for linear in linears if linear is not None]
     return Parameters(
         np.concatenate(centers),
@@ -55,7 +58,7 @@ def averaged(members: Sequence[State], shares: Sequence[float] | None = None) ->
 
 def reframed(found: Parameters, metric_name: str, transform: np.ndarray, frame: Frame) -> Parameters:
     """The same function in `frame`, whose metric is wide enough, and whose transform is this one or invertible."""
-    metric, (centers, factors, weights, bias, linear) = METRICS[metric_name], found
+    metric, (centers, factors, weights, bias, linear) = METRICS[metric_name], found.last_layer
     if np.array_equal(transform, frame.transform) and metric == frame.metric:
         return found
     change = _change(transform, frame.transform)

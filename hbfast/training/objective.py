@@ -29,8 +29,8 @@ class Objective:
 
     @cached_property
     def free(self) -> np.ndarray:
-        """Which entries of the flattened parameters a solver may move."""
-        masks = [np.ones(np.shape(part), bool) for part in self.start.parameters if part is not None]
+        """Which entries of the flattened last layer a solver may move. Only Adam moves the layers below."""
+        masks = [np.ones(np.shape(part), bool) for part in self.start.parameters.last_layer if part is not None]
         masks[0] &= "centers" not in self.plan.fixed
         masks[1] = (np.tril(masks[1]) if self.metric.triangular else masks[1]) & ("metrics" not in self.plan.fixed)
         return np.concatenate([np.ravel(mask) for mask in masks])
@@ -38,8 +38,8 @@ class Objective:
     @cached_property
     def crowding(self) -> float:
         """Free parameters per target value."""
-        rows = self.data.rows
-        return float(self.free.sum() / (rows.n_observations * rows.n_outputs * rows.values_per_target))
+        rows, n_free = self.data.rows, self.free.sum() + sum(layer.size for layer in self.layout.layer_shapes)
+        return float(n_free / (rows.n_observations * rows.n_outputs * rows.values_per_target))
 
     def targets_part(self, loss: float) -> float:
         """Of a mean loss, about. It is by this that rates and penalties follow the noise."""
@@ -51,7 +51,7 @@ class Objective:
     def from_vector(self, vector: np.ndarray) -> Parameters:
         flat = _flatten(self.start.parameters)
         flat[self.free] = vector
-        parts = [part for part in self.start.parameters if part is not None]
+        parts = [part for part in self.start.parameters.last_layer if part is not None]
         pieces = np.split(flat, np.cumsum([np.size(part) for part in parts])[:-1])
         centers, factors, weights, bias, *linear = (
             piece.reshape(np.shape(part)) for piece, part in zip(pieces, parts, strict=True)
@@ -81,6 +81,7 @@ class Objective:
         decays = np.full_like(affine, penalty.linear_decay)
         decays[0] = 0  # the bias is free
         value += float(np.sum(decays * affine**2))
+        value += penalty.layer_decay * sum(float(np.sum(layer.factors**2)) for layer in parameters.layers)
         return value, self.to_vector(Parameters.from_rows(curvatures, 2 * decays, self.layout, self.metric.collect))
 
     def value_and_gradient(self, vector: np.ndarray, penalty: Penalty) -> tuple[float, np.ndarray]:
@@ -92,4 +93,4 @@ class Objective:
 
 
 def _flatten(parameters: Parameters) -> np.ndarray:
-    return np.concatenate([np.ravel(part) for part in parameters if part is not None])
+    return np.concatenate([np.ravel(part) for part in parameters.last_layer if part is not None])

@@ -9,18 +9,22 @@ from hbfast.kernels.layout import Shape
 from hbfast.network.metrics import Metric
 from hbfast.training.plan import HyperBFPlan
 
+LAYER_PENALTY = 10  # on metric_alpha: nothing but their factors limits how steep hidden units can make a network
+
 
 @dataclass(frozen=True)
 class Penalty:
     """weight_decay |a|^2 + metric_decay |W|^2 + sparsity sum |column of W| for each unit, and linear_decay |L|^2.
 
-    The third is a group lasso: a unit whose column for a feature is zero ignores that feature.
+    The third is a group lasso: a unit whose column for a feature is zero ignores that feature. The layers below the
+    units add layer_decay |W|^2.
     """
 
     weight_decay: float = 0.0
     metric_decay: float = 0.0
     sparsity: float = 0.0
     linear_decay: float = 0.0
+    layer_decay: float = 0.0
 
     def times(self, factor: float) -> "Penalty":
         return Penalty(*(factor * strength for strength in vars(self).values()))
@@ -46,7 +50,14 @@ class Penalty:
 def planned_penalty(plan: HyperBFPlan, factor_scale: float, n_averaged: int) -> Penalty:
     """Beside the summed loss. For an average of members it is the mean of their own penalties."""
     by_factors = plan.metric_alpha / factor_scale**2, plan.feature_alpha / factor_scale
-    return Penalty(plan.alpha * n_averaged, by_factors[0] / n_averaged, by_factors[1] / n_averaged, plan.alpha)
+    n_averaged = 1 if plan.has_layers else n_averaged  # or each member would fit other noise, at a share of the price
+    return Penalty(
+        plan.alpha * n_averaged,
+        by_factors[0] / n_averaged,
+        by_factors[1] / n_averaged,
+        plan.alpha,
+        LAYER_PENALTY * plan.metric_alpha,
+    )
 
 
 def stiffening(plan: HyperBFPlan, loss_per_output: float, crowding: float) -> float:

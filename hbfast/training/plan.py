@@ -13,6 +13,7 @@ from hbfast.data.tables.inputs import Inputs
 from hbfast.kernels import spatial
 from hbfast.kernels.bases import Basis
 from hbfast.kernels.contract import TILE_ROWS
+from hbfast.kernels.layers import LayerShape
 from hbfast.kernels.layout import ColumnMap, Shape
 from hbfast.losses import Loss
 from hbfast.network.evaluation import Evaluator
@@ -20,6 +21,7 @@ from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 
 PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
+LIKE_HIDDEN = ("lowrank", "multiquadric")  # the metric and the basis of a last layer
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -36,6 +38,11 @@ class Plan:
     dtype: str | None  # None: each stage takes what suits it
     feature_names: tuple[str, ...] = ()  # of the columns of X, if they had any
     inputs: tuple[Inputs, ...] = ()  # what a table's columns give, unless they are the features themselves
+
+    @property
+    def top_is_layer(self) -> bool:
+        """Whether the last layer trains as the hidden ones do."""
+        return False
 
     def evaluator(self, parameters: Parameters, inputs: ColumnMap) -> Evaluator:
         return Evaluator(parameters, METRICS[self.metric], self.basis, "float64", inputs)
@@ -111,7 +118,9 @@ class HyperBFPlan(Plan):
     n_units: int  # of one member
     n_members: int = 1  # fits from different starts, averaged into one network
     prunes: bool = False  # units that do nothing are left out at the end
-    rank: int
+    rank: int  # of a low-rank metric, and of hidden units
+    hidden: tuple[int, ...] = ()  # the units in each hidden layer
+    n_components: int = 0  # of the learned projection, if there is one
     linear: bool
     centers: np.ndarray | None  # where they start, in the units of X
     fixed: tuple[str, ...]
@@ -133,14 +142,35 @@ class HyperBFPlan(Plan):
     parts: tuple[Part, ...] = ()  # if any, the network is their sum, and the fields above describe that
 
     @property
+    def has_layers(self) -> bool:
+        return bool(self.hidden or self.n_components)
+
+    @property
+    def top_is_layer(self) -> bool:
+        return self.has_layers and (self.metric, self.basis, self.linear) == (*LIKE_HIDDEN, False)
+
+    @property
+    def layer_shapes(self) -> tuple[LayerShape, ...]:
+        """Of one member, as it is trained."""
+        shapes = [LayerShape(1, self.n_features, self.n_components, 0)] if self.n_components else []
+        for depth, n_units in enumerate((*self.hidden, self.n_units) if self.top_is_layer else self.hidden):
+            limit = tuning.HIDDEN_LIMIT if self.hidden and not depth else None
+            shapes.append(LayerShape(1, shapes[-1].n_units if shapes else self.n_features, n_units, self.rank, limit))
+        return tuple(shapes)
+
+    @property
     def n_dims(self) -> int:
+        """That the last layer sees."""
+        if self.has_layers:
+            return (self.n_components, *self.hidden)[-1]
         return self.n_features if self.input_transform is None else self.input_transform.shape[-1]
 
     @cached_property
     def skips(self) -> bool:
         """Whether units are so many, for so few dimensions, that most are far from any row."""
         shape = self.shape(self.n_dims, 1)
-        return spatial.can_skip(shape, self.n_units) and self.n_units >= tuning.SKIPPING_UNITS_PER_AXIS**self.n_dims
+        may = spatial.can_skip(shape, self.n_units) and not self.has_layers
+        return may and self.n_units >= tuning.SKIPPING_UNITS_PER_AXIS**self.n_dims
 
     def shape(self, n_dims: int, n_outputs: int) -> Shape:
         metric = METRICS[self.metric]
@@ -149,15 +179,18 @@ class HyperBFPlan(Plan):
     def turns_axes(self, shape: Shape) -> bool:
         """Copies of one factor must stay equal, so they keep to the parameters' own axes."""
         metric = METRICS[self.metric]
-        return self.preconditions and not (metric.shared or metric.isotropic) and shape.shifts_start <= tuning.MAX_AXES
+        may = self.preconditions and not (metric.shared or metric.isotropic or self.top_is_layer)
+        return may and shape.shifts_start <= tuning.MAX_AXES
 
     def n_parameters(self, n_outputs: int) -> int:
         """Of one member."""
-        metric, n_dims = METRICS[self.metric], self.n_dims
+        metric, n_dims, below = METRICS[self.metric], self.n_dims, sum(each.size for each in self.layer_shapes)
+        if self.top_is_layer:
+            return below + (1 + self.n_units) * n_outputs
         n_factors = (1 if metric.isotropic else self.shape(n_dims, 1).n_factors) * (
             1 if metric.shared else self.n_units
         )
-        return n_factors + self.n_units * (n_dims + n_outputs) + (1 + self.linear * n_dims) * n_outputs
+        return below + n_factors + self.n_units * (n_dims + n_outputs) + (1 + self.linear * n_dims) * n_outputs
 
     def batch_rows(self, n_rows: int) -> int:
         n_batches, enough = tuning.SMALL_SKIPPING_BATCHES if self.skips else tuning.SMALL_BATCHES

@@ -16,7 +16,7 @@ from hbfast.training.objective import Objective
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.runs import probe, probe_rows
-from hbfast.training.solvers.adam import peak_rate
+from hbfast.training.solvers.adam import peak_layer_rate, peak_rate
 from hbfast.training.state import State
 
 
@@ -63,7 +63,10 @@ def require_sound_rate(data: ScaledDataset, plan: HyperBFPlan, state: State, res
     rate, n_rows = plan.learning_rate, data.rows.n_rows
     if plan.solver != "adam" or rate is None or n_rows < tuning.MIN_ROWS_TO_JUDGE:
         return
-    if rate <= peak_rate(plan, len(state.parameters.centers), plan.batch_rows(n_rows)):
+    batch_rows = plan.batch_rows(n_rows)
+    if rate <= (
+        peak_layer_rate(batch_rows) if plan.has_layers else peak_rate(plan, len(state.parameters.centers), batch_rows)
+    ):
         return
     rest, held_out = probe_rows(data.rows.of(data.rows.summary), resources)
     brief = probe(replace(data, rows=rest), plan, resources, min(plan.total_steps(n_rows), tuning.PROBE_STEPS))

@@ -8,29 +8,27 @@ from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import tame_rows
 from hbfast.kernels.bases import half_height
 from hbfast.kernels.layout import Shape
+from hbfast.network.layers import Layer
 from hbfast.network.metrics import METRICS, Metric
 from hbfast.network.parameters import Parameters
+from hbfast.training.layers import first_layers
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.state import State
 
 
 def first_state(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator) -> State:
-    metric, n_dims, n_outputs = METRICS[plan.metric], data.n_dims, data.rows.n_outputs
-    centers = _centers(data, plan, rng)
-    parameters = Parameters(
-        centers,
-        round_factors(starting_factors(centers, plan), metric, plan.shape(n_dims, n_outputs), rng),
-        np.zeros((len(centers), n_outputs)),
-        np.zeros(n_outputs),
-        np.zeros((n_dims, n_outputs)) if plan.linear else None,
-    )
+    n_outputs, layers = data.rows.n_outputs, first_layers(plan.layer_shapes, rng)
+    if plan.top_is_layer:
+        parameters = Parameters.without_units(np.zeros(n_outputs), np.zeros((plan.n_units, n_outputs)), layers)
+    else:
+        parameters = _round_units(_centers(data, plan, layers, rng), plan, n_outputs, rng)._replace(layers=layers)
     if not (plan.loss.squares or plan.loss.classifies):  # scaling has not made 0 the best constant
         rows = data.rows.summary
         parameters = parameters._replace(bias=plan.loss.baseline(data.targets(rows), rows.weights, n_outputs))
-    if plan.linear and plan.loss.quadratic and n_dims <= tuning.MAX_TREND_DIMS:
+    if plan.linear and plan.loss.quadratic and data.n_dims <= tuning.MAX_TREND_DIMS and not layers:
         parameters = _with_trend(parameters, data)
     parameters = data.rows.agreed(parameters)
-    factor_scale = float(np.median(parameters.factor_sizes(metric)))
+    factor_scale = 1.0 if plan.top_is_layer else float(np.median(parameters.factor_sizes(METRICS[plan.metric])))
     return State(scaling=data.scaling, parameters=parameters, factor_scale=factor_scale)
 
 
@@ -50,6 +48,17 @@ def starting_factors(centers: np.ndarray, plan: HyperBFPlan) -> np.ndarray:
     return np.sqrt(overlap * half_height(plan.basis)) / spacings
 
 
+def _round_units(centers: np.ndarray, plan: HyperBFPlan, n_outputs: int, rng: np.random.Generator) -> Parameters:
+    n_units, n_dims = centers.shape
+    return Parameters(
+        centers,
+        round_factors(starting_factors(centers, plan), METRICS[plan.metric], plan.shape(n_dims, n_outputs), rng),
+        np.zeros((n_units, n_outputs)),
+        np.zeros(n_outputs),
+        np.zeros((n_dims, n_outputs)) if plan.linear else None,
+    )
+
+
 def _with_trend(parameters: Parameters, data: ScaledDataset) -> Parameters:
     """Or the units would take over the trend, and drop it where the rows end."""
     rows = data.rows.summary.without_negligible()
@@ -60,12 +69,12 @@ def _with_trend(parameters: Parameters, data: ScaledDataset) -> Parameters:
     return parameters._replace(bias=found[0], linear=found[1:])
 
 
-def _centers(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator) -> np.ndarray:
+def _centers(data: ScaledDataset, plan: HyperBFPlan, layers: tuple[Layer, ...], rng: np.random.Generator) -> np.ndarray:
     if plan.centers is not None:
         return data.scaling.inputs.apply(plan.centers)
     if data.n_dims <= tuning.K_MEANS_START_DIMS and plan.n_units < tuning.K_MEANS_START_UNITS:
         sample = data.rows.weighty_sample(tuning.K_MEANS_ROWS_PER_UNIT * plan.n_units, rng)
-        return k_means(data.inputs(sample), sample.weights, plan.n_units, rng, 1)
+        return k_means(data.inputs(sample, layers), sample.weights, plan.n_units, rng, 1)
     return random_centers(
-        data.inputs(data.rows.weighty_sample(tuning.DRAWN_ROWS_PER_UNIT * plan.n_units, rng)), plan.n_units, rng
+        data.inputs(data.rows.weighty_sample(tuning.DRAWN_ROWS_PER_UNIT * plan.n_units, rng), layers), plan.n_units, rng
     )

@@ -7,8 +7,15 @@ import numpy as np
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import Scaling
 from hbfast.kernels.layout import ColumnMap
+from hbfast.network.layers import Layer
 from hbfast.network.model import Network
-from hbfast.network.parameters import Parameters
+from hbfast.network.parameters import LayeredGradient, Parameters
+from hbfast.training.layers import (
+    with_projection_folded,
+    with_projection_unfolded,
+    with_top_from_units,
+    with_units_from_top,
+)
 from hbfast.training.plan import Plan
 
 NO_PARAMETERS = Parameters(np.empty(0), np.empty(0), np.empty(0), np.empty(0), None)
@@ -37,7 +44,10 @@ class State:
     def to_network(
         self, plan: Plan, feature_names: tuple[str, ...] | None = None, ranges: np.ndarray | None = None
     ) -> Network:
-        centers, factors, weights, bias, linear = self.scaling.to_users(self.parameters)
+        found, dtype = self.scaling.to_users(self.parameters), plan.dtype or "float64"
+        found = with_units_from_top(found, self.n_averaged, dtype) if plan.top_is_layer else found
+        found, transform = with_projection_folded(found, self.scaling.inputs.transform / self.scaling.zoom)
+        centers, factors, weights, bias, linear, hidden = found
         return Network(
             centers,
             factors,
@@ -47,21 +57,26 @@ class State:
             metric=plan.metric,
             basis=plan.basis,
             input_offset=self.scaling.inputs.offset,
-            input_transform=self.scaling.inputs.transform / self.scaling.zoom,
-            dtype=plan.dtype or "float64",
+            input_transform=transform,
+            hidden=hidden,
+            dtype=dtype,
             feature_names=feature_names,
             input_ranges=ranges,
         )
 
     def without_network(self) -> "State":
         """What must be kept beside the network, which `with_network` puts back."""
-        scaling = self.scaling._replace(inputs=ColumnMap.identity(0))
+        scaling = self.scaling if self.parameters.is_projected else self.scaling._replace(inputs=ColumnMap.identity(0))
         return replace(self, scaling=scaling, parameters=NO_PARAMETERS, loss_curve=[])
 
-    def with_network(self, network: Network) -> "State":
-        inputs = ColumnMap.of(network.input_offset, network.input_transform * self.scaling.zoom)
-        scaling = self.scaling._replace(inputs=inputs)
-        parameters = Parameters(network.centers, network.factors, network.weights, network.bias, network.linear)
+    def with_network(self, network: Network, plan: Plan) -> "State":
+        scaling, transform = self.scaling, network.input_transform
+        parameters = Parameters(*(getattr(network, name) for name in LayeredGradient._fields))
+        if len(scaling.inputs.offset):  # kept, since the network has it only as a product with the projection
+            parameters = with_projection_unfolded(parameters, transform, scaling.inputs.transform / scaling.zoom)
+        else:
+            scaling = scaling._replace(inputs=ColumnMap.of(network.input_offset, transform * scaling.zoom))
+        parameters = with_top_from_units(parameters, self.n_averaged) if plan.top_is_layer else parameters
         return replace(self, scaling=scaling, parameters=scaling.from_users(parameters))
 
     def with_targets(self, targets: ColumnMap) -> "State":
@@ -70,4 +85,4 @@ class State:
         return replace(self, scaling=scaling, parameters=scaling.from_users(self.scaling.to_users(self.parameters)))
 
 
-STATE_RECORDS = (State, Scaling, ColumnMap, Parameters, Batch)
+STATE_RECORDS = (State, Scaling, ColumnMap, Parameters, Layer, Batch)

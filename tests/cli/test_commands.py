@@ -193,6 +193,14 @@ def test_a_categorical_model_of_format_1_predicts_as_it_did_and_again_once_saved
         assert predicted.iloc[:, 0].tolist() == expected
 
 
+def test_layers_reach_the_estimator_and_the_reports(hbfast_command, frame):
+    options = ["--hidden", "6", "5", "--n-components", "1", "--rank", "2", "--effort", "0.2"]
+    fitted = json.loads(hbfast_command("fit", "clean.csv", "--target", "y", "-o", "m.npz", "--json", *options))
+    assert fitted["hidden_units"] == [6, 5]
+    assert "6, 5" in hbfast_command("info", "m.npz")
+    assert [layer.factors.shape for layer in hbfast.load("m.npz").network_.hidden] == [(6, 2, 1), (5, 2, 6)]
+
+
 def test_effort_reaches_the_estimator(hbfast_command, frame):
     hbfast_command("fit", "clean.csv", "--target", "y", "--effort", "0.1", "-o", "m.npz")
     assert hbfast.load("m.npz").effort == 0.1

@@ -81,7 +81,7 @@ def test_parameters_in_either_units_are_the_same_function():
     maps = ColumnMap.of(net.input_offset, net.input_transform), ColumnMap.of(np.array([5.0, -1]), np.array([0.1, 30]))
     zoomed = Scaling(*maps).zoomed(8.0)
     given = Parameters(*(getattr(net, name) for name in oracle.LEARNED))
-    centers, factors, weights, bias, linear = scaled = zoomed.from_users(given)
+    centers, factors, weights, bias, linear, _ = scaled = zoomed.from_users(given)
     inner = Network(centers, factors, weights, bias=bias, linear=linear)
     assert_close(inner.predict(zoomed.inputs.apply(X)), zoomed.targets.apply(net.predict(X)), 1e-12)
     for actual, expected in zip(zoomed.to_users(scaled), given, strict=True):

@@ -19,6 +19,7 @@ import hbfast
 EXAMPLES = Path(__file__).parents[2] / "examples"
 STRICT = ["-O2", "-Wall", "-Wextra", "-pedantic", "-Werror"]
 ALL = [(metric, basis) for metric in oracle.METRICS for basis in oracle.BASES]
+LAYERED = [("hidden", "gaussian"), ("grouped", "multiquadric"), ("projected", "matern52")]
 
 
 def run(*command, cwd):
@@ -29,10 +30,14 @@ def run(*command, cwd):
 
 def network_and_points(metric, basis):
     """Inputs around a Unix time: ordinary rows, one at a centre and one far from all."""
-    number = ALL.index((metric, basis))
+    number = (ALL + LAYERED).index((metric, basis))
     rng = np.random.default_rng(number)
     options = {"basis": basis, "linear": number % 3 > 0, "transform": "matrix" if number % 5 % 2 else "diagonal"}
-    net = oracle.random_network(rng, [3, 70][number % 2], 5, 2, metric, **options)
+    if (metric, basis) in ALL:
+        net = oracle.random_network(rng, [3, 70][number % 2], 5, 2, metric, **options)
+    else:
+        below = {"grouped": {"n_groups": 3, "limit": 0.7}, "projected": {"transform": "matrix"}}.get(metric, {})
+        net = oracle.with_hidden(rng, oracle.random_network(rng, 11, 6, 2, "lowrank", **options), 7, [21], **below)
     X = 1.7e9 + rng.normal(size=(6, net.n_features))
     X[1] = 1e15
     net = oracle.rebuilt(net, input_offset=net.input_offset + 1.7e9)
@@ -52,7 +57,7 @@ def empty_results(net, X):
     return np.empty((len(X), net.n_outputs)), np.empty((len(X), net.n_outputs, net.n_features))
 
 
-@pytest.mark.parametrize(("metric", "basis"), ALL)
+@pytest.mark.parametrize(("metric", "basis"), ALL + LAYERED)
 def test_python_one_point_at_a_time(metric, basis):
     net, X = network_and_points(metric, basis)
     check(net, X, [net.predict(x)[0] for x in X[:, None]], [net.jacobian(x)[0] for x in X[:, None]])
@@ -70,7 +75,7 @@ print(os.listdir("/proc/self/task") == before)
     assert python(code) == "True"
 
 
-@pytest.mark.parametrize(("metric", "basis"), ALL[::4][:3] + ALL[13::5])
+@pytest.mark.parametrize(("metric", "basis"), ALL[::4][:3] + ALL[13::5] + LAYERED[1:2])
 def test_numba(metric, basis):
     net, X = network_and_points(metric, basis)
     compiled, (values, jacobians) = hbfast.jit(net), empty_results(net, X)
@@ -149,7 +154,7 @@ def test_cython(tmp_path, monkeypatch):
     )
     monkeypatch.syspath_prepend(tmp_path)
     tabulate = importlib.import_module("caller").tabulate
-    for net, X in (network_and_points(*pair) for pair in ALL):
+    for net, X in (network_and_points(*pair) for pair in ALL + LAYERED):
         results = empty_results(net, X)
         tabulate(net, X, *results)
         check(net, X, *results)
@@ -158,7 +163,7 @@ def test_cython(tmp_path, monkeypatch):
 
 
 def test_exported_models_compile_cleanly_into_one_library(tmp_path):
-    cases = {f"{metric}_{basis}": network_and_points(metric, basis) for metric, basis in ALL}
+    cases = {f"{metric}_{basis}": network_and_points(metric, basis) for metric, basis in ALL + LAYERED}
     for name, (net, _) in cases.items():
         hbfast.export_c(net, tmp_path, name)
     run(
@@ -198,7 +203,8 @@ def test_example_programs_print_the_networks_values_whatever_its_feature_names(t
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     names = ["*/ #error out /*", "line\n#error out\\", "é??/"]
-    net = oracle.random_network(np.random.default_rng(0), 40, 3, 2, "full", feature_names=names)
+    rng = np.random.default_rng(0)
+    net = oracle.with_hidden(rng, oracle.random_network(rng, 40, 3, 2, "full", feature_names=names), 3, [5], limit=0.5)
     hbfast.export_c(net, tmp_path)
     run("cc", "-std=c99", *STRICT, "-c", "model.c", "-o", "model_c.o", cwd=tmp_path)
     run(compiler, *STRICT, *arguments, "model_c.o", "-lm", cwd=tmp_path)

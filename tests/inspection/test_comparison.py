@@ -84,6 +84,16 @@ def test_ellipses_are_where_a_unit_falls_to_half_in_the_users_units():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("c", "a")
 
 
+def test_above_hidden_layers_ellipses_are_where_a_unit_of_the_first_has_doubled():
+    first = [[[2, 0.5], [-1, 1]]], [[0.3, -2]]
+    net = hbfast.Network([[0.0]], 1.0, [1], metric="global", hidden=[first], input_transform=[0.01, 20])
+    ax = plot.units(net)
+    outlines = ax.collections[0]
+    on_curve = (outlines.get_transform() - ax.transData).transform(outlines.get_paths()[0].vertices[:-1:3])
+    np.testing.assert_allclose(net.transform(on_curve) + np.sqrt(3), 2, atol=1e-3)
+    assert ax.get_title() == "the first hidden layer"
+
+
 def test_each_picture_draws_its_numbers_on_the_given_axes(comparison, data):
     model = hbfast.HyperBFRegressor(8, random_state=0).fit(*data)
     axes = pyplot.subplots(5)[1]

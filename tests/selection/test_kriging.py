@@ -54,7 +54,7 @@ def test_held_out_residuals_are_those_of_fitting_again(basis, alpha):
     system, expected = NodeSystem(data, plan, nodes, alpha, 1), []
     for group in groups:
         rest, left_out = nodes.take(np.delete(np.arange(40), group)), nodes.take(group)
-        centers, factor, weights, bias, linear = NodeSystem(data, plan, rest, alpha, 1).fit(data.targets(rest))
+        centers, factor, weights, bias, linear, _ = NodeSystem(data, plan, rest, alpha, 1).fit(data.targets(rest))
         u = data.inputs(left_out)
         outputs = BASES[basis]((factor * cdist(u, centers)) ** 2) @ weights + bias + (u @ linear if plan.linear else 0)
         expected.append(data.targets(left_out) - outputs)

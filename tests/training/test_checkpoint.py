@@ -14,6 +14,7 @@ class Killed(BaseException):
     [
         {"effort": 0.3},
         {"n_units": 8, "metric": "tied", "early_stopping": True},
+        {"hidden": (6,), "n_components": 2, "max_iter": 60, "early_stopping": True},
         {"n_units": 500, "metric": "full", "max_iter": 30},
         {"n_units": 8, "metric": "full", "solver": "lm", "max_iter": 20},
         {"n_units": 8, "metric": "full", "solver": "lbfgs", "max_iter": 400},

@@ -43,7 +43,7 @@ class Posed:
         return Objective(data, unsearched_plan(options, *self.X.shape), start, Resources(**resources), dtype)
 
     def residuals(self, parameters):
-        net = oracle.rebuilt(self.net, **parameters._asdict())
+        net = oracle.rebuilt(self.net, **parameters.last_layer._asdict())
         by_features = self.scales * (oracle.jacobian(net, self.X) / self.target_scales[:, None] - self.G)
         by_values = oracle.predict(net, self.X) - self.Y * self.target_scales
         return np.c_[by_values, np.nan_to_num(by_features).reshape(len(self.X), -1)]

@@ -40,6 +40,7 @@ def on_disk(tmp_path, name, array):
     [
         (HyperBFRegressor(16, max_iter=1, basis="gaussian"), "f2", 0.99),
         (HyperBFRegressor(16, metric="full", max_iter=1, early_stopping=True), "f4", 0.99),
+        (HyperBFRegressor(8, metric="lowrank", hidden=(8,), n_components=4, max_iter=1), "f4", 0.99),
         (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=12), ">f8", 0.7),
         (HyperBFClassifier(16, metric="full", max_iter=1, class_weight="balanced"), "f4", 0.95),
         (RBFRegressor(48, basis="gaussian"), "f4", 0.6),

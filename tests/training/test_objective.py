@@ -109,7 +109,7 @@ def test_gauss_newton_matches_a_jacobian_by_complex_steps(metric, loss, fixed):
     vector = objective.to_vector(start)
 
     def slope(direction):
-        moved = zip(oracle.LEARNED, start, objective.from_vector(vector + direction), strict=True)
+        moved = zip(oracle.LEARNED, start, objective.from_vector(vector + direction), strict=False)
         return oracle.predict(net, X, **{name: old + 1e-30j * (new - old) for name, old, new in moved}).imag / 1e-30
 
     J = np.array([slope(direction) for direction in np.eye(len(vector))])
@@ -144,7 +144,7 @@ def test_turning_axes_is_adam_on_the_gradient_along_orthonormal_axes(monkeypatch
     for step in range(1, 61):
         gradient = np.zeros(len(objective.free))
         gradient[objective.free] = objective.value_and_gradient(objective.to_vector(before), objective.penalty)[1]
-        parts = np.split(gradient, np.cumsum([part.size for part in before])[:3])
+        parts = np.split(gradient, np.cumsum([part.size for part in before.last_layer])[:3])
         slopes = scales * Parameters(
             *(part.reshape(old.shape) for part, old in zip(parts[:3], before, strict=False)), None, None
         ).units(kind)

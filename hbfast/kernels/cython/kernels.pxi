@@ -8,6 +8,7 @@ from cpython.pycapsule cimport PyCapsule_New
 from hbfast.kernels.contract import require_current
 
 include "vector.pxi"
+include "products.pxi"
 include "distances.pxi"
 include "bases.pxi"
 include "combine.pxi"
@@ -18,6 +19,7 @@ include "jacobians.pxi"
 include "rows.pxi"
 include "losses.pxi"
 include "units.pxi"
+include "layers.pxi"
 
 require_current(__name__, CONTRACT_CHECKSUM)
 
@@ -26,6 +28,7 @@ cdef Kernels table = Kernels(
     jacobians=jacobians, jacobians_backward=jacobians_backward, input_gradient=input_gradient,
     affine_input_gradient=affine_input_gradient, unload=unload, keep_lowest=keep_lowest, tally=tally, load=load,
     affine=affine, affine_backward=affine_backward, add_lanes=add_lanes, jacobian_loss=jacobian_loss, prepare=prepare,
-    add=add, gradient=gradient, extent=extent,
+    add=add, gradient=gradient, extent=extent, load_rows=load_rows, transpose=transpose, layer_forward=layer_forward,
+    layer_backward=layer_backward, prepare_layer=prepare_layer,
 )
 KERNELS = PyCapsule_New(&table, "hbfast.Kernels", NULL)

@@ -55,6 +55,37 @@ cdef bint load(const Map* map, const Table* table, const index* rows, real* tile
     return n_bad == 0
 
 
+cdef inline index load_row(
+    const Map* map, const char* data, index stride, bint is_double, real* row
+) noexcept nogil:
+    """Returns how many values were not finite."""
+    cdef const double* offset = map.offset
+    cdef const double* scale = map.transform
+    cdef double value, limit = map.limit
+    cdef index column, n_bad = 0
+    for column in range(map.n_columns):
+        value = (<const double*>(data + column * stride))[0] if is_double else (<const float*>(data + column * stride))[0]
+        n_bad += not fabs(value) <= DBL_MAX
+        row[column] = clamp((value - offset[column]) * scale[column], limit)
+    return n_bad
+
+
+cdef bint load_rows(
+    const Map* map, const Table* table, const index* numbers, index n_rows, real* rows, index stride
+) noexcept nogil:
+    cdef const char* data
+    cdef index row, n_bad = 0
+    for row in range(n_rows):
+        data = table.data + numbers[row] * table.row_stride
+        if table.is_double and table.column_stride == sizeof(double):
+            n_bad += load_row(map, data, sizeof(double), True, rows + row * stride)
+        elif not table.is_double and table.column_stride == sizeof(float):
+            n_bad += load_row(map, data, sizeof(float), False, rows + row * stride)
+        else:
+            n_bad += load_row(map, data, table.column_stride, table.is_double, rows + row * stride)
+    return n_bad == 0
+
+
 cdef void unload(
     const Map* map, const real* by_u, const index* rows, index n_rows, double scale, double* out
 ) noexcept nogil:
@@ -72,17 +103,51 @@ cdef void unload(
             out[rows[row] * map.n_columns + column] = sums[row]
 
 
-cdef void affine(const Shape* shape, index n_slopes, const real* affine, const real* tile, real* out) noexcept nogil:
-    cdef const vec* x = <const vec*>tile
-    cdef vec* outputs = <vec*>out
-    cdef index width = TILE_ROWS // LANES, output, dim, i
+cdef void affine(const Shape* shape, index n_slopes, const real* affine, const real* x, real* out) noexcept nogil:
+    cdef Matrix slopes = matrix(affine + shape.n_outputs, shape.n_outputs), outputs = matrix(out, TILE_ROWS)
+    cdef index output, row
     for output in range(shape.n_outputs):
-        for i in range(width):
-            outputs[i] = splat(affine[output])
-        for dim in range(n_slopes):
-            for i in range(width):
-                outputs[i] += splat(affine[(1 + dim) * shape.n_outputs + output]) * x[dim * width + i]
-        outputs += width
+        for row in range(TILE_ROWS):
+            out[output * TILE_ROWS + row] = affine[output]
+    if n_slopes:
+        product(shape.n_outputs, TILE_ROWS, n_slopes, flipped(slopes), matrix(x, TILE_ROWS), outputs, outputs)
+
+
+cdef void affine_input_gradient(
+    const Shape* shape, index n_slopes, const real* affine, const real* errors, real* by_x
+) noexcept nogil:
+    cdef Matrix slopes = matrix(affine + shape.n_outputs, shape.n_outputs)
+    product(
+        shape.n_dims, TILE_ROWS, shape.n_outputs if n_slopes else 0, slopes, matrix(errors, TILE_ROWS), zeros(),
+        matrix(by_x, TILE_ROWS),
+    )
+
+
+cdef inline void slope_sums(
+    const vec* x, index height, const vec* errors, index width, real* gradient, index n_outputs
+) noexcept nogil:
+    """For `height` dimensions and `width` outputs."""
+    cdef vec sums[MAX_PANEL * ROWS]
+    cdef index length = TILE_ROWS // LANES, i, dim, output
+    for i in range(height * width):
+        sums[i] = splat(0)
+    for i in range(length):
+        for dim in range(height):
+            for output in range(width):
+                sums[dim * width + output] += errors[output * length + i] * x[dim * length + i]
+    for dim in range(height):
+        for output in range(width):
+            gradient[dim * n_outputs + output] += total(sums[dim * width + output])
+
+
+cdef inline void slope_panel(
+    const vec* x, index n_slopes, const vec* errors, index width, real* gradient, index n_outputs
+) noexcept nogil:
+    cdef index length = TILE_ROWS // LANES, group, dim
+    for group in range(n_slopes // ROWS):
+        slope_sums(x + group * ROWS * length, ROWS, errors, width, gradient + group * ROWS * n_outputs, n_outputs)
+    for dim in range(n_slopes - n_slopes % ROWS, n_slopes):
+        slope_sums(x + dim * length, 1, errors, width, gradient + dim * n_outputs, n_outputs)
 
 
 cdef void affine_backward(
@@ -90,19 +155,18 @@ cdef void affine_backward(
 ) noexcept nogil:
     cdef const vec* x = <const vec*>tile
     cdef const vec* errors = <const vec*>tile_errors
-    cdef index width = TILE_ROWS // LANES, output, dim, i
+    cdef index length = TILE_ROWS // LANES, n_outputs = shape.n_outputs, output, panel, i
     cdef vec sum
-    for output in range(shape.n_outputs):
+    for output in range(n_outputs):
         sum = splat(0)
-        for i in range(width):
-            sum += errors[i]
+        for i in range(length):
+            sum += errors[output * length + i]
         gradient[output] += total(sum)
-        for dim in range(n_slopes):
-            sum = splat(0)
-            for i in range(width):
-                sum += errors[i] * x[dim * width + i]
-            gradient[(1 + dim) * shape.n_outputs + output] += total(sum)
-        errors += width
+    gradient += n_outputs
+    for panel in range(n_outputs // PANEL):
+        slope_panel(x, n_slopes, errors + panel * PANEL * length, PANEL, gradient + panel * PANEL, n_outputs)
+    for output in range(n_outputs - n_outputs % PANEL, n_outputs):
+        slope_panel(x, n_slopes, errors + output * length, 1, gradient + output, n_outputs)
 
 
 cdef void add_lanes(const vec* sums, index count, real* totals) noexcept nogil:
@@ -116,18 +180,6 @@ cdef inline void add_multiple(double factor, const void* source, void* target) n
     cdef index i
     for i in range(TILE_ROWS // LANES):
         (<vec*>target)[i] += splat(factor) * (<const vec*>source)[i]
-
-
-cdef void affine_input_gradient(
-    const Shape* shape, index n_slopes, const real* affine, const real* errors, real* by_x
-) noexcept nogil:
-    cdef index dim, output
-    memset(by_x, 0, shape.n_dims * TILE_ROWS * sizeof(real))
-    for dim in range(n_slopes):
-        for output in range(shape.n_outputs):
-            add_multiple(
-                affine[(1 + dim) * shape.n_outputs + output], errors + output * TILE_ROWS, by_x + dim * TILE_ROWS
-            )
 
 
 cdef double jacobian_loss(

@@ -44,6 +44,11 @@ typedef real_bits vec_bits __attribute__((vector_size(VECTOR_BYTES)));
 
 VECTOR_OP vec splat(real value) { return value - (vec){0}; }
 
+/* At any real, whether or not a vector begins there. */
+typedef vec loose_vec __attribute__((aligned(sizeof(real))));
+VECTOR_OP vec read_vec(const real *at) { return *(const loose_vec *)at; }
+VECTOR_OP void write_vec(real *at, vec value) { *(loose_vec *)at = value; }
+
 /* a < b ? then : otherwise, lane by lane. */
 VECTOR_OP vec if_less(vec a, vec b, vec then, vec otherwise) {
     vec_bits less = (vec_bits)(a < b);

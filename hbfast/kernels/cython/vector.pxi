@@ -5,6 +5,8 @@ cdef extern from "hbfast/kernels/cython/vector.h" nogil:
     const double MIN_DISTANCE, MAX_DISTANCE
 
     vec splat(real value)
+    vec read_vec(const real* at)
+    void write_vec(real* at, vec value)
     vec if_less(vec a, vec b, vec then, vec otherwise)
     vec minimum(vec a, vec b)
     vec maximum(vec a, vec b)

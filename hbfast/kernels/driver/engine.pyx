@@ -45,8 +45,7 @@ cdef void evaluate_tile(Evaluation* job, index tile, index thread) noexcept nogi
     lay_scratch(model, False, memory, &scratch)
     for row in range(n_rows):
         scratch.rows[row] = start + row if job.order == NULL else job.order[start + row]
-    pad_rows(scratch.rows, n_rows)
-    if not model.kernels.load(&model.inputs, &job.table, scratch.rows, scratch.x, scratch.columns):
+    if not load_inputs(model, &job.table, &scratch, pad_rows(scratch.rows, n_rows)):
         job.finite = False
     elif job.quantity == OUTPUTS:
         write_outputs(model, &scratch, n_rows, job.out)
@@ -88,7 +87,12 @@ cdef class Engine:
         model.blocks = <vec*>checked_vectors(packed, shape.dtype, layout.size)
         model.affine = <real*>block_at(model, model.blocks, model.n_blocks)
         model.output_offset = <double*>checked(output_offset, np.float64, shape.n_outputs)
-        describe_map(input_map, shape.n_dims, &model.inputs)
+        describe_map(input_map, layout.n_inputs, &model.inputs)
+        self.layers, self.transposed = layout.layers.records(), aligned_zeros(layout.layers.transposed_size, shape.dtype)
+        model.layers, model.n_layers = <Layer*>address(self.layers), len(self.layers)
+        model.transposed = <real*>address(self.transposed)
+        if model.n_layers and (model.inputs.is_matrix or input_map.origin.any() or reach is not None):
+            raise ValueError("Expected a column-wise map with no origin, and no skipping, for a network with layers.")
         # Keeps products finite, so that a far row gives 0 and never NaN.
         model.inputs.limit = 1e100 if model.itemsize == 8 else 1e15
         if reach is not None:
@@ -98,6 +102,7 @@ cdef class Engine:
             model.boxes, model.reach = <double*>address(self.boxes), reach
         self.layout, self.packed, self.kept_alive = layout, packed, (input_map, output_offset)
         self.row_cost = model.n_blocks * (model.shape.block_size + 12) + model.inputs.n_columns
+        self.row_cost += (layout.size - layout.affine_start) / model.lanes
         self.refresh()
 
     def use(self, dict addresses):
@@ -107,10 +112,12 @@ cdef class Engine:
             table[list(contract.SIGNATURES).index(name)] = <void*><size_t>value
 
     def refresh(self):
-        """Derive shifts and boxes from the parameters now in `packed`."""
-        cdef index block
+        """Derive shifts, transposes and boxes from the parameters now in `packed`."""
+        cdef index block, layer
         for block in range(self.model.n_blocks):
             self.model.kernels.prepare(&self.model.shape, block_at(&self.model, self.model.blocks, block))
+        for layer in range(self.model.n_layers):
+            self.model.kernels.prepare_layer(self.model.layers + layer, <real*>self.model.blocks, self.model.transposed)
         if self.model.boxes != NULL:
             for block in range(ceil_div(self.model.n_blocks, GROUP_BLOCKS)):
                 bound_group(&self.model, block)

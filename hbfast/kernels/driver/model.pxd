@@ -1,18 +1,22 @@
 # A packed network as the driver sees it: addresses and sizes in bytes, whatever the float type.
 
-from hbfast.kernels.contract cimport Kernels, Map, Shape, ceil_div, index, real, vec
+from hbfast.kernels.contract cimport Kernels, Layer, Map, Shape, ceil_div, index, real, vec
 
 cdef struct Model:
     Shape shape
     Kernels kernels
     Map inputs
-    vec* blocks  # n_blocks blocks, then the affine part
+    vec* blocks  # n_blocks blocks, then the affine part, then the layers' matrices
     const real* affine
     const double* output_offset
     index n_units, n_blocks, n_slopes, lanes, itemsize
     index vector_bytes, block_bytes, affine_vectors
     index point_blocks  # how many one call of a point kernel takes
     bint decay_is_value
+    # Below the last layer, from the inputs up.
+    const Layer* layers
+    index n_layers
+    real* transposed
     # Skipping: a box per block, then one per group of blocks. NULL when every block is visited.
     double* boxes
     double reach
@@ -37,8 +41,26 @@ cdef inline vec* block_at(const Model* model, const void* packed, index block) n
     return <vec*>(<char*>packed + block * model.block_bytes)
 
 
-cdef inline index vectors_in(const Model* model, index block) noexcept nogil:
-    return model.shape.block_size if block < model.n_blocks else model.affine_vectors
+cdef inline real* real_at(const Model* model, const void* reals, index number) noexcept nogil:
+    return <real*>(<char*>reals + number * model.itemsize)
+
+
+cdef inline index layer_part(const Model* model, index layer) noexcept nogil:
+    """The parts of a packed array are its blocks, its affine part and its layers."""
+    return model.n_blocks + 1 + layer
+
+
+cdef inline vec* part_at(const Model* model, const void* packed, index part) noexcept nogil:
+    if part <= model.n_blocks:
+        return block_at(model, packed, part)
+    return <vec*>real_at(model, packed, model.layers[part - layer_part(model, 0)].start)
+
+
+cdef inline index vectors_in(const Model* model, index part) noexcept nogil:
+    if part <= model.n_blocks:
+        return model.shape.block_size if part < model.n_blocks else model.affine_vectors
+    cdef const Layer* layer = model.layers + part - layer_part(model, 0)
+    return layer.n_groups * (1 + layer.n_inputs) * layer.width // model.lanes
 
 
 cdef inline char* carve(char** cursor, index n_bytes) noexcept nogil:

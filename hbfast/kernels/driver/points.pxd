@@ -14,7 +14,7 @@ cdef enum:
 
 cdef struct PointScratch:
     vec* pulls
-    real* u
+    real* u  # with layers, the whole of their row
     double* by_u
 
 cdef index lay_point_scratch(const Model* model, bint for_jacobian, char* memory, PointScratch* scratch) noexcept nogil

@@ -5,6 +5,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from hbfast.kernels.contract cimport TILE_ROWS, Map, ceil_div
+from hbfast.kernels.driver.layers cimport backward_layers, forward_layers, row_bytes, top_layer
 from hbfast.kernels.driver.model cimport block_at, carve, read_real, vector_at, write_real
 
 
@@ -12,7 +13,7 @@ cdef index lay_point_scratch(const Model* model, bint for_jacobian, char* memory
     cdef char* cursor = memory
     cdef index n_dims = model.shape.n_dims
     scratch.pulls = <vec*>carve(&cursor, model.point_blocks * n_dims * model.vector_bytes)
-    scratch.u = <real*>carve(&cursor, n_dims * model.itemsize)
+    scratch.u = <real*>carve(&cursor, max(n_dims * model.itemsize, row_bytes(model)))
     scratch.by_u = <double*>carve(&cursor, model.shape.n_outputs * n_dims * sizeof(double)) if for_jacobian else NULL
     return cursor - memory
 
@@ -61,7 +62,22 @@ cdef inline void point_by_u(
         y[output] += model.output_offset[output]
 
 
-cdef inline void chain_to_features(const Model* model, const double* by_u, double* jacobian) noexcept nogil:
+cdef inline void chain_through_layers(const Model* model, real* row, const double* by_u, double* jacobian) noexcept nogil:
+    cdef index n_dims = model.shape.n_dims, n_columns = model.inputs.n_columns, output, dim, column
+    cdef const real* by_inputs
+    for output in range(model.shape.n_outputs):
+        for dim in range(n_dims):
+            write_real(model, row, top_layer(model).by_values_at + dim, by_u[output * n_dims + dim])
+        by_inputs = backward_layers(model, row, 1, NULL, False, True)
+        for column in range(n_columns):
+            jacobian[output * n_columns + column] = model.inputs.transform[column] * read_real(model, by_inputs, column)
+
+
+cdef inline void chain_to_features(const Model* model, real* row, const double* by_u, double* jacobian) noexcept nogil:
+    """`row` is what the layers, if there are any, have kept of the point."""
+    if model.n_layers:
+        chain_through_layers(model, row, by_u, jacobian)
+        return
     cdef const Map* map = &model.inputs
     cdef index output, column, dim
     cdef double sum
@@ -84,11 +100,15 @@ cdef int evaluate_point(const Model* model, const double* x, double* y, double* 
     if memory == NULL:
         return POINT_NO_MEMORY
     lay_point_scratch(model, jacobian != NULL, memory + (-<size_t>memory & 63), &scratch)
+    if model.n_layers:  # spare lanes are computed too, and would be slow if the stack had subnormal numbers there
+        memset(scratch.u, 0, row_bytes(model))
     cdef bint finite = map_point(model, x, scratch.u)
     if finite:
-        point_by_u(model, scratch.u, y, scratch.by_u, scratch.pulls)
+        point_by_u(
+            model, forward_layers(model, scratch.u, 1) if model.n_layers else scratch.u, y, scratch.by_u, scratch.pulls
+        )
         if jacobian != NULL:
-            chain_to_features(model, scratch.by_u, jacobian)
+            chain_to_features(model, scratch.u, scratch.by_u, jacobian)
     if n_bytes > MAX_STACK_BYTES:
         free(memory)
     return POINT_DONE if finite else POINT_NOT_FINITE
@@ -135,6 +155,9 @@ cdef void write_derivatives(
             write_real(model, scratch.u, dim, read_real(model, tile.x, dim * TILE_ROWS + row))
         if matrices == NULL:
             point_by_u(model, scratch.u, tile.columns, scratch.by_u, scratch.pulls)
-            chain_to_features(model, scratch.by_u, out + tile.rows[row] * n_outputs * model.inputs.n_columns)
+            chain_to_features(
+                model, <real*>(<char*>tile.layer_rows + row * row_bytes(model)), scratch.by_u,
+                out + tile.rows[row] * n_outputs * model.inputs.n_columns,
+            )
         else:
             hessian_by_u(model, matrices, scratch.u, out + tile.rows[row] * n_outputs * n_dims * n_dims, scratch.pulls)

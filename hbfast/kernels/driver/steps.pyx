@@ -1,9 +1,9 @@
 """Gradient steps. A step has up to four phases:
 
 pieces   each piece of the batch sums its rows' moments into a buffer of its own
-gather   each group of blocks adds the pieces, in order, and turns moments into gradients
+gather   each task, which is a group of blocks or a layer, adds the pieces, in order, and turns moments into gradients
 reduce   the rule sees the whole gradient (other ranks, tied factors), if it asks to
-update   each group of blocks is moved by the rule or, without a rule, added to a float64 total
+update   each task is moved by the rule or, without a rule, added to a float64 total
 
 Without a reduce, gather and update are one phase.
 """
@@ -18,10 +18,11 @@ from hbfast.kernels.driver.arrays cimport address, checked, checked_order, descr
 from hbfast.kernels.driver.batches cimport Batches, choose_rows
 from hbfast.kernels.driver.engine cimport Engine
 from hbfast.kernels.driver.jacobians cimport *
-from hbfast.kernels.driver.model cimport Model, block_at, carve, read_real, vectors_in, write_real
+from hbfast.kernels.driver.layers cimport backward_layers, top_layer
+from hbfast.kernels.driver.model cimport *
 from hbfast.kernels.driver.skipping cimport GROUP_BLOCKS, bound_group, list_blocks
 from hbfast.kernels.driver.team cimport *
-from hbfast.kernels.driver.tiles cimport Scratch, forward, lay_scratch, pad_rows, slot_at
+from hbfast.kernels.driver.tiles cimport Scratch, forward, lay_scratch, load_inputs, pad_rows, slot_at
 from hbfast.runtime.hbfast_threads cimport run_team
 
 import numpy as np
@@ -53,7 +54,7 @@ cdef struct Steps:
     double* by_inputs  # [row][column] for the gradient by each input, times `input_scale`; or NULL
     double input_scale
     # Memory: per piece its moments, which blocks it has touched and its loss; per thread a scratch.
-    index piece_tiles, n_pieces, group_blocks
+    index piece_tiles, n_pieces, group_blocks, n_groups
     index piece_bytes, touched_at, loss_at, tile_bytes, thread_bytes
     char* pieces
     char* scratch
@@ -71,9 +72,9 @@ cdef inline void prefetch_rows(const Table* table, const index* rows, index n_ro
         __builtin_prefetch(table.data + rows[row] * table.row_stride)
 
 
-cdef bint load_tile(const Steps* job, const Scratch* scratch, index n_rows) noexcept nogil:
+cdef bint load_tile(const Steps* job, const Scratch* scratch, index n_rows, index n_padded) noexcept nogil:
     cdef const Model* model = job.model
-    cdef bint finite = model.kernels.load(&model.inputs, &job.inputs, scratch.rows, scratch.x, scratch.columns)
+    cdef bint finite = load_inputs(model, &job.inputs, scratch, n_padded)
     cdef index row
     finite &= model.kernels.load(&job.target_map, &job.targets, scratch.rows, scratch.targets, scratch.columns)
     if job.weighted:
@@ -129,23 +130,46 @@ cdef inline double differentiate_tile(
 
 cdef inline index lay_input_scratch(const Model* model, char* memory, real** by_u, vec** work) noexcept nogil:
     cdef char* cursor = memory
-    by_u[0] = <real*>carve(&cursor, model.shape.n_dims * TILE_ROWS * model.itemsize)
+    by_u[0] = <real*>carve(&cursor, max(model.shape.n_dims, model.inputs.n_dims) * TILE_ROWS * model.itemsize)
     work[0] = <vec*>carve(&cursor, model.shape.n_dims * ROW_MULTIPLE * model.vector_bytes)
     return cursor - memory
 
 
-cdef void differentiate_inputs(const Steps* job, const Scratch* scratch, index n_listed, index n_rows) noexcept nogil:
-    """From the decays and errors that `differentiate_tile` has left. `n_rows` counts only the table's own."""
+cdef void differentiate_below(
+    const Steps* job, const Scratch* scratch, index n_listed, index n_rows, char* piece
+) noexcept nogil:
+    """Go on from the decays and errors that `differentiate_tile` has left, to the layers and to the inputs.
+
+    `n_rows` counts only the table's own.
+    """
     cdef const Model* model = job.model
+    cdef index n_padded = ceil_div(n_rows, ROW_MULTIPLE) * ROW_MULTIPLE
     cdef real* by_u
     cdef vec* work
     lay_input_scratch(model, <char*>scratch.rows + job.tile_bytes, &by_u, &work)
     model.kernels.affine_input_gradient(&model.shape, model.n_slopes, model.affine, scratch.outputs, by_u)
-    model.kernels.input_gradient(
-        &model.shape, model.blocks, scratch.listed, n_listed, scratch.x, scratch.decays, scratch.outputs,
-        ceil_div(n_rows, ROW_MULTIPLE) * ROW_MULTIPLE, by_u, work,
-    )
-    model.kernels.unload(&model.inputs, by_u, scratch.rows, n_rows, job.input_scale, job.by_inputs)
+    if n_listed:
+        model.kernels.input_gradient(
+            &model.shape, model.blocks, scratch.listed, n_listed, scratch.x, scratch.decays, scratch.outputs,
+            n_padded, by_u, work,
+        )
+    if model.n_layers:
+        differentiate_layers(job, scratch.layer_rows, n_padded, by_u, piece)
+    if job.by_inputs != NULL:
+        model.kernels.unload(&model.inputs, by_u, scratch.rows, n_rows, job.input_scale, job.by_inputs)
+
+
+cdef inline void differentiate_layers(const Steps* job, real* rows, index n_rows, real* by_u, char* piece) noexcept nogil:
+    """Add the layers' gradients to the piece. If the inputs' is wanted, it takes the place of `by_u`."""
+    cdef const Model* model = job.model
+    cdef const Layer* top = top_layer(model)
+    cdef char* touched = piece + job.touched_at + layer_part(model, 0)
+    cdef bint to_inputs = job.by_inputs != NULL
+    model.kernels.transpose(model.shape.n_dims, n_rows, by_u, TILE_ROWS, real_at(model, rows, top.by_values_at), top.stride)
+    cdef const real* by_inputs = backward_layers(model, rows, n_rows, <real*>piece, touched[0], to_inputs)
+    memset(touched, True, model.n_layers)
+    if to_inputs:
+        model.kernels.transpose(n_rows, model.inputs.n_dims, by_inputs, top.stride, by_u, TILE_ROWS)
 
 
 cdef double differentiate_with_jacobians(
@@ -183,12 +207,12 @@ cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number
     cdef index tile = number * job.piece_tiles, n_rows, n_next, n_padded, n_listed
     cdef index next_rows[TILE_ROWS]
     cdef double loss = 0
-    memset(piece + job.touched_at, False, model.n_blocks + 1)
+    memset(piece + job.touched_at, False, layer_part(model, model.n_layers))
     n_rows = choose_rows(&job.batches, step, tile, next_rows)
     while n_rows > 0:
         memcpy(scratch.rows, next_rows, n_rows * sizeof(index))
         n_padded = pad_rows(scratch.rows, n_rows)
-        if not load_tile(job, scratch, n_rows):
+        if not load_tile(job, scratch, n_rows, n_padded):
             job.finite = False
         tile += 1
         n_next = choose_rows(&job.batches, step, tile, next_rows) if tile % job.piece_tiles else 0
@@ -201,56 +225,57 @@ cdef void sum_piece(Steps* job, const Scratch* scratch, index step, index number
             loss += differentiate_with_jacobians(job, scratch, n_listed, n_padded, piece)
         else:
             loss += differentiate_tile(job, scratch, n_listed, n_padded, piece)
-            if job.by_inputs != NULL:
-                differentiate_inputs(job, scratch, n_listed, n_rows)
+            if model.n_layers or job.by_inputs != NULL:
+                differentiate_below(job, scratch, n_listed, n_rows, piece)
         n_rows = n_next
     (<double*>(piece + job.loss_at))[0] = loss
 
 
-cdef inline index group_end(const Steps* job, index group) noexcept nogil:
-    """The last group also takes the affine part."""
-    cdef index end = (group + 1) * job.group_blocks
-    return end if end < job.model.n_blocks else job.model.n_blocks + 1
+cdef inline index first_part(const Steps* job, index task) noexcept nogil:
+    """The last group of blocks also takes the affine part."""
+    return task * job.group_blocks if task < job.n_groups else layer_part(job.model, task - job.n_groups)
 
 
-cdef void gather_group(const Steps* job, const Scratch* scratch, index group, double* loss) noexcept nogil:
+cdef void gather_task(const Steps* job, const Scratch* scratch, index task, double* loss) noexcept nogil:
     cdef const Model* model = job.model
     cdef char* piece
     cdef vec* gradient
     cdef vec* sum
-    cdef index block, number, n_vectors
-    for block in range(group * job.group_blocks, group_end(job, group)):
-        gradient = block_at(model, job.gradient, block)
-        sum = scratch.moments if block < model.n_blocks and not job.tallies else gradient
-        n_vectors = vectors_in(model, block) if block == model.n_blocks else model.shape.shifts_start
+    cdef index part, number, n_vectors
+    for part in range(first_part(job, task), first_part(job, task + 1)):
+        gradient = part_at(model, job.gradient, part)
+        sum = scratch.moments if part < model.n_blocks and not job.tallies else gradient
+        n_vectors = model.shape.shifts_start if part < model.n_blocks else vectors_in(model, part)
         memset(sum, 0, n_vectors * model.vector_bytes)
         for number in range(job.n_pieces):
             piece = job.pieces + number * job.piece_bytes
-            if piece[job.touched_at + block]:
-                model.kernels.add(sum, block_at(model, piece, block), job.scale, n_vectors)
+            if piece[job.touched_at + part]:
+                model.kernels.add(sum, part_at(model, piece, part), job.scale, n_vectors)
         if sum != gradient:
-            model.kernels.gradient(&model.shape, block_at(model, model.blocks, block), sum, gradient)
-        if block == model.n_blocks:
+            model.kernels.gradient(&model.shape, block_at(model, model.blocks, part), sum, gradient)
+        if part == model.n_blocks:
             for number in range(job.n_pieces):
                 loss[0] += job.scale * (<double*>(job.pieces + number * job.piece_bytes + job.loss_at))[0]
 
 
-cdef void update_group(const Steps* job, index step, index group) noexcept nogil:
+cdef void update_task(const Steps* job, index step, index task) noexcept nogil:
     cdef const Model* model = job.model
     cdef vec* parameters
-    cdef index block, start, at
-    for block in range(group * job.group_blocks, group_end(job, group)):
+    cdef index part, start, at
+    for part in range(first_part(job, task), first_part(job, task + 1)):
+        parameters = part_at(model, model.blocks, part)
         if job.rule == NULL:
-            start = block * model.shape.block_size * model.lanes
-            for at in range(start, start + vectors_in(model, block) * model.lanes):
+            start = (<char*>parameters - <char*>model.blocks) // model.itemsize
+            for at in range(start, start + vectors_in(model, part) * model.lanes):
                 job.total[at] += read_real(model, job.gradient, at)
             continue
-        parameters = block_at(model, model.blocks, block)
-        job.rule.update(job.rule.state, &model.shape, step, block, parameters, block_at(model, job.gradient, block))
-        if block < model.n_blocks:
+        job.rule.update(job.rule.state, &model.shape, step, part, parameters, part_at(model, job.gradient, part))
+        if part < model.n_blocks:
             model.kernels.prepare(&model.shape, parameters)
+        elif part > layer_part(model, 0):  # no step needs the gradient by the first layer's inputs
+            model.kernels.prepare_layer(model.layers + task - job.n_groups, <real*>model.blocks, model.transposed)
     if job.rule != NULL and model.boxes != NULL:
-        bound_group(model, group)
+        bound_group(model, task)
 
 
 cdef void take_steps(void* steps, int thread) noexcept nogil:
@@ -259,7 +284,7 @@ cdef void take_steps(void* steps, int thread) noexcept nogil:
     cdef double began = seconds(CLOCK_THREAD_CPUTIME_ID)
     cdef Member member
     cdef Scratch scratch
-    cdef index n_groups = ceil_div(job.model.n_blocks, job.group_blocks), step, task
+    cdef index n_tasks = job.n_groups + job.model.n_layers, step, task
     cdef bint reduces = job.rule != NULL and job.rule.reduce != NULL
     memset(&member, 0, sizeof(Member))
     member.done, member.shares, member.thread, member.n_threads = job.counters, job.counters + 1, thread, job.n_threads
@@ -270,11 +295,11 @@ cdef void take_steps(void* steps, int thread) noexcept nogil:
             sum_piece(job, &scratch, step, task)
         end_phase(&member)
 
-        begin_phase(&member, n_groups)
+        begin_phase(&member, n_tasks)
         while (task := claim_task(&member)) >= 0:
-            gather_group(job, &scratch, task, job.losses + step - job.start)
+            gather_task(job, &scratch, task, job.losses + step - job.start)
             if not reduces:
-                update_group(job, step, task)
+                update_task(job, step, task)
         end_phase(&member)
         if not reduces:
             continue
@@ -285,9 +310,9 @@ cdef void take_steps(void* steps, int thread) noexcept nogil:
             member.n_mine = 1
         end_phase(&member)
 
-        begin_phase(&member, n_groups)
+        begin_phase(&member, n_tasks)
         while (task := claim_task(&member)) >= 0:
-            update_group(job, step, task)
+            update_task(job, step, task)
         end_phase(&member)
     job.on_cores[thread] = seconds(CLOCK_THREAD_CPUTIME_ID) - began
 
@@ -326,11 +351,14 @@ cdef class Stepper:
             raise ValueError("Expected column-wise maps, and no more targets than outputs.")
 
         job.touched_at = engine.packed.nbytes
-        job.loss_at = ceil_div(job.touched_at + model.n_blocks + 1, 8) * 8
+        job.loss_at = ceil_div(job.touched_at + layer_part(model, model.n_layers), 8) * 8
         job.piece_bytes = ceil_div(job.loss_at + 8, 128) * 128
         job.group_blocks = GROUP_BLOCKS if model.boxes != NULL else 1 + model.n_blocks // MAX_PIECES
+        job.n_groups = max(1, ceil_div(model.n_blocks, job.group_blocks))
         job.thread_bytes = job.tile_bytes = lay_scratch(model, True, NULL, &scratch)
         if jacobian_scales is not None:
+            if model.n_layers:
+                raise ValueError("Expected no Jacobians for a network with layers.")
             size = 2 * model.shape.n_outputs * model.inputs.n_columns
             job.jacobians.scales = <double*>checked(jacobian_scales, np.float64, size)
             job.jacobians.loss, job.jacobians.parameter = job.loss, loss_parameter
@@ -402,7 +430,7 @@ cdef class Stepper:
         cdef Steps* job = &self.job
         job.piece_tiles = max(1, ceil_div(ceil_div(batch_rows, TILE_ROWS), self.most_pieces))
         job.n_pieces = ceil_div(batch_rows, job.piece_tiles * TILE_ROWS)
-        cdef index n_passes = 6 if job.jacobians.scales != NULL else 4 if job.by_inputs != NULL else 2
+        cdef index n_passes = 6 if job.jacobians.scales != NULL else 4 if job.by_inputs != NULL else 2 + bool(job.model.n_layers)
         self.step_cost = n_passes * self.engine.row_cost * max(batch_rows, TILE_ROWS)
         if len(self.pieces) < job.n_pieces * job.piece_bytes:
             self.pieces = aligned_zeros(job.n_pieces * job.piece_bytes, np.uint8)

@@ -1,4 +1,4 @@
-from hbfast.kernels.contract cimport ROW_MULTIPLE, TILE_ROWS, VALUES_STRIDE, ceil_div, index, real, vec
+from hbfast.kernels.contract cimport ROW_MULTIPLE, TILE_ROWS, VALUES_STRIDE, Table, ceil_div, index, real, vec
 from hbfast.kernels.driver.model cimport Model, vector_at
 
 cpdef enum Quantity:
@@ -8,6 +8,7 @@ cdef struct Scratch:
     index* rows
     index* listed
     double* columns
+    real* layer_rows
     real* x
     real* outputs
     real* targets
@@ -18,6 +19,7 @@ cdef struct Scratch:
     vec* moments
 
 cdef index lay_scratch(const Model* model, bint for_gradient, char* memory, Scratch* scratch) noexcept nogil
+cdef bint load_inputs(const Model* model, const Table* table, const Scratch* scratch, index n_rows) noexcept nogil
 cdef void forward(
     const Model* model, const Scratch* scratch, const index* listed, index n_listed, index n_rows, bint keep_decays
 ) noexcept nogil

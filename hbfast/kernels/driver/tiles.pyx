@@ -1,5 +1,6 @@
 """One tile through the kernels, and the scratch memory that a thread needs for it."""
 
+from hbfast.kernels.driver.layers cimport forward_layers, row_bytes
 from hbfast.kernels.driver.model cimport block_at, carve, read_real
 from hbfast.kernels.driver.skipping cimport list_blocks
 
@@ -13,8 +14,10 @@ cdef index lay_scratch(const Model* model, bint for_gradient, char* memory, Scra
     cdef char* cursor = memory
     cdef index column_bytes = TILE_ROWS * model.itemsize, n_outputs = model.shape.n_outputs
     cdef index values_bytes = (model.n_blocks if for_gradient else FORWARD_BLOCKS) * VALUES_STRIDE * model.vector_bytes
+    cdef index n_columns = 0 if model.n_layers else model.inputs.n_columns
     scratch.rows = <index*>carve(&cursor, TILE_ROWS * sizeof(index))
     scratch.listed = <index*>carve(&cursor, model.n_blocks * sizeof(index))
+    scratch.layer_rows = <real*>carve(&cursor, TILE_ROWS * row_bytes(model))
     scratch.x = <real*>carve(&cursor, model.shape.n_dims * column_bytes)
     scratch.outputs = <real*>carve(&cursor, n_outputs * column_bytes)
     scratch.targets = <real*>carve(&cursor, n_outputs * column_bytes)
@@ -22,9 +25,20 @@ cdef index lay_scratch(const Model* model, bint for_gradient, char* memory, Scra
     scratch.work = <vec*>carve(&cursor, 5 * TILE_ROWS * model.vector_bytes)
     scratch.values = <vec*>carve(&cursor, values_bytes)
     scratch.decays = scratch.values if model.decay_is_value else <vec*>carve(&cursor, values_bytes)
-    scratch.columns = <double*>carve(&cursor, max(model.inputs.n_columns, n_outputs) * TILE_ROWS * sizeof(double))
+    scratch.columns = <double*>carve(&cursor, max(n_columns, n_outputs) * TILE_ROWS * sizeof(double))
     scratch.moments = <vec*>carve(&cursor, for_gradient * model.block_bytes)
     return cursor - memory
+
+
+cdef bint load_inputs(const Model* model, const Table* table, const Scratch* scratch, index n_rows) noexcept nogil:
+    """Fill the tile's x with u, as the last layer sees it. Returns whether all input was finite."""
+    if not model.n_layers:
+        return model.kernels.load(&model.inputs, table, scratch.rows, scratch.x, scratch.columns)
+    cdef index stride = model.layers[0].stride
+    cdef bint finite = model.kernels.load_rows(&model.inputs, table, scratch.rows, n_rows, scratch.layer_rows, stride)
+    cdef const real* u = forward_layers(model, scratch.layer_rows, n_rows)
+    model.kernels.transpose(n_rows, model.shape.n_dims, u, stride, scratch.x, TILE_ROWS)
+    return finite
 
 
 cdef void forward(

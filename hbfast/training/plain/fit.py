@@ -77,7 +77,7 @@ def _through_nodes(data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: 
         if (solution := next(filter(None, tries), None)) is None:
             raise ValueError(_why_singular(plan))
         parts.append(solution.found)
-    centers, factors, weights, biases, linears = zip(*parts, strict=True)
+    centers, factors, weights, biases, linears = zip(*(part.last_layer for part in parts), strict=True)
     linear = np.sum(linears, axis=0) if plan.linear else None
     return Parameters(centers[0], factors[0], np.sum(weights, axis=0), np.sum(biases, axis=0), linear)
 
@@ -90,7 +90,7 @@ def _why_singular(plan: RBFPlan) -> str:
 
 def _with_diagonal_metric(found: Parameters, stretch: np.ndarray | None) -> Parameters:
     """The same function of features that are not stretched."""
-    centers, factor, weights, bias, linear = found
+    centers, factor, weights, bias, linear = found.last_layer
     stretch = np.ones(centers.shape[1]) if stretch is None else stretch
     factors = np.tile(factor * stretch, (len(centers), 1))
     return Parameters(centers / stretch, factors, weights, bias, None if linear is None else linear * stretch[:, None])

@@ -16,6 +16,7 @@ from hbfast.training.objective import Objective
 from hbfast.training.penalty import relaxation, stiffening
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.solvers.adam_memory import AdamMemory
+from hbfast.training.solvers.soap_memory import SoapMemory
 from hbfast.training.state import State
 
 
@@ -31,15 +32,16 @@ class Adam:
         plan, layout, rows, start = objective.plan, objective.layout, objective.data.rows, objective.start
         self._batch_rows, self._step, self._n_steps = plan.batch_rows(rows.n_rows), 0, plan.total_steps(rows.n_rows)
         self._passes = Passes(rows, self._batch_rows, seed, objective.mean_loss.row_order)
-        self._round_steps = _round_steps(
-            self._n_steps, self._batch_rows, spatial.can_skip(layout.shape, layout.n_units)
-        )
+        self._round_steps = _round_steps(self._n_steps, self._batch_rows, spatial.is_spatial(layout))
         self.n_rounds = math.ceil(self._n_steps / self._round_steps)
         self.loss_curve: list[float] = []
         self._penalty_factor = start.penalty_factor
 
         remembered = start.memory if self._streams else {}
         self._age, self._batch_weight = float(remembered.get("age", 0)), batch_weight or 1.0
+        self._n_earlier_steps = int(remembered.get("steps", 0))
+        self._soap_memory = SoapMemory(layout)
+        self._soap_memory.load(remembered)
         self._values = aligned_zeros(layout.size, layout.shape.dtype)
         self._engine, self._stepper = objective.mean_loss.bind(self._values)
         self._adopt(AdamMemory(layout, turns_axes=False))
@@ -59,10 +61,12 @@ class Adam:
         objective, rows, passes = self.objective, self.objective.data.rows, self._passes
         loss = self.loss_curve[-1] if self.loss_curve else objective.start.loss
         loss = loss and objective.targets_part(loss)
-        self._penalty_factor, rate = self._factor_for(loss), objective.plan.learning_rate or self._rate_for(loss)
+        self._penalty_factor, plan = self._factor_for(loss), objective.plan
+        peaks = peak_rate(plan, objective.layout.n_units, self._batch_rows), peak_layer_rate(self._batch_rows)
+        rate, layer_rate = (plan.learning_rate or self._rate_for(loss, peak) for peak in peaks)
         if self._starts_turning(loss):
             self._adopt(self._memory.turning())
-        self._rule.steer(rate, objective.penalty.times(self._penalty_factor))
+        self._rule.steer(rate, layer_rate, objective.penalty.times(self._penalty_factor))
         if self._relocates_now():
             parameters, moved = relocate(objective, self._parameters(), np.random.default_rng([self._seed, self._step]))
             self._memory.renew(moved, objective.step_sizes(parameters)[0][moved])
@@ -86,12 +90,18 @@ class Adam:
             raise ValueError(f"Adam diverged at learning_rate={rate:g}. Lower it.")
 
     def state(self) -> State:
+        counts = {
+            "age": self._age + self._step * min(self._batch_weight, 1),
+            "steps": self._n_earlier_steps + self._step,
+        }
         return replace(
             self.objective.start,
             parameters=self._parameters(),
             penalty_factor=self._penalty_factor,
             loss=self.loss_curve[-1],
-            memory=self._memory.dump() | {"age": np.array(self._age + self._step * min(self._batch_weight, 1))},
+            memory=self._memory.dump()
+            | self._soap_memory.dump()
+            | {name: np.array(value) for name, value in counts.items()},
             loss_curve=list(self.loss_curve),
             n_iterations=math.ceil(self._step / self._passes.n_steps),
         )
@@ -102,6 +112,7 @@ class Adam:
         if state.memory["units"].shape[1] != self._memory.unit_vectors:
             self._adopt(self._memory.turning())
         self._memory.load(state.memory)
+        self._soap_memory.load(state.memory)
         self._install(state.parameters)
 
     def _adopt(self, memory: AdamMemory) -> None:
@@ -111,7 +122,9 @@ class Adam:
             objective.layout,
             objective.metric,
             memory,
+            self._soap_memory,
             0 if self._streams else self._n_steps,
+            self._n_earlier_steps,
             self._age,
             self._batch_weight,
             partial(rows.total, self._stepper.gradient) if rows.is_spread else None,
@@ -123,14 +136,13 @@ class Adam:
             return False
         return plan.loss.noise(loss, shape.n_outputs) < tuning.TURNING_LOSS
 
-    def _rate_for(self, loss: float | None) -> float:
-        """A step disturbs the outputs in proportion to the rate, so that must fall as the fit gets closer."""
+    def _rate_for(self, loss: float | None, rate: float) -> float:
+        """A step disturbs the outputs in proportion to the rate, so its peak must fall as the fit gets closer."""
         objective, layout = self.objective, self.objective.layout
         noise = math.inf if loss is None else objective.plan.loss.noise(loss, layout.shape.n_outputs)
         closeness = min(1, noise / tuning.NOISY_LOSS)
         if self._streams:
             return tuning.STREAM_RATE * math.sqrt(closeness * min(1, self._batch_rows / tuning.STREAM_BATCH_ROWS))
-        rate = peak_rate(objective.plan, layout.n_units, self._batch_rows)
         if objective.start.loss is None:
             return rate * closeness**tuning.RATE_BY_LOSS
         # A trained network must stay in its valley, unless the run is long enough to find another.
@@ -160,12 +172,12 @@ class Adam:
             tuning.RELOCATION_STEPS, min(tuning.RELOCATION_INTERVAL_ROWS // self._batch_rows, self._n_steps // 4)
         )
         due = self._step % interval < self._round_steps and self._step >= interval
-        return due and early < self._step < late and not self._streams and "centers" not in self.objective.plan.fixed
+        may = not (self._streams or self.objective.plan.top_is_layer or "centers" in self.objective.plan.fixed)
+        return may and due and early < self._step < late
 
     def _parameters(self) -> Parameters:
         objective = self.objective
-        units, affine = objective.layout.unpack(self._values)
-        found = Parameters.from_rows(units[self._memory.places], affine, objective.layout, objective.metric.contract)
+        found = Parameters.unpack(self._values, objective.layout, objective.metric.contract, self._memory.places)
         # What was held fixed keeps its float64 value.
         return objective.from_vector(objective.to_vector(found)) if objective.plan.fixed else found
 
@@ -174,9 +186,7 @@ class Adam:
         objective = self.objective
         order = objective.data.rows.agreed(objective.mean_loss.unit_order(parameters))  # gradients are summed in it
         self._memory.arrange(order)
-        self._values[:] = objective.layout.pack_parameters(
-            parameters.units(objective.metric)[order], parameters.affine()
-        )
+        self._values[:] = parameters.pack(objective.layout, objective.metric, order)
         self._engine.refresh()
 
 
@@ -186,6 +196,10 @@ def peak_rate(plan: HyperBFPlan, n_units: int, batch_rows: int) -> float:
     n_overlapping = min(n_units, tuning.NEAR_UNITS_PER_AXIS**plan.n_dims) if plan.skips else n_units
     by_units = (usual_units / max(n_overlapping, usual_units)) ** tuning.RATE_BY_UNITS
     return tuning.LEARNING_RATE * by_units * max(batch_rows / usual_batch, 1) ** tuning.RATE_BY_BATCH
+
+
+def peak_layer_rate(batch_rows: int) -> float:
+    return tuning.LAYER_RATE * (batch_rows / tuning.LAYER_BATCH_ROWS) ** tuning.RATE_BY_BATCH
 
 
 def _round_steps(n_steps: int, batch_rows: int, skips: bool) -> int:

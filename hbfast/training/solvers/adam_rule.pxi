@@ -1,4 +1,5 @@
-# Adam's update (Kingma and Ba 2015) with the penalties' gradients, as a Rule for the driver.
+# Adam's update (Kingma and Ba 2015) with the penalties' gradients, as a Rule for the driver. Units may take it
+# along their own axes (`rotation.pxi`), and the layers below them take it along their matrices' (`soap.pxi`).
 # The root of each `_adam_rule_<instruction set>_<float type>` module.
 
 from cpython.pycapsule cimport PyCapsule_New
@@ -6,6 +7,7 @@ from cpython.ref cimport PyObject
 from libc.math cimport expm1, log, pow
 
 include "hbfast/kernels/cython/vector.pxi"
+include "hbfast/kernels/cython/products.pxi"
 
 from hbfast import tuning
 
@@ -20,8 +22,10 @@ cdef struct AdamState:
     index unit_vectors
     index n_units, n_blocks, affine_vectors, n_steps
     index n_rotations  # of each unit's axes in a step, or 0 to keep to the parameters' own
-    double weight_decay, metric_decay, sparsity, linear_decay
-    double age, batch_weight, rate
+    void* soaps  # `n_soaps` of Soap, in the order of their parts
+    index n_soaps, n_earlier_steps
+    double weight_decay, metric_decay, sparsity, linear_decay, layer_decay
+    double age, batch_weight, rate, layer_rate
     bint isotropic, shared
     PyObject* owner
 
@@ -95,18 +99,21 @@ cdef inline double rate_at(const AdamState* state, index step, double age) noexc
     return min(progress / WARM_UP, (1 - progress) / (1 - WARM_UP))
 
 
-cdef inline Step step_at(const AdamState* state, index step) noexcept nogil:
+cdef inline Step step_at(const AdamState* state, index step, bint of_layer) noexcept nogil:
     """The moments are weighted means of past steps, and so need no correction for starting at zero.
 
     A light batch pushes less, and counts as only that part of a step. Otherwise a run of them would shrink the
     second moment until they pushed as hard as any.
     """
     cdef double tick = min(state.batch_weight, 1.0), age = state.age + (step + 1) * tick
+    cdef double share = rate_at(state, step, age)
+    cdef double momentum = SOAP_MOMENTUM if of_layer else MOMENTUM, log_memory = LOG_SOAP_MEMORY if of_layer else LOG_MEMORY
     cdef Step result
-    result.rate = splat(state.rate * rate_at(state, step, age))
+    # A layer's long momentum takes longer to settle, so its rate falls sooner.
+    result.rate = splat(state.layer_rate * share * sqrt(share) if of_layer else state.rate * share)
     result.tick, result.excess = splat(tick), splat(state.batch_weight / tick)
-    result.first_share = splat((1 - MOMENTUM) / (1 - pow(MOMENTUM, min(max(age, 1.0), 1000.0))))
-    result.second_share = splat(expm1(LOG_MEMORY * tick) / expm1(LOG_MEMORY * age))
+    result.first_share = splat((1 - momentum) / (1 - pow(momentum, min(max(age, 1.0), 1000.0))))
+    result.second_share = splat(expm1(log_memory * tick) / expm1(log_memory * age))
     return result
 
 
@@ -126,16 +133,38 @@ cdef inline void move_each(
 
 
 include "hbfast/training/solvers/rotation.pxi"
+include "hbfast/training/solvers/soap.pxi"
+
+
+cdef inline bint update_matrices(
+    const AdamState* state, index number, index part, real* parameters, const real* gradient
+) noexcept nogil:
+    """Returns whether the part has any."""
+    cdef Soap* soap
+    cdef Step step
+    cdef double decay = state.linear_decay if part == state.n_blocks else state.layer_decay
+    cdef bint found = False
+    cdef index i
+    for i in range(state.n_soaps):
+        soap = <Soap*>state.soaps + i
+        if soap.part == part:
+            step, found = step_at(state, number, True), True
+            move_matrix(
+                soap, &step, state.n_earlier_steps + number + 1, decay, parameters + soap.start, gradient + soap.start
+            )
+    return found
 
 
 cdef void update(
-    void* address, const Shape* shape, index number, index block, vec* parameters, vec* gradient
+    void* address, const Shape* shape, index number, index part, vec* parameters, vec* gradient
 ) noexcept nogil:
     cdef const AdamState* state = <AdamState*>address
-    cdef vec* memory = state.memory + block * state.unit_vectors
-    cdef Step step = step_at(state, number)
+    if update_matrices(state, number, part, <real*>parameters, <real*>gradient):
+        return
+    cdef vec* memory = state.memory + part * state.unit_vectors
+    cdef Step step = step_at(state, number, False)
     cdef index i
-    if block == state.n_blocks:
+    if part == state.n_blocks:
         for i in range(shape.n_outputs, state.affine_vectors * LANES):  # the linear term
             (<real*>gradient)[i] += 2 * state.linear_decay * (<real*>parameters)[i]
         move_each(&step, state.affine_vectors, memory, gradient, parameters)
@@ -151,7 +180,8 @@ cdef void update(
 
 
 cdef class AdamRule:
-    """`memory` is an `AdamMemory`, whose moments are `age` steps old.
+    """`memory` is an `AdamMemory` and `soap_memory` a `SoapMemory`. Their moments have seen `n_earlier_steps`, which
+    by their weights come to `age`.
 
     `add_parts()`, unless None, adds other parts' gradients to this one's.
     """
@@ -161,14 +191,18 @@ cdef class AdamRule:
     cdef object kept_alive, add_parts
     cdef readonly object capsule, failure
 
-    def __init__(self, layout, metric, memory, n_steps, age, batch_weight, add_parts):
+    def __init__(self, layout, metric, memory, soap_memory, n_steps, n_earlier_steps, age, batch_weight, add_parts):
         if memory.n_rotations and not 1 < layout.shape.shifts_start <= MAX_AXES:
             raise ValueError(f"Expected at most {MAX_AXES} parameters in a unit whose axes turn.")
-        self.kept_alive, self.add_parts = memory.packed, add_parts
+        works = [soap_memory.work(own) for own in soap_memory.matrices]
+        soaps = bytearray(len(works) * sizeof(Soap))
+        for number, work in enumerate(works):
+            (<Soap*><char*>soaps)[number] = soap_of(soap_memory.matrices[number], work)
+        self.kept_alive, self.add_parts = (memory.packed, soap_memory, works, soaps), add_parts
         self.state = AdamState(
             <vec*><size_t>memory.packed.ctypes.data, memory.unit_vectors,
             layout.n_units, layout.n_blocks, layout.affine_vectors, n_steps, memory.n_rotations,
-            0, 0, 0, 0, age, batch_weight, 0, metric.isotropic, metric.shared, NULL,
+            <char*>soaps, len(works), n_earlier_steps, 0, 0, 0, 0, 0, age, batch_weight, 0, 0, metric.isotropic, metric.shared, NULL,
         )
         if add_parts is not None:
             self.state.owner = <PyObject*>self
@@ -177,9 +211,9 @@ cdef class AdamRule:
             self.rule.reduce = reduce
         self.capsule = PyCapsule_New(&self.rule, "hbfast.Rule", NULL)
 
-    def steer(self, rate, penalty):
-        """Set the peak rate and the penalty for the steps to come."""
-        self.state.rate = rate
+    def steer(self, rate, layer_rate, penalty):
+        """Set the peak rates and the penalty for the steps to come."""
+        self.state.rate, self.state.layer_rate, self.state.layer_decay = rate, layer_rate, penalty.layer_decay
         self.state.weight_decay, self.state.metric_decay = penalty.weight_decay, penalty.metric_decay
         self.state.sparsity, self.state.linear_decay = penalty.sparsity, penalty.linear_decay
 
