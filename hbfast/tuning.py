@@ -125,7 +125,7 @@ PROBE_JUDGES = 3  # one in so many of its rows is held out
 RUINED_SHARE, RUINED_MARGIN = 0.5, 0.05  # of the probe's gain that is lost, and of a constant's loss, to call it ruin
 
 # Layers below the last
-LAYER_RATE, LAYER_BATCH_ROWS = 0.05, 256  # the peak, for the batch at which a step's own cost is repaid
+LAYER_RATE, LAYER_BATCH_ROWS = 0.07, 256  # the peak, for the batch at which a step's own cost is repaid
 HIDDEN_LIMIT = 4.0  # in spreads. Hidden units grow without end, so further inputs are squeezed or they would rule a fit
 ROOT_ROWS_PER_BATCH_ROW = 5  # a run that sees more rows in all takes larger batches
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from mmap import mmap
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.disk import DiskArray
 from hbfast.data.moments import Moments
+from hbfast.kernels.driver import is_table
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.inputs import as_table, row_chunks
 from hbfast.runtime.ranks import Ranks
@@ -322,6 +324,14 @@ class Dataset:
         """Those of these numbers among all ranks' rows that are this rank's, as it numbers them."""
         numbers = numbers - sum(self._counts[: self.ranks.rank])
         return numbers[(numbers >= 0) & (numbers < self.n_local)]
+
+    def in_place(self) -> Batch | None:
+        """All the rows, if X is in memory as the kernels like it, so that it need not be copied."""
+        X = owner = self._X
+        while isinstance(owner, np.ndarray) and owner.base is not None:
+            owner = owner.base
+        is_plain = isinstance(X, np.ndarray) and not isinstance(owner, mmap) and is_table(X) and X.flags.c_contiguous
+        return self.take(slice(None)) if is_plain and self.n_local == self.n_given else None
 
     def take_runs(self, starts: np.ndarray, stops: np.ndarray) -> Batch:
         """Ascending stretches of the rows, joined."""

@@ -10,12 +10,15 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 
+# Features for each target. Such a row is several cache lines, which are best read together from wherever they lie.
+WIDE_ROW = 32
+
 
 class Window(NamedTuple):
     """Rows in memory, from which the driver draws some steps' batches."""
 
     batch: Batch
-    order: np.ndarray | None
+    order: np.ndarray | None  # of the batch's rows, which may leave some out
     first_pass: range  # the steps that take each of these rows once
     last_step: float  # where the next window takes over
 
@@ -38,6 +41,8 @@ class Passes:
         self.seed = seed + (dataset.ranks.rank << 40)
         self._dataset, self._arrange = dataset, arrange
         self._n_windows = min(count_windows(dataset), self.n_steps)
+        self._is_wide = dataset.n_features >= WIDE_ROW * dataset.n_targets
+        self._in_place = dataset.in_place() if self._is_wide and not dataset.has_jacobians else None
         self._reading: dict[int, Future[Window]] = {}
 
     def window_at(self, step: int) -> Window:
@@ -53,10 +58,13 @@ class Passes:
     def _read(self, number: int) -> Window:
         steps = range(*((number + end) * self.n_steps // self._n_windows for end in (0, 1)))
         if self._n_windows == 1:
-            batch = self._dataset.take(slice(None))
-            return Window(batch, self._arrange(batch.X), steps, math.inf)
-        batch = self._dataset.take_runs(*self._runs(steps))
-        return Window(batch, self._arrange(batch.X), steps, steps.stop)
+            batch, last_step = self._dataset.take(slice(None)), math.inf
+        elif self._in_place is not None:
+            return Window(self._in_place, np.concatenate(list(map(np.arange, *self._runs(steps)))), steps, steps.stop)
+        else:
+            batch, last_step = self._dataset.take_runs(*self._runs(steps)), steps.stop
+        batch = batch._replace(X=np.ascontiguousarray(batch.X)) if self._is_wide else batch
+        return Window(batch, self._arrange(batch.X), steps, last_step)
 
     def _runs(self, steps: range) -> tuple[np.ndarray, np.ndarray]:
         """Long runs of rows from all over the table: each stretch of it has one slot for each step of the pass."""

@@ -8,6 +8,7 @@ from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.moments import Moments
 from hbfast.kernels.layout import ColumnMap
+from hbfast.network.inputs import row_chunks
 
 # Quantile gaps from which a column's local spread is read, and the median gap of a standard normal.
 QUANTILES = np.linspace(0.05, 0.95, 17)
@@ -32,19 +33,27 @@ def _measured_ranges(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
     return np.min(lows, axis=0), np.max(highs, axis=0)
 
 
-def spread(column: np.ndarray) -> float:
-    """The standard deviation, unless tails, wild values or gaps between clusters inflate it, or rarity shrinks it."""
-    distinct = np.unique(column)
-    if len(distinct) == 1:
-        return 0.0
-    local = np.median(np.diff(np.quantile(distinct, QUANTILES))) / NORMAL_GAP
-    step = np.quantile(np.diff(distinct), 0.5, method="lower")
-    (deviation,) = Moments.of(column[:, None]).deviation
-    return float(max(min(deviation, tuning.MAX_SPREAD * local), tuning.MIN_SPREAD * local, step / 2))
-
-
 def spreads(table: np.ndarray) -> np.ndarray:
-    return np.array([spread(column - column[0]) for column in table.T])
+    """Each column's standard deviation, unless tails, wild values or gaps between clusters inflate it, or rarity
+    shrinks it."""
+    parts = row_chunks(table.shape[1], 16 * len(table), least=1)
+    return np.concatenate([np.zeros(0), *(_spreads(np.array(table.T[some], np.float64, order="C")) for some in parts)])
+
+
+def _spreads(columns: np.ndarray) -> np.ndarray:
+    """Of the rows of `columns`, which are overwritten."""
+    columns.sort()
+    deviations, gaps = Moments.of(columns.T).deviation, np.diff(columns, prepend=columns[:, :1])
+    last = np.count_nonzero(gaps, axis=1, keepdims=True)  # of the distinct values, which are moved to the front
+    np.copyto(columns[:, 1:], np.inf, where=gaps[:, 1:] == 0)
+    np.copyto(gaps, np.inf, where=gaps == 0)
+    columns.sort()
+    gaps.sort()
+    places, shares = np.divmod(last * QUANTILES, 1)
+    below, above = (np.take_along_axis(columns, np.minimum(places.astype(int) + up, last), 1) for up in (0, 1))
+    local = np.median(np.diff(below + shares * (above - below)), axis=1) / NORMAL_GAP
+    steps = np.where(last > 0, np.take_along_axis(gaps, (last - 1) // 2, 1), 0)[:, 0]
+    return np.maximum(deviations.clip(tuning.MIN_SPREAD * local, tuning.MAX_SPREAD * local), steps / 2)
 
 
 def tame_rows(u: np.ndarray, limit: float = tuning.WILD_FEATURE) -> np.ndarray:
@@ -65,18 +74,17 @@ def standardise(rows: Dataset) -> ColumnMap:
 
 
 def _measured_scales(rows: Dataset) -> ColumnMap:
-    low, high = column_ranges(rows)
-    offset, scale = np.empty(rows.n_features), np.zeros(rows.n_features)
-    for feature, column in enumerate(rows.summary.without_negligible().X.T):
-        offset[feature] = np.quantile(column, 0.5, method="lower")
-        half_range = high[feature] / 2 - low[feature] / 2
-        if half_range > max(2 * np.finfo(float).eps * abs(offset[feature]), 1e-300):
-            scale[feature] = 1 / (spread(column.astype(np.float64) - offset[feature]) or half_range)
-    return ColumnMap.of(offset, scale)
+    (low, high), sample = column_ranges(rows), rows.summary.without_negligible()
+    offset, half_range = centre_only(sample).offset, high / 2 - low / 2
+    varies = half_range > np.maximum(2 * np.finfo(float).eps * np.abs(offset), 1e-300)
+    sizes = spreads(sample.X)
+    return ColumnMap.of(offset, np.divide(1, np.where(sizes > 0, sizes, half_range), out=0 * sizes, where=varies))
 
 
 def centre_only(sample: Batch) -> ColumnMap:
-    return ColumnMap.of(np.quantile(sample.X, 0.5, axis=0, method="lower").astype(float), np.ones(sample.X.shape[1]))
+    middle = (len(sample.X) - 1) // 2
+    medians = np.partition(np.ascontiguousarray(sample.X.T), middle)[:, middle]
+    return ColumnMap.of(medians.astype(float), np.ones(sample.X.shape[1]))
 
 
 def principal_axes(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

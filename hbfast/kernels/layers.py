@@ -88,7 +88,7 @@ class LayerLayout:
             values_at.append(place(shape.n_groups * shape.n_units) if shape.rank else z_at[-1])
         n_values = np.r_[n_groups[0] * n_inputs[0], n_groups * n_units]
         by_values_at = np.resize([place(n_values[turn::2].max()) for turn in (0, 1)], len(n_values))
-        by_z_at = place(((width + self.lanes + n_units) * (rank > 0)).max())
+        by_z_at = place((width * (rank > 0)).max())
         line = CACHE_LINE // self.itemsize
         fields = {
             "n_groups": n_groups,

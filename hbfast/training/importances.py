@@ -8,7 +8,6 @@ from hbfast import tuning
 from hbfast.data.dataset import Dataset
 from hbfast.data.scaling import spreads
 from hbfast.kernels.driver import Quantity
-from hbfast.network.sensitivity import input_gradients
 from hbfast.training.plan import Plan
 from hbfast.training.state import State
 
@@ -25,7 +24,7 @@ def feature_importances(dataset: Dataset, plan: Plan, state: State, n_threads: i
     X = X[rng.permutation(len(X))[:n_rows]].astype(np.float64)
     sizes: np.ndarray = np.zeros(dataset.n_columns)
     if len(checked) > tuning.CHECKED_IMPORTANCES:
-        sizes = np.bincount(sources, _squared_slopes(X, plan, state, n_threads), dataset.n_columns)
+        sizes = np.bincount(sources, _squared_slopes(X, plan, state, rng, n_threads), dataset.n_columns)
         checked = np.argsort(sizes)[-tuning.CHECKED_IMPORTANCES :]
     evaluate = partial(plan.evaluator(state.parameters, state.scaling.inputs).evaluate, Quantity.OUTPUTS)
     before, shuffled, changes = evaluate(X, n_threads=n_threads), X.copy(), np.zeros(len(checked))
@@ -41,8 +40,9 @@ def feature_importances(dataset: Dataset, plan: Plan, state: State, n_threads: i
     return dataset.agreed(sizes / (sizes.sum() or 1.0))
 
 
-def _squared_slopes(X: np.ndarray, plan: Plan, state: State, n_threads: int) -> np.ndarray:
-    """By each feature, over a step of its spread."""
-    steps, parameters = spreads(X), state.parameters.with_outputs(plan.loss.contrasts)
-    gradients = input_gradients(partial(plan.evaluator, inputs=state.scaling.inputs), parameters, X, n_threads)
-    return sum((((some * steps) ** 2).sum(axis=0) for some in gradients), np.zeros(X.shape[1]))
+def _squared_slopes(X: np.ndarray, plan: Plan, state: State, rng: np.random.Generator, n_threads: int) -> np.ndarray:
+    """By each feature, over a step of its spread. Adding up the outputs with random signs costs as one output does,
+    and gives the same on average."""
+    signs = plan.loss.contrasts(rng.choice([-1.0, 1.0], (len(X), len(state.parameters.bias))))
+    _, slopes = plan.evaluator(state.parameters, state.scaling.inputs).vjp(X, signs, "auto", n_threads)
+    return ((slopes * spreads(X)) ** 2).sum(axis=0)

@@ -16,7 +16,7 @@ from hbfast.network.layers import Layer
 from hbfast.network.parameters import Parameters
 
 # The spread of W h for inputs of unit spread, and that of the shifts. Units that start gentler train better.
-FIRST_FACTOR_START, FACTOR_START, SHIFT_START = 0.6, 1.0, 0.6
+FIRST_FACTOR_START, FACTOR_START, SHIFT_START = 0.5, 1.0, 0.5
 
 
 def first_layers(shapes: tuple[LayerShape, ...], rng: np.random.Generator) -> tuple[Layer, ...]:

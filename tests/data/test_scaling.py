@@ -3,7 +3,7 @@ import oracle
 import pytest
 from oracle import assert_close
 
-from hbfast import Network
+from hbfast import Network, tuning
 from hbfast.data import scaling
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset, Scaling
@@ -21,7 +21,7 @@ def dataset(X, Y=None, weights=None):
 
 @pytest.mark.parametrize("size", [1e-200, 1, 1e200])
 def test_the_spread_of_a_normal_column_is_its_deviation(size):
-    assert scaling.spread(size * NORMAL) == pytest.approx(size * NORMAL.std())
+    assert scaling.spreads(size * NORMAL[:, None])[0] == pytest.approx(size * NORMAL.std())
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def test_the_spread_of_a_normal_column_is_its_deviation(size):
     ids=["wild", "clusters", "rare"],
 )
 def test_wild_values_gaps_and_rarity_leave_the_spread_near_that_of_the_detail(column):
-    assert 0.5 < scaling.spread(column) < 5
+    assert 0.5 < scaling.spreads(column[:, None])[0] < 5
 
 
 def test_features_are_centred_on_their_median_and_constants_ignored():
@@ -84,7 +84,7 @@ def test_parameters_in_either_units_are_the_same_function():
     centers, factors, weights, bias, linear, _ = scaled = zoomed.from_users(given)
     inner = Network(centers, factors, weights, bias=bias, linear=linear)
     assert_close(inner.predict(zoomed.inputs.apply(X)), zoomed.targets.apply(net.predict(X)), 1e-12)
-    for actual, expected in zip(zoomed.to_users(scaled), given, strict=True):
+    for actual, expected in zip(zoomed.to_users(scaled).last_layer, given.last_layer, strict=True):
         assert_close(actual, expected, 1e-12)
 
 
@@ -95,3 +95,18 @@ def test_premultiplied_rows_are_the_same_rows():
     ready = data.premultiplied
     assert ready.scaling.inputs.transform.ndim == 1
     assert_close(ready.inputs(ready.rows.summary), data.inputs(data.rows.summary), 1e-14)
+
+
+def test_all_columns_at_once_get_the_spreads_of_the_formula_for_one():
+    def spread(column):
+        if len(distinct := np.unique(column)) == 1:
+            return 0
+        local = np.median(np.diff(np.quantile(distinct, scaling.QUANTILES))) / scaling.NORMAL_GAP
+        step = np.quantile(np.diff(distinct), 0.5, method="lower")
+        return max(np.clip(column.std(), tuning.MIN_SPREAD * local, tuning.MAX_SPREAD * local), step / 2)
+
+    rng = np.random.default_rng(0)
+    for n_rows in (1, 2, 3, 50, 1001):
+        table = rng.standard_cauchy((n_rows, 40)) * np.geomspace(0.01, 100, 40)
+        table[:, ::2] = table[:, ::2].round()
+        np.testing.assert_allclose(scaling.spreads(table), list(map(spread, table.T)), rtol=1e-12)

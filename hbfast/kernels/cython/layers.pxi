@@ -1,14 +1,10 @@
 # The layers below the last: z = W h + s and, for a layer of units, sqrt(1 + |z|^2) less its resting level.
 #
-# A group or a unit's next z may begin anywhere in a vector. What a last vector writes past their end is therefore
-# overwritten by the next, which is why they are taken in ascending order.
+# A group's values may begin anywhere in a vector. Groups go in ascending order, so that each overwrites what the last
+# vector of the one before has spilt.
 
 cdef real ONE = 1
 cdef double MAX_EXCESS = 1e8  # from here on, squeezing gives the same to the last digit
-
-
-cdef inline vec within(vec value, double limit) noexcept nogil:
-    return maximum(minimum(value, splat(limit)), splat(-limit))
 
 
 cdef inline void squeeze(const Layer* layer, real* rows, index n_rows, bint backward) noexcept nogil:
@@ -30,36 +26,55 @@ cdef inline void squeeze(const Layer* layer, real* rows, index n_rows, bint back
                 write_vec(at + layer.seen_at, inner + splat(limit) * t * shrinkage)
 
 
-cdef inline void unit_values(
-    const Layer* layer, index rank, const real* z, index n_rows, real* values
-) noexcept nogil:
+cdef inline void unit_values(const Layer* layer, index rank, const real* z, index n_rows, real* values) noexcept nogil:
     cdef index n_units = layer.n_units, stride = layer.stride, row, turn, k
     cdef vec level = splat(sqrt(1.0 + rank)), q, each
-    for turn in range(ceil_div(n_units, LANES)):
-        for row in range(n_rows):
+    for row in range(n_rows):
+        for turn in range(ceil_div(n_units, LANES)):
             q = splat(1)
             for k in range(rank):
-                each = read_vec(z + row * stride + k * n_units + turn * LANES)
+                each = read_vec(z + k * n_units + turn * LANES)
                 q += each * each
-            write_vec(values + row * stride + turn * LANES, root(minimum(q, splat(MAX_DISTANCE))) - level)
+            write_vec(values + turn * LANES, root(minimum(q, splat(MAX_DISTANCE))) - level)
+        z += stride
+        values += stride
 
 
 cdef inline void unit_gradients(
-    const Layer* layer, const real* z, const real* values, const real* by_values, index n_rows, real* by_z
+    const Layer* layer, index rank, const real* z, const real* values, const real* by_values, index n_rows, real* by_z
 ) noexcept nogil:
-    """dH/dz = z dH/d(value) / root. The quotients have a place of their own, after dH/dz."""
-    cdef index n_units = layer.n_units, stride = layer.stride, n_vectors = ceil_div(n_units, LANES), row, turn, k, at
-    cdef vec level = splat(sqrt(1.0 + layer.rank))
-    cdef real* quotients = by_z + layer.width + LANES
-    for turn in range(n_vectors):
-        for row in range(n_rows):
+    """dH/dz = z dH/d(value) / root. The last units go first, since their z_k may spill over the first units' z_k+1."""
+    cdef index n_units = layer.n_units, stride = layer.stride, row, turn, k, at
+    cdef vec level = splat(sqrt(1.0 + rank)), quotient
+    for row in range(n_rows):
+        for turn in range(ceil_div(n_units, LANES) - 1, -1, -1):
             at = row * stride + turn * LANES
-            write_vec(quotients + at, read_vec(by_values + at) / (read_vec(values + at) + level))
-    for k in range(layer.rank):
-        for turn in range(n_vectors):
-            for row in range(n_rows):
-                at = row * stride + turn * LANES
-                write_vec(by_z + k * n_units + at, read_vec(z + k * n_units + at) * read_vec(quotients + at))
+            quotient = read_vec(by_values + at) / (read_vec(values + at) + level)
+            for k in range(rank):
+                write_vec(by_z + k * n_units + at, read_vec(z + k * n_units + at) * quotient)
+
+
+cdef inline void units_of_rank(
+    const Layer* layer, index rank, index group, real* rows, index n_rows, bint backward
+) noexcept nogil:
+    cdef real* z = rows + layer.z_at + group * layer.width
+    cdef real* values = rows + layer.values_at + group * layer.n_units
+    cdef const real* by_values = rows + layer.by_values_at + group * layer.n_units
+    if backward:
+        unit_gradients(layer, rank, z, values, by_values, n_rows, rows + layer.by_z_at)
+    else:
+        unit_values(layer, rank, z, n_rows, values)
+
+
+cdef inline void units(const Layer* layer, index group, real* rows, index n_rows, bint backward) noexcept nogil:
+    if layer.rank == 2:
+        units_of_rank(layer, 2, group, rows, n_rows, backward)
+    elif layer.rank == 3:
+        units_of_rank(layer, 3, group, rows, n_rows, backward)
+    elif layer.rank == 4:
+        units_of_rank(layer, 4, group, rows, n_rows, backward)
+    elif layer.rank:
+        units_of_rank(layer, layer.rank, group, rows, n_rows, backward)
 
 
 cdef inline Matrix group_matrix(const Layer* layer, const real* packed, index group) noexcept nogil:
@@ -72,26 +87,16 @@ cdef inline Matrix group_transposed(const Layer* layer, const real* transposed, 
 
 cdef void layer_forward(const Layer* layer, const real* packed, real* rows, index n_rows) noexcept nogil:
     cdef Matrix own
-    cdef real* z
-    cdef real* values
     cdef index group
     if layer.limit:
         squeeze(layer, rows, n_rows, False)
     for group in range(layer.n_groups):
         own = group_matrix(layer, packed, group)
-        z, values = rows + layer.z_at + group * layer.width, rows + layer.values_at + group * layer.n_units
         product(
             n_rows, layer.n_columns, layer.n_inputs, matrix(rows + layer.seen_at + group * layer.n_inputs, layer.stride),
-            corner(own, 1, 0), matrix(own.data, 0), matrix(z, layer.stride),
+            corner(own, 1, 0), matrix(own.data, 0), matrix(rows + layer.z_at + group * layer.width, layer.stride),
         )
-        if layer.rank == 2:
-            unit_values(layer, 2, z, n_rows, values)
-        elif layer.rank == 3:
-            unit_values(layer, 3, z, n_rows, values)
-        elif layer.rank == 4:
-            unit_values(layer, 4, z, n_rows, values)
-        elif layer.rank:
-            unit_values(layer, layer.rank, z, n_rows, values)
+        units(layer, group, rows, n_rows, False)
 
 
 cdef void layer_backward(
@@ -100,11 +105,7 @@ cdef void layer_backward(
     cdef Matrix by_z = matrix(rows + layer.by_z_at, layer.stride), inputs, sums
     cdef index group
     for group in range(layer.n_groups):
-        if layer.rank:
-            unit_gradients(
-                layer, rows + layer.z_at + group * layer.width, rows + layer.values_at + group * layer.n_units,
-                rows + layer.by_values_at + group * layer.n_units, n_rows, by_z.data,
-            )
+        units(layer, group, rows, n_rows, True)
         if gradient != NULL:
             inputs = matrix(rows + layer.seen_at + group * layer.n_inputs, layer.stride)
             sums = group_matrix(layer, gradient, group)

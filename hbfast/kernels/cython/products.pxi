@@ -60,10 +60,15 @@ cdef inline void product_tile(const Product* p, index row, index column, index h
 
 
 cdef inline void product_panel(const Product* p, index n_rows, index column, index width) noexcept nogil:
+    """`n_rows` is a multiple of ROWS. A narrow panel has registers to spare for taller tiles."""
     cdef index row = 0
     while width == 1 and row + LONG_TILE <= n_rows:
         product_tile(p, row, column, LONG_TILE, 1)
         row += LONG_TILE
+    while width == 2 and PANEL > 2 and row + 3 * ROWS <= n_rows:
+        product_tile(p, row, column, 3 * ROWS // 2, 2)
+        product_tile(p, row + 3 * ROWS // 2, column, 3 * ROWS // 2, 2)
+        row += 3 * ROWS
     while row < n_rows:
         product_tile(p, row, column, ROWS, width)
         row += ROWS
@@ -105,11 +110,16 @@ cdef void product(
 cdef void transpose(
     index n_rows, index n_columns, const real* source, index source_stride, real* target, index target_stride
 ) noexcept nogil:
-    cdef index n_tiled = n_rows - n_rows % ROWS, group, row, column
-    for group in range(n_tiled // ROWS):
-        for column in range(n_columns):
-            for row in range(ROWS):
-                target[column * target_stride + group * ROWS + row] = source[(group * ROWS + row) * source_stride + column]
-    for row in range(n_tiled, n_rows):
+    cdef index whole_rows = n_rows - n_rows % 4, whole_columns = n_columns - n_columns % 4, row, column
+    for row in range(whole_rows // 4):
+        for column in range(whole_columns // 4):
+            transpose_four(
+                source + (row * source_stride + column) * 4, source_stride,
+                target + (column * target_stride + row) * 4, target_stride,
+            )
+    for column in range(whole_columns, n_columns):
+        for row in range(whole_rows):
+            target[column * target_stride + row] = source[row * source_stride + column]
+    for row in range(whole_rows, n_rows):
         for column in range(n_columns):
             target[column * target_stride + row] = source[row * source_stride + column]

@@ -4,6 +4,9 @@ from libc.float cimport DBL_MAX
 from libc.math cimport fabs, isnan
 from libc.string cimport memset
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
 
 cdef inline double clamp(double value, double limit) noexcept nogil:
     value = value if value < limit else limit
@@ -55,35 +58,57 @@ cdef bint load(const Map* map, const Table* table, const index* rows, real* tile
     return n_bad == 0
 
 
-cdef inline index load_row(
+cdef inline void load_row(
     const Map* map, const char* data, index stride, bint is_double, real* row
 ) noexcept nogil:
-    """Returns how many values were not finite."""
     cdef const double* offset = map.offset
     cdef const double* scale = map.transform
-    cdef double value, limit = map.limit
-    cdef index column, n_bad = 0
+    cdef double value
+    cdef index column
     for column in range(map.n_columns):
         value = (<const double*>(data + column * stride))[0] if is_double else (<const float*>(data + column * stride))[0]
-        n_bad += not fabs(value) <= DBL_MAX
-        row[column] = clamp((value - offset[column]) * scale[column], limit)
-    return n_bad
+        row[column] = (value - offset[column]) * scale[column]
+
+
+cdef bint all_finite(const Map* map, const Table* table, const index* numbers, index n_rows) noexcept nogil:
+    cdef const char* at
+    cdef index row, column
+    for row in range(n_rows):
+        for column in range(map.n_columns):
+            at = table.data + numbers[row] * table.row_stride + column * table.column_stride
+            if not fabs((<const double*>at)[0] if table.is_double else (<const float*>at)[0]) <= DBL_MAX:
+                return False
+    return True
 
 
 cdef bint load_rows(
     const Map* map, const Table* table, const index* numbers, index n_rows, real* rows, index stride
 ) noexcept nogil:
+    """Only where a value had to be clamped can the table have held NaN or infinity."""
+    cdef index n_bytes = map.n_columns * table.column_stride, n_vectors = ceil_div(map.n_columns, LANES), row, i
+    cdef bint is_compact = table.column_stride == (8 if table.is_double else 4)
     cdef const char* data
-    cdef index row, n_bad = 0
+    cdef vec* values
+    cdef vec wildness = splat(0), tame
     for row in range(n_rows):
-        data = table.data + numbers[row] * table.row_stride
-        if table.is_double and table.column_stride == sizeof(double):
-            n_bad += load_row(map, data, sizeof(double), True, rows + row * stride)
-        elif not table.is_double and table.column_stride == sizeof(float):
-            n_bad += load_row(map, data, sizeof(float), False, rows + row * stride)
+        __builtin_prefetch(table.data + numbers[row] * table.row_stride)
+    for row in range(n_rows):
+        if is_compact and row + 2 < n_rows:
+            for i in range(1, ceil_div(n_bytes, 64)):
+                __builtin_prefetch(table.data + numbers[row + 2] * table.row_stride + 64 * i)
+        data, values = table.data + numbers[row] * table.row_stride, <vec*>(rows + row * stride)
+        values[n_vectors - 1] = splat(0)
+        if not is_compact:
+            load_row(map, data, table.column_stride, table.is_double, <real*>values)
+        elif table.is_double:
+            load_row(map, data, sizeof(double), True, <real*>values)
         else:
-            n_bad += load_row(map, data, table.column_stride, table.is_double, rows + row * stride)
-    return n_bad == 0
+            load_row(map, data, sizeof(float), False, <real*>values)
+        for i in range(n_vectors):
+            tame = within(values[i], map.limit)
+            wildness += values[i] - tame
+            values[i] = tame
+    return total(wildness) == 0 or all_finite(map, table, numbers, n_rows)
 
 
 cdef void unload(

@@ -49,6 +49,22 @@ typedef vec loose_vec __attribute__((aligned(sizeof(real))));
 VECTOR_OP vec read_vec(const real *at) { return *(const loose_vec *)at; }
 VECTOR_OP void write_vec(real *at, vec value) { *(loose_vec *)at = value; }
 
+/* Four rows of four reals. Compilers turn each of these initialisers into one shuffle. */
+VECTOR_OP void transpose_four(const real *source, int64_t source_stride, real *target, int64_t target_stride) {
+    typedef real four __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real))));
+    four pairs[4];
+    for (int row = 0; row < 4; row += 2) {
+        four a = *(const four *)(source + row * source_stride), b = *(const four *)(source + (row + 1) * source_stride);
+        pairs[row] = (four){a[0], b[0], a[1], b[1]};
+        pairs[row + 1] = (four){a[2], b[2], a[3], b[3]};
+    }
+    for (int half = 0; half < 2; half++) {
+        four a = pairs[half], b = pairs[half + 2];
+        *(four *)(target + 2 * half * target_stride) = (four){a[0], a[1], b[0], b[1]};
+        *(four *)(target + (2 * half + 1) * target_stride) = (four){a[2], a[3], b[2], b[3]};
+    }
+}
+
 /* a < b ? then : otherwise, lane by lane. */
 VECTOR_OP vec if_less(vec a, vec b, vec then, vec otherwise) {
     vec_bits less = (vec_bits)(a < b);

@@ -26,12 +26,12 @@ cdef char* checked_vectors(array, dtype, index size) except? NULL:
     return data
 
 
-cdef const index* checked_order(order, index n_rows) except? NULL:
+cdef const index* checked_order(order, index n_taken, index n_rows) except? NULL:
     if order is None:
         return NULL
-    if n_rows and not 0 <= order.min() <= order.max() < n_rows:
+    if n_taken and not 0 <= order.min() <= order.max() < n_rows:
         raise ValueError("Expected an order of the table's own rows.")
-    return <index*>checked(order, np.int64, n_rows)
+    return <index*>checked(order, np.int64, n_taken)
 
 
 def is_table(array):

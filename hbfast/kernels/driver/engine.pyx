@@ -146,7 +146,7 @@ cdef class Engine:
         cdef double tile_cost = TILE_ROWS * self.row_cost
         job.model, job.quantity, job.n_rows, job.finite, job.matrices = model, quantity, len(table), True, NULL
         describe_table(table, job.n_rows, model.inputs.n_columns, &job.table)
-        job.order = checked_order(order, job.n_rows)
+        job.order = checked_order(order, job.n_rows, job.n_rows)
         job.out = <double*>checked(out, np.float64, job.n_rows * self.width(quantity))
         if not out.flags.writeable:
             raise ValueError("Expected a writeable output.")

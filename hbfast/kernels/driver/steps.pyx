@@ -374,7 +374,7 @@ cdef class Stepper:
     def add_gradient(self, inputs, targets, weights, jacobians, order, total):
         """Add the gradient over all these rows to the packed float64 `total`, and return their loss."""
         cdef index batch_rows = min(len(inputs), self.most_pieces * MAX_PIECE_TILES * TILE_ROWS)
-        self.attach(inputs, targets, weights, jacobians, order, batch_rows)
+        self.attach(inputs, targets, weights, jacobians, order, len(inputs), batch_rows)
         self.job.batches.pass_steps, self.job.rule, self.job.scale = 0, NULL, 1
         self.job.total = <double*>checked(total, np.float64, self.engine.packed.size)
         return self.run(0, ceil_div(len(inputs), max(1, batch_rows))).sum()
@@ -401,17 +401,18 @@ cdef class Stepper:
     def descend(self, inputs, targets, weights, jacobians, order, rule, steps, first_pass, uint64_t seed, double scale):
         """Take these `steps` of a `rule` on `scale` times each batch's loss, and return those losses.
 
-        The steps of `first_pass` take each row once, and so does each such stretch after it.
+        The steps of `first_pass` take each row once, and so does each such stretch after it. An `order` may leave rows out.
         """
         if not (0 < len(first_pass) < 1 << 31 and first_pass.start <= steps.start):
             raise ValueError("Expected a pass of one step or more, that has begun.")
-        self.attach(inputs, targets, weights, jacobians, order, ceil_div(len(inputs), len(first_pass)))
+        n_rows = len(inputs if order is None else order)
+        self.attach(inputs, targets, weights, jacobians, order, n_rows, ceil_div(n_rows, len(first_pass)))
         cdef Batches* batches = &self.job.batches
         batches.first_step, batches.pass_steps, batches.seed = first_pass.start, len(first_pass), seed
         self.job.rule, self.job.scale = <Rule*>PyCapsule_GetPointer(rule, "hbfast.Rule"), scale
         return self.run(steps.start, steps.stop)
 
-    cdef attach(self, inputs, targets, weights, jacobians, order, index batch_rows):
+    cdef attach(self, inputs, targets, weights, jacobians, order, index n_taken, index batch_rows):
         cdef Steps* job = &self.job
         cdef index n_rows = len(inputs)
         describe_table(inputs, n_rows, job.model.inputs.n_columns, &job.inputs)
@@ -421,8 +422,8 @@ cdef class Stepper:
             describe_table(weights[:, None], n_rows, 1, &job.weights)
         if job.jacobians.scales != NULL:
             describe_table(jacobians, n_rows, job.model.shape.n_outputs * job.model.inputs.n_columns, &job.jacobians.table)
-        job.batches.order = checked_order(order, n_rows)
-        job.batches.n_rows, job.batches.batch_rows = n_rows, batch_rows
+        job.batches.order = checked_order(order, n_taken, n_rows)
+        job.batches.n_rows, job.batches.batch_rows = n_taken, batch_rows
         self.divide(batch_rows)
 
     cdef divide(self, index batch_rows):

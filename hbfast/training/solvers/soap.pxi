@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 cdef enum:
     MAX_SIDE = 256  # that has axes
-    TURNING_STEPS = 32  # from one turn of the axes to the next; twice as often gains what it costs
+    TURNING_STEPS = 64  # from one turn of the axes to the next; twice as often gains what it costs
     COVARIANCE_STEPS = 4  # from one gradient in the covariances to the next, likewise
 
 # A long momentum, with a little of the latest gradient added as in Nesterov's method, and a short memory for the
