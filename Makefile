@@ -22,6 +22,8 @@ lint: .venv/has-test
 bench: .venv/has-bench
 	$(BENCH) -m pytest -qs --timeout 0 --benchmark-quiet --benchmark-autosave benches/test_kernels.py
 	$(BENCH) -m pytest -qs --timeout 0 --benchmark-quiet --benchmark-autosave benches/test_fits.py benches/test_points.py
+	$(BENCH) -m pytest -qs --timeout 0 --benchmark-quiet --benchmark-autosave benches/test_layers.py
+	$(BENCH) -m benches.layers
 	$(BENCH) -m benches.frontier
 	$(BENCH) -m benches.terrain
 	$(BENCH) -m benches.batches

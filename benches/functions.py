@@ -43,3 +43,20 @@ NOISE_FREE = {
     "borehole": (borehole, 8),
     "curved front": (curved_front, 2),
 }
+
+
+# On [-1, 1] in each column.
+
+
+def telescopic_arm(X: np.ndarray) -> np.ndarray:
+    """The reach of a planar arm, from the angles of its four joints and then the lengths of its links."""
+    angles, lengths = np.pi * X[:, :4].cumsum(axis=1), (1 + X[:, 4:]) / 2
+    return np.hypot(np.vecdot(lengths, np.cos(angles)), np.vecdot(lengths, np.sin(angles)))
+
+
+def smooth_quotient(X: np.ndarray) -> np.ndarray:
+    return np.sin(2 * X[:, 0] * X[:, 1] + X[:, 2]) * np.exp(0.7 * X[:, 3]) / (1.5 + X[:, 4] * X[:, 5])
+
+
+def twisted_front(X: np.ndarray) -> np.ndarray:
+    return X[:, 3] ** 2 + np.tanh(5 * (X[:, 0] + np.sin(3 * X[:, 1]) / 2 - X[:, 2] * X[:, 3]))

@@ -172,7 +172,7 @@ cdef struct Kernels:
 cdef struct Rule:  # what a solver does with each step's gradient
     void* state
     # Sees the whole gradient, on the calling thread. May be NULL.
-    void (*reduce)(void* state, const Shape* shape, vec* gradient) noexcept nogil
+    void (*reduce)(void* state, const Shape* shape, index step, vec* gradient) noexcept nogil
     # Moves one part. The parts are the blocks, then the affine part, then the layers.
     void (*update)(void* state, const Shape* shape, index step, index part, vec* parameters,
                    vec* gradient) noexcept nogil

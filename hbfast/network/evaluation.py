@@ -10,6 +10,7 @@ from hbfast.kernels.backends import FORWARD_KERNELS, GRADIENT_KERNELS, replaceme
 from hbfast.kernels.bases import Basis
 from hbfast.kernels.driver import Engine, Quantity, Stepper
 from hbfast.kernels.layout import ColumnMap, aligned_zeros
+from hbfast.network import tied
 from hbfast.network.inputs import as_table, row_chunks
 from hbfast.network.layers import Layer
 from hbfast.network.metrics import Metric
@@ -47,8 +48,15 @@ class Evaluator:
         self.reach = spatial.reach(self.layout)
         self._engines: dict[tuple[str, tuple[str, ...], bool], Engine] = {}
         self._unit_order: np.ndarray | None = None
+        self._projected: Evaluator | None = None  # which does the work of a tied metric
+        if tied.is_worth_projecting(parameters, metric):
+            self._size = float(np.abs(parameters.factors).max()) or 1.0
+            seen = tied.projected(self.parameters._replace(bias=parameters.bias), self._size)
+            self._projected = Evaluator(seen, tied.ROUND, basis, dtype, self.input_map)
 
     def engine(self, backend: str, kernels: tuple[str, ...], skipping: bool = False) -> Engine:
+        if self._projected and kernels != KERNELS_FOR[Quantity.HESSIANS]:
+            return self._projected.engine(backend, kernels)
         key = (backend, kernels, skipping)
         if key not in self._engines:
             packed = self.parameters.pack(self.layout, self.metric, self.unit_order() if skipping else slice(None))
@@ -107,7 +115,7 @@ class Evaluator:
         target_map = ColumnMap.of(self.output_offset, np.ones(Y.shape[1]))
         weight_map = ColumnMap.of(np.zeros(1), np.array([1 / largest]))
         stepper = Stepper(engine, n_threads, "squared_error", 0, target_map, weight_map)
-        loss, total = 0.0, np.zeros(self.layout.size)
+        loss, total = 0.0, np.zeros(engine.layout.size)
         for rows in row_chunks(len(X), X.shape[1] + Y.shape[1]):
             table = as_table(X[rows])
             loss += stepper.add_gradient(
@@ -129,7 +137,7 @@ class Evaluator:
         cotangent_map = ColumnMap.of(np.zeros(n_outputs), np.full(n_outputs, 1 / size))
         engine = self.engine(backend, GRADIENT_KERNELS, skipping)
         stepper = Stepper(engine, n_threads, "inner_product", 0, cotangent_map, ColumnMap.identity(1))
-        total, by_x = np.zeros(self.layout.size), np.empty(X.shape)
+        total, by_x = np.zeros(engine.layout.size), np.empty(X.shape)
         for rows in row_chunks(len(X), X.shape[1] + n_outputs):
             table = as_table(X[rows])
             order = self.row_order(table) if skipping else None
@@ -138,6 +146,8 @@ class Evaluator:
 
     def _unpacked(self, packed: np.ndarray, skipping: bool) -> Parameters:
         """A gradient from the kernels, which measure from the origin and may have the units in another order."""
+        if self._projected:
+            return tied.tied_gradient(self.parameters, self._projected._unpacked(packed, False), self._size)
         gradient = Parameters.unpack(packed, self.layout, self.metric.collect)
         if gradient.linear is not None:
             gradient.linear[:] += np.outer(self._origin, gradient.bias)
@@ -152,9 +162,9 @@ class Evaluator:
 
 def _column_wise(parameters: Parameters, input_map: ColumnMap) -> tuple[Parameters, ColumnMap]:
     """Below layers, the kernels take a matrix transform as one more, of features that are each of about unit size."""
-    offset, transform, _ = input_map
+    offset, transform, origin = input_map
     if transform.ndim == 1:
         return parameters, input_map
     sizes = np.abs(transform).max(axis=1)
-    projection = Layer.projection(transform / np.where(sizes > 0, sizes, 1)[:, None])
+    projection = Layer.projection(transform / np.where(sizes > 0, sizes, 1)[:, None])._replace(shifts=-origin)
     return parameters._replace(layers=(projection, *parameters.layers)), ColumnMap.of(offset, sizes)

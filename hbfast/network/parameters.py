@@ -1,7 +1,7 @@
 """A network's numbers, and their way to and from the kernels' one row per unit."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,10 +62,22 @@ class Parameters(NamedTuple):
 
     @property
     def is_projected(self) -> bool:
-        return any(layer.rank == 0 for layer in self.layers)
+        return bool(self.layers) and self.layers[0].rank == 0
+
+    def flat(self) -> np.ndarray:
+        """All the numbers of the last layer."""
+        return np.concatenate([np.ravel(part) for part in self.last_layer if part is not None])
+
+    def with_flat(self, flat: np.ndarray) -> "Parameters":
+        parts = {name: part for name, part in self.last_layer._asdict().items() if part is not None}
+        pieces = np.split(flat, np.cumsum([np.size(part) for part in parts.values()])[:-1])
+        shaped: dict[str, Any] = {
+            name: piece.reshape(np.shape(parts[name])) for name, piece in zip(parts, pieces, strict=True)
+        }
+        return self._replace(**shaped)
 
     def as_gradient(self) -> Gradient | LayeredGradient:
-        hidden = self.layers[self.is_projected :]
+        hidden = tuple(layer for layer in self.layers if layer.rank)
         return LayeredGradient(*self.last_layer, hidden) if hidden else self.last_layer
 
     def layout(self, metric: Metric, basis: str | Basis, dtype: str) -> Layout:

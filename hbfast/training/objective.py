@@ -46,17 +46,12 @@ class Objective:
         return loss if self.data.rows.jacobian_scales is None else loss / (1 + tuning.JACOBIAN_SHARE)
 
     def to_vector(self, parameters: Parameters) -> np.ndarray:
-        return _flatten(parameters)[self.free]
+        return parameters.flat()[self.free]
 
     def from_vector(self, vector: np.ndarray) -> Parameters:
-        flat = _flatten(self.start.parameters)
+        flat = self.start.parameters.flat()
         flat[self.free] = vector
-        parts = [part for part in self.start.parameters.last_layer if part is not None]
-        pieces = np.split(flat, np.cumsum([np.size(part) for part in parts])[:-1])
-        centers, factors, weights, bias, *linear = (
-            piece.reshape(np.shape(part)) for piece, part in zip(pieces, parts, strict=True)
-        )
-        return Parameters(centers, factors, weights, bias, linear[0] if linear else None)
+        return self.start.parameters.with_flat(flat)
 
     def step_sizes(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         """Relative steps for each unit's row and for the affine part. A narrow unit moves as gently as a wide."""
@@ -90,7 +85,3 @@ class Objective:
         loss, gradient = self.mean_loss.value_and_gradient(parameters)
         value, curvatures = self.penalty_terms(parameters, penalty)
         return loss + value, self.to_vector(gradient) + curvatures * vector
-
-
-def _flatten(parameters: Parameters) -> np.ndarray:
-    return np.concatenate([np.ravel(part) for part in parameters.last_layer if part is not None])

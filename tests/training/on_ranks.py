@@ -56,6 +56,8 @@ def solvers():
     for solver, max_iter in (("adam", 60), ("lbfgs", 60), ("lm", 10), ("gd", 600)):
         fits(HyperBFRegressor(12, metric="full", solver=solver, max_iter=max_iter), y, 0.95)
     fits(HyperBFRegressor(12, metric="tied", early_stopping=True), y, 0.95)
+    wide, tied = np.c_[X, X**2, X**3], HyperBFRegressor(12, metric="tied", max_iter=60, random_state=0)
+    assert tied.fit(wide[mine], y[mine], comm=comm).score(wide, y) > 0.95
     fits(HyperBFRegressor(500, metric="diag", max_iter=40), y, 0.95)
     fits(RBFRegressor(40), y, 0.99, weights=None if comm.rank else np.full(200, 2.0))
     fits(RBFRegressor(centers="all", alpha=1e-3, width=1), y, 0.99)

@@ -23,7 +23,7 @@ class Killed(BaseException):
     ids=str,
 )
 def test_a_fit_stopped_again_and_again_ends_with_the_same_bits(wave, tmp_path, monkeypatch, options):
-    X, y = wave[0][:, :2], wave[1]
+    X, y = np.c_[wave[0], wave[0] ** 2] if options.get("metric") == "tied" else wave[0][:, :2], wave[1]
     if options.get("n_units") == 500:
         monkeypatch.setattr(tuning, "WINDOW_BYTES", 2500)
     whole = HyperBFRegressor(random_state=0, **options).fit(X, y)

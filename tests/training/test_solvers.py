@@ -4,6 +4,8 @@ import pytest
 from scipy.interpolate import RBFInterpolator
 
 from hbfast import Basis, HyperBFClassifier, HyperBFRegressor
+from hbfast.kernels import isa
+from hbfast.network import tied
 
 
 def small(**options):
@@ -162,3 +164,21 @@ def test_a_poor_fit_is_not_blamed_on_the_rate_where_fixed_units_are_the_cause(wa
     huddled = X[np.argsort(X[:, 0])[:12]] * [1, 0.2, 0.2]
     model = small(centers=huddled, fixed=("centers", "metrics"), metric="spherical", learning_rate=0.2)
     assert model.fit(X, y).score(X, y) < 0.3
+
+
+@pytest.mark.parametrize("instruction_set", isa.SUPPORTED)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"fixed": "metrics"}, {"feature_alpha": 0.5}, {"solver": "lbfgs"}, {"n_threads": 3, "batch_size": 300}],
+    ids=str,
+)
+def test_a_tied_metric_takes_the_same_steps_as_a_projection(monkeypatch, instruction_set, options):
+    monkeypatch.setattr(isa, "ACTIVE", instruction_set)
+    X = np.random.default_rng(0).normal(size=(600, 11))
+    Y = np.c_[np.sin(X[:, 0] + X[:, 1]), X[:, 2] + X[:, 10]]
+    model = HyperBFRegressor(21, metric="tied", dtype="float64", max_iter=15, random_state=0, **options)
+    quick = model.fit(X, Y).network_
+    monkeypatch.setattr(tied, "is_worth_projecting", lambda *_: False)
+    np.testing.assert_allclose(quick.predict(X), model.fit(X, Y).predict(X), atol=1e-6)
+    np.testing.assert_allclose(quick.factors, model.network_.factors, atol=1e-6)
+    assert model.score(X, Y) > 0.3

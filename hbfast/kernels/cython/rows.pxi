@@ -63,11 +63,12 @@ cdef inline void load_row(
 ) noexcept nogil:
     cdef const double* offset = map.offset
     cdef const double* scale = map.transform
+    cdef const double* origin = map.origin
     cdef double value
     cdef index column
     for column in range(map.n_columns):
         value = (<const double*>(data + column * stride))[0] if is_double else (<const float*>(data + column * stride))[0]
-        row[column] = (value - offset[column]) * scale[column]
+        row[column] = (value - offset[column]) * scale[column] - origin[column]
 
 
 cdef bint all_finite(const Map* map, const Table* table, const index* numbers, index n_rows) noexcept nogil:

@@ -91,8 +91,8 @@ cdef class Engine:
         self.layers, self.transposed = layout.layers.records(), aligned_zeros(layout.layers.transposed_size, shape.dtype)
         model.layers, model.n_layers = <Layer*>address(self.layers), len(self.layers)
         model.transposed = <real*>address(self.transposed)
-        if model.n_layers and (model.inputs.is_matrix or input_map.origin.any() or reach is not None):
-            raise ValueError("Expected a column-wise map with no origin, and no skipping, for a network with layers.")
+        if model.n_layers and (model.inputs.is_matrix or reach is not None):
+            raise ValueError("Expected a column-wise map and no skipping for a network with layers.")
         # Keeps products finite, so that a far row gives 0 and never NaN.
         model.inputs.limit = 1e100 if model.itemsize == 8 else 1e15
         if reach is not None:

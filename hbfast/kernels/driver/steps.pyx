@@ -306,7 +306,7 @@ cdef void take_steps(void* steps, int thread) noexcept nogil:
 
         begin_phase(&member, 1)
         if thread == 0:
-            job.rule.reduce(job.rule.state, &job.model.shape, job.gradient)
+            job.rule.reduce(job.rule.state, &job.model.shape, step, job.gradient)
             member.n_mine = 1
         end_phase(&member)
 

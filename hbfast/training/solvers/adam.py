@@ -42,8 +42,9 @@ class Adam:
         self._n_earlier_steps = int(remembered.get("steps", 0))
         self._soap_memory = SoapMemory(layout)
         self._soap_memory.load(remembered)
-        self._values = aligned_zeros(layout.size, layout.shape.dtype)
-        self._engine, self._stepper = objective.mean_loss.bind(self._values)
+        self._engine, self._stepper = objective.mean_loss.bind()
+        self._is_projected = objective.mean_loss.is_projected  # the kernels then have other parameters than Adam
+        self._values = aligned_zeros(layout.size, layout.shape.dtype) if self._is_projected else self._engine.packed
         self._adopt(AdamMemory(layout, turns_axes=False))
         self._memory.load(remembered)
         self._memory.set_scales(*objective.step_sizes(start.parameters))
@@ -80,7 +81,7 @@ class Adam:
             batch, order, first_pass, last_step = passes.window_at(self._step)
             steps = range(self._step, int(min(stop, last_step)))
             losses.append(
-                self._stepper.descend(*batch, order, self._rule.capsule, steps, first_pass, passes.seed, scale)
+                self._stepper.descend(*batch, order, self._moves.capsule, steps, first_pass, passes.seed, scale)
             )
             self._step = steps.stop
         if self._rule.failure is not None:
@@ -118,7 +119,8 @@ class Adam:
     def _adopt(self, memory: AdamMemory) -> None:
         objective, rows, shape = self.objective, self.objective.data.rows, self.objective.layout.shape
         self._memory = memory
-        self._rule = isa.variant("hbfast.training.solvers", "adam_rule", shape.isa, shape.dtype).AdamRule(
+        rules = isa.variant("hbfast.training.solvers", "adam_rule", shape.isa, shape.dtype)
+        self._moves = self._rule = rules.AdamRule(
             objective.layout,
             objective.metric,
             memory,
@@ -129,6 +131,8 @@ class Adam:
             self._batch_weight,
             partial(rows.total, self._stepper.gradient) if rows.is_spread else None,
         )
+        if self._is_projected:
+            self._moves = rules.TiedRule(self._rule, objective.layout, self._values, self._engine)
 
     def _starts_turning(self, loss: float | None) -> bool:
         plan, shape = self.objective.plan, self.objective.layout.shape
@@ -186,8 +190,10 @@ class Adam:
         objective = self.objective
         order = objective.data.rows.agreed(objective.mean_loss.unit_order(parameters))  # gradients are summed in it
         self._memory.arrange(order)
-        self._values[:] = parameters.pack(objective.layout, objective.metric, order)
-        self._engine.refresh()
+        objective.mean_loss.install(self._engine, parameters, order)
+        if self._is_projected:
+            self._values[:] = parameters.pack(objective.layout, objective.metric, order)
+            self._moves.refresh()
 
 
 def peak_rate(plan: HyperBFPlan, n_units: int, batch_rows: int) -> float:

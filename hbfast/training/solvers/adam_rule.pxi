@@ -10,6 +10,8 @@ include "hbfast/kernels/cython/vector.pxi"
 include "hbfast/kernels/cython/products.pxi"
 
 from hbfast import tuning
+from hbfast.kernels.contract import SHAPE_FIELDS
+from hbfast.kernels.layout import aligned_zeros
 
 cdef double MOMENTUM = tuning.MOMENTUM, LOG_MEMORY = log(tuning.MEMORY)
 cdef double WARM_UP = tuning.WARM_UP, OPEN_WARM_UP_STEPS = tuning.OPEN_WARM_UP_STEPS
@@ -48,14 +50,18 @@ cdef inline index factor_at(const Shape* shape, index row, index dim) noexcept n
     return (triangle(row) if shape.triangular else row * shape.n_dims) + dim
 
 
-cdef inline void add_penalties(const AdamState* state, const Shape* shape, const vec* block, vec* gradient) noexcept nogil:
-    """The gradient of `Penalty.evaluate`."""
+cdef inline void penalise_weights(const AdamState* state, const Shape* shape, const vec* block, vec* gradient) noexcept nogil:
+    """This and the next add the gradient of `Penalty.evaluate`."""
+    cdef index i
+    for i in range(shape.weights_start, shape.shifts_start):
+        gradient[i] += splat(2 * state.weight_decay) * block[i]
+
+
+cdef inline void penalise_factors(const AdamState* state, const Shape* shape, const vec* block, vec* gradient) noexcept nogil:
     cdef const vec* factors = block + shape.n_dims
     cdef vec* by_factors = gradient + shape.n_dims
     cdef vec shrinkage
-    cdef index i, dim, row
-    for i in range(shape.weights_start, shape.shifts_start):
-        gradient[i] += splat(2 * state.weight_decay) * block[i]
+    cdef index dim, row
     for dim in range(shape.n_dims):
         shrinkage = splat(2 * state.metric_decay)
         if state.sparsity:
@@ -74,13 +80,17 @@ cdef inline void tie_dimensions(vec* by_factors, index n_dims) noexcept nogil:
         by_factors[dim] = sum / splat(n_dims)
 
 
-cdef void reduce(void* address, const Shape* shape, vec* gradient) noexcept nogil:
-    cdef AdamState* state = <AdamState*>address
-    cdef index i, block
-    cdef vec sum
+cdef inline void sum_over_ranks(const AdamState* state) noexcept nogil:
     if state.owner != NULL:
         with gil:
             (<AdamRule>state.owner).sum_over_parts()
+
+
+cdef void reduce(void* address, const Shape* shape, index _, vec* gradient) noexcept nogil:
+    cdef AdamState* state = <AdamState*>address
+    cdef index i, block
+    cdef vec sum
+    sum_over_ranks(state)
     if state.shared:
         for i in range(shape.n_dims, shape.weights_start):
             sum = splat(0)
@@ -118,14 +128,14 @@ cdef inline Step step_at(const AdamState* state, index step, bint of_layer) noex
 
 
 cdef inline void move_each(
-    const Step* step, index count, vec* memory, const vec* gradient, vec* parameters
+    const Step* step, index start, index stop, index count, vec* memory, const vec* gradient, vec* parameters
 ) noexcept nogil:
-    """`memory` is [scales, first moments, second moments]."""
+    """`memory` is [scales, first moments, second moments], each of `count`."""
     cdef vec* first = memory + count
     cdef vec* second = first + count
     cdef vec slope
     cdef index i
-    for i in range(count):
+    for i in range(start, stop):
         slope = step.excess * gradient[i] + splat(NUDGE)
         first[i] += step.first_share * (step.tick * slope - first[i])
         second[i] += step.second_share * (slope * slope - second[i])
@@ -167,16 +177,17 @@ cdef void update(
     if part == state.n_blocks:
         for i in range(shape.n_outputs, state.affine_vectors * LANES):  # the linear term
             (<real*>gradient)[i] += 2 * state.linear_decay * (<real*>parameters)[i]
-        move_each(&step, state.affine_vectors, memory, gradient, parameters)
+        move_each(&step, 0, state.affine_vectors, state.affine_vectors, memory, gradient, parameters)
         return
-    add_penalties(state, shape, parameters, gradient)
+    penalise_weights(state, shape, parameters, gradient)
+    penalise_factors(state, shape, parameters, gradient)
     if state.isotropic:
         tie_dimensions(gradient + shape.n_dims, shape.n_dims)
     if state.n_rotations:
         move_along_axes(&step, shape.shifts_start, memory, gradient, parameters)
         turn_axes(shape.shifts_start, memory, number * state.n_rotations, state.n_rotations)
     else:
-        move_each(&step, shape.shifts_start, memory, gradient, parameters)
+        move_each(&step, 0, shape.shifts_start, shape.shifts_start, memory, gradient, parameters)
 
 
 cdef class AdamRule:
@@ -223,3 +234,6 @@ cdef class AdamRule:
             self.add_parts()
         except BaseException as error:
             self.failure = error
+
+
+include "hbfast/training/solvers/tied.pxi"
