@@ -7,6 +7,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,8 @@ def smooth_ladder(n_rows: int, **others: Any) -> list[Settings]:
 
 def fashion_ladder() -> list[Settings]:
     brief = layers(32, 2, 3, n_components=40, scale=False, learning_rate=0.04, alpha=0.1, metric_alpha=0.1)
-    long = layers(64, 2, 2, n_components=48, scale=False, learning_rate=0.04, alpha=2, metric_alpha=0.3)
-    return [brief | {"max_iter": count} for count in (2, 4)] + [long | {"max_iter": count} for count in (8, 14, 24)]
+    long = brief | layers(48, 2, 3, n_components=48, max_iter=10)
+    return [brief | {"max_iter": count} for count in (2, 4)] + [long | {"n_members": count} for count in (1, 2, 3)]
 
 
 def intents_ladder() -> list[Settings]:
@@ -75,14 +76,23 @@ def classifies(data: datasets.Dataset) -> bool:
     return data.y_train.dtype.kind in "iu"
 
 
+def estimator(data: datasets.Dataset, n_members: int = 1, **settings: Any) -> Any:
+    """Only a plan can ask for an average."""
+    kind = HyperBFClassifier if classifies(data) else HyperBFRegressor
+    if n_members == 1:
+        return kind(**settings)
+    plan = kind(**settings).fit(data.X_train[:1000], data.y_train[:1000]).plan_
+    return kind(plan=replace(plan, n_members=n_members))
+
+
 def climb(data: datasets.Dataset, ladder: list[Settings], enough: float) -> Curve:
     """The time of the whole fit, and the error, until that is low `enough`. Each is the median of three seeds."""
-    points, kind = [], HyperBFClassifier if classifies(data) else HyperBFRegressor
+    points = []
     for settings in ladder:
-        runs = []
+        model, runs = estimator(data, **settings), []
         for seed in range(3):
             start = time.perf_counter()
-            model = kind(random_state=seed, **settings).fit(data.X_train, data.y_train)
+            model.set_params(random_state=seed).fit(data.X_train, data.y_train)
             runs.append((time.perf_counter() - start, error_of(model.predict(data.X_test), data)))
         points.append(tuple(np.median(runs, axis=0).tolist()))
         if points[-1][1] <= enough:

@@ -25,6 +25,7 @@ from hbfast.training.start import first_state
 N_ROWS, N_PASSES = 32_768, 4
 # Features, components, the units of each layer, their rank, and the rows in a batch.
 NETWORKS = [
+    (8, 0, (48, 48, 48), 3, 512),
     (8, 0, (32, 32, 32), 4, 512),
     (8, 0, (28, 28, 28), 4, 512),
     (8, 0, (32, 32, 32, 32), 3, 256),
