@@ -1,7 +1,7 @@
 """How the layers below the last are packed for the kernels, and where each keeps its part of a row."""
 
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from hbfast.kernels.contract import LAYER_FIELDS
 
 CACHE_LINE = 64  # bytes
+RECORD = np.dtype(list(LAYER_FIELDS.items()))
 
 
 class LayerShape(NamedTuple):
@@ -55,10 +56,9 @@ class LayerLayout:
 
     def matrices(self, packed: np.ndarray) -> list[np.ndarray]:
         """Views, each of shape (n_groups, 1 + n_inputs, n_columns)."""
-        parts = np.split(packed, self._starts())[1:-1]
         return [
-            part.reshape(shape.n_groups, 1 + shape.n_inputs, -1)[..., : shape.n_columns]
-            for part, shape in zip(parts, self.shapes, strict=True)
+            packed[start:end].reshape(shape.n_groups, 1 + shape.n_inputs, -1)[..., : shape.n_columns]
+            for (start, end), shape in zip(pairwise(self._starts()), self.shapes, strict=True)
         ]
 
     def records(self) -> np.ndarray:
@@ -67,9 +67,8 @@ class LayerLayout:
         A row holds the inputs, each layer's z and values, two places for the gradient by a layer's values, which
         take turns, and one for that by its z. Each has room for a last vector that begins at its last number.
         """
-        records = np.zeros(len(self.shapes), list(LAYER_FIELDS.items()))
         if not self.shapes:
-            return records
+            return np.empty(0, np.uint8)
         n_groups, n_inputs, n_units, rank = np.transpose([shape[:4] for shape in self.shapes])
         width = np.array([self.padded(shape.n_columns) for shape in self.shapes])
         if (n_groups * n_inputs)[1:].tolist() != (n_groups * n_units)[:-1].tolist() or (n_groups[rank == 0] > 1).any():
@@ -110,6 +109,7 @@ class LayerLayout:
             "by_z_at": np.where(rank > 0, by_z_at, by_values_at[1:]),
             "by_values_at": by_values_at[1:],
         }
+        records = np.zeros(len(self.shapes), RECORD)
         for name in LAYER_FIELDS:
             records[name] = fields[name]
         return records
