@@ -126,7 +126,8 @@ RUINED_SHARE, RUINED_MARGIN = 0.5, 0.05  # of the probe's gain that is lost, and
 
 # Layers below the last
 LAYER_RATE, LAYER_BATCH_ROWS = 0.07, 256  # the peak, for the batch at which a step's own cost is repaid
-HIDDEN_LIMIT = 4.0  # in spreads. Hidden units grow without end, so further inputs are squeezed or they would rule a fit
+HIDDEN_LIMIT = 8.0  # hidden units grow without end, so further inputs are squeezed or they would rule a fit
+SHARE_WITHIN_LIMIT = 0.999  # of each feature's values; scaling for the very last would lose its detail to one outlier
 ROOT_ROWS_PER_BATCH_ROW = 5  # a run that sees more rows in all takes larger batches
 
 # Each unit's own axes

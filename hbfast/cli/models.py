@@ -126,7 +126,7 @@ def info(arguments: Namespace) -> None:
     names = [column.name for column in encoder.columns] if encoder else inputs
     facts = {
         "model": type(model).__name__,
-        **output.hidden_units(network),
+        **output.below_last_layer(network),
         "units": network.n_units,
         "metric": network.metric,
         "basis": network.basis,

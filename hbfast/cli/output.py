@@ -29,9 +29,10 @@ def report(facts: dict[str, Any], as_json: bool) -> None:
             print(f"{name.replace('_', ' '):{width}}  {_plain(value)}")
 
 
-def hidden_units(network: Network) -> dict[str, list[int]]:
-    """A fact for a report, if there are any."""
-    return {"hidden_units": [len(layer.factors) for layer in network.hidden]} if network.hidden else {}
+def below_last_layer(network: Network) -> dict[str, Any]:
+    """Facts for a report, of any projection and hidden layers."""
+    facts: dict[str, Any] = {"components": network.n_components} if network.n_components < network.n_features else {}
+    return facts | ({"hidden_units": [len(layer.factors) for layer in network.hidden]} if network.hidden else {})
 
 
 def check_output(path: Path, *inputs: Path | None) -> None:

@@ -90,7 +90,7 @@ def _fit(arguments: Namespace, ranks: Ranks, comm: Any) -> None:
         **({"rows_without_target": n_without_target} if n_without_target else {}),
         **scores,
         **({"worst_error": model.max_error_} if arguments.max_error else {}),
-        **output.hidden_units(model.network_),
+        **output.below_last_layer(model.network_),
         "units": model.n_units_,
         "metric": model.network_.metric,
         "parameters": model.network_.n_parameters,

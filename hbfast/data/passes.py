@@ -31,18 +31,18 @@ def count_windows(dataset: Dataset) -> int:
 class Passes:
     """A pass has `n_steps` batches of at most `batch_size` rows, over all ranks, and a window holds whole batches.
 
-    `arrange` may give an order for a window's rows.
+    `arrange`, unless None, gives an order for a window's rows.
     """
 
     def __init__(
-        self, dataset: Dataset, batch_size: int, seed: int, arrange: Callable[[np.ndarray], np.ndarray | None]
+        self, dataset: Dataset, batch_size: int, seed: int, arrange: Callable[[np.ndarray], np.ndarray | None] | None
     ) -> None:
         self.n_steps = math.ceil(dataset.n_rows / batch_size)
         self.seed = seed + (dataset.ranks.rank << 40)
         self._dataset, self._arrange = dataset, arrange
         self._n_windows = min(count_windows(dataset), self.n_steps)
         self._is_wide = dataset.n_features >= WIDE_ROW * dataset.n_targets
-        self._in_place = dataset.in_place() if self._is_wide and not dataset.has_jacobians else None
+        self._in_place = dataset.in_place() if self._is_wide and not (arrange or dataset.has_jacobians) else None
         self._reading: dict[int, Future[Window]] = {}
 
     def window_at(self, step: int) -> Window:
@@ -64,7 +64,7 @@ class Passes:
         else:
             batch, last_step = self._dataset.take_runs(*self._runs(steps)), steps.stop
         batch = batch._replace(X=np.ascontiguousarray(batch.X)) if self._is_wide else batch
-        return Window(batch, self._arrange(batch.X), steps, last_step)
+        return Window(batch, self._arrange(batch.X) if self._arrange else None, steps, last_step)
 
     def _runs(self, steps: range) -> tuple[np.ndarray, np.ndarray]:
         """Long runs of rows from all over the table: each stretch of it has one slot for each step of the pass."""

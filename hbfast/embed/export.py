@@ -116,7 +116,7 @@ def _fields(network: Network) -> dict[str, object]:
 
 def _hidden_fields(network: Network) -> dict[str, object]:
     """Each group of units is a call with constants, which the compiler can specialise."""
-    n_components = network.input_transform.shape[-1]
+    n_components = network.n_components
     calls, matrices, start, inputs, n_kept = [], [np.empty(0)], 0, 0, n_components
     for layer in network.hidden:
         n_groups, n_inputs, n_units, rank, limit = layer.shape

@@ -27,10 +27,10 @@ metric : {{"auto", "global", "spherical", "diag", "full", "tied", "lowrank"}}, d
     The shape that a unit may take. With both `n_units` and `metric` given, nothing is searched and one fit runs.
 rank : int, default=4
     The rows of U in a "lowrank" metric, and of W in a hidden unit.
-hidden : tuple of int or "auto", default="auto"
+hidden : tuple of int, None or "auto", default="auto"
     The units in each hidden layer, such as (28, 28). These learn the features that the last layer sees, which pays on
     functions of more than three variables. With any, nothing is searched, and the last layer is by default one more
-    like them. "auto" is none.
+    like them. "auto" is None, for no such layers.
 n_components : int, None or "auto", default="auto"
     The width of a learned projection of the features, which all units share. It pays on wide data. With one, nothing
     is searched. "auto" is None, for no projection.

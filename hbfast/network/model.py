@@ -173,6 +173,11 @@ class Network:
         return len(self.input_offset)
 
     @property
+    def n_components(self) -> int:
+        """What `input_transform` makes of them."""
+        return self.input_transform.shape[-1]
+
+    @property
     def n_outputs(self) -> int:
         """m."""
         return len(self.bias)
@@ -574,6 +579,7 @@ class Network:
     def __repr__(self) -> str:
         sizes = [
             counted(self.n_features, "feature"),
+            *([counted(self.n_components, "component")] if self.n_components < self.n_features else []),
             *(counted(len(layer.factors), "hidden unit") for layer in self.hidden),
             counted(self.n_units, f"{self.metric} unit"),
             counted(self.n_outputs, "output"),

@@ -64,7 +64,7 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
         return unsearched
     rivals = [*filter(None, [line]), *solved.krigings(start)]
     (plan, lead, is_field), others = trials.led(lambda: search.run(start, rivals))
-    blend = Blender([lead, *others], folds := trials.folds, plan.n_members, options.metric).best()
+    blend = Blender([lead, *others], trials.folds, plan.n_members, options.metric).best()
 
     shares = {trial.name: share for share, trial in blend.parts}
     resources.monitor.say("chose " + " + ".join(f"{share:.2g} x ({name})" for name, share in shares.items()))
@@ -72,10 +72,16 @@ def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> C
         {"candidate": name, "validation_loss": trial.loss if trial else math.inf, "share": shares.get(name, 0.0)}
         for name, trial in trials.tried.items()
     )
-    has_skill = None if is_field else folds.honest(blend.loss, 1) < folds.loss(folds.constant)
     plan = replace(plan_for(blend, lead, plan, trials), for_gradients=dataset.has_jacobians)
-    choice = Choice(plan, results, validation_error(blend, trials, outputs), has_skill)
-    return dataset.agreed(choice)._replace(held_out=None if options.loss.classifies else held_out_by(blend, trials))
+    choice = _judged_by(blend, plan, trials, outputs)._replace(results=dataset.agreed(results))
+    return choice._replace(beats_constant=None) if is_field else choice
+
+
+def _judged_by(blend: Blend, plan: HyperBFPlan, trials: Trials, outputs: Outputs) -> Choice:
+    folds = trials.folds
+    has_skill = folds.honest(blend.loss, 1) < folds.loss(folds.constant)
+    choice = trials.dataset.agreed(Choice(plan, (), validation_error(blend, trials, outputs), has_skill))
+    return choice._replace(held_out=None if plan.loss.classifies else held_out_by(blend, trials))
 
 
 def _validated(plan: HyperBFPlan, trials: Trials, outputs: Outputs) -> Choice:
@@ -84,9 +90,8 @@ def _validated(plan: HyperBFPlan, trials: Trials, outputs: Outputs) -> Choice:
     brief = replace(plan, n_steps=n_steps, n_passes=0, input_transform=trials.sample.scaling.inputs.transform)
     if not (found := trials.led(lambda: trials.run_free({"a brief run": brief}))):
         return Choice(plan)
-    blend = Blend([(1.0, trial := found[0])], trial.outputs, trial.scores, trial.loss)
-    choice = trials.dataset.agreed(Choice(plan, validation_error=validation_error(blend, trials, outputs)))
-    return choice._replace(held_out=None if plan.loss.classifies else held_out_by(blend, trials))
+    (trial,) = found
+    return _judged_by(Blend([(1.0, trial)], trial.outputs, trial.scores, trial.loss), plan, trials, outputs)
 
 
 def _leaves_gradients_out(plan: HyperBFPlan) -> bool:

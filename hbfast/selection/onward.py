@@ -49,9 +49,8 @@ def stream_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperB
         options if options.plan or options.hidden else replace(options, n_units=options.n_units or tuning.STREAM_UNITS)
     )
     plan = (default_plan if options.plan is None else unsearched_plan)(sized, n_rows, n_features)
-    return replace(
-        plan, n_units=plan.n_units * plan.n_members, n_members=1, prunes=False, lm_iterations=0, lm_below=None, parts=()
-    )
+    n_units = plan.n_units * (1 if plan.has_layers else plan.n_members)
+    return replace(plan, n_units=n_units, n_members=1, prunes=False, lm_iterations=0, lm_below=None, parts=())
 
 
 def one_pass(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
@@ -78,6 +77,7 @@ def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBF
         ("rank", earlier.rank if earlier.hidden else earlier.shape(n_dims, 1).rank or fresh.rank, fresh.rank),
     ):
         if asked not in (None, present):
+            present, asked = (None if name == "n_components" and not each else each for each in (present, asked))
             raise ValueError(
                 f"Cannot go on from a network with {name}={present!r} when {name}={asked!r}. "
                 "Fit afresh, with warm_start=False."

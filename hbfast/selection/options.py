@@ -212,6 +212,8 @@ def obeying(options: HyperBFOptions, plan: HyperBFPlan) -> HyperBFPlan:
     rotates = plan.input_transform is not None and plan.input_transform.ndim == 2
     if not (options.may_rotate if rotates else options.may_stretch):
         changes |= {"input_transform": None, "input_spreads": None}
+    if options.asks_for_layers and not plan.has_layers:  # what a search chose for one layer does not carry over
+        changes |= {"n_members": 1, "feature_alpha": options.feature_alpha or 0.0}
     return suited_to_layers(replace(plan, **changes))
 
 
@@ -228,10 +230,13 @@ def suited_to_layers(plan: HyperBFPlan) -> HyperBFPlan:
     ):
         if is_asked:
             raise ValueError(f"{refused} cannot go with hidden layers or n_components. Leave out one or the other.")
-    n_members = plan.n_members if plan.top_is_layer else 1
+    if plan.n_members > 1 and not plan.top_is_layer:
+        raise ValueError(
+            f"Fits with hidden layers or n_components can be averaged, as n_members={plan.n_members} asks, only with "
+            "metric='lowrank', basis='multiquadric' and no linear term."
+        )
     return replace(
         plan,
-        n_members=n_members,
         prunes=False,
         input_transform=None,
         input_spreads=None,

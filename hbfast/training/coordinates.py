@@ -4,7 +4,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data import scaling
-from hbfast.data.dataset import Dataset
+from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset, Scaling
 from hbfast.kernels.layout import ColumnMap
 from hbfast.losses import Loss
@@ -44,7 +44,20 @@ def transformed(dataset: Dataset, plan: HyperBFPlan) -> ScaledDataset:
         found = found.zoomed(float(2.0 ** -np.round(np.log2(widest))))
     elif plan.input_transform is not None:
         found = found._replace(inputs=scaling.transfer(found.inputs, plan.input_transform, plan.input_spreads, sample))
+    if plan.hidden:
+        found = _within_limit(found, plan, sample)
     return ScaledDataset(dataset, dataset.agreed(found))
+
+
+def _within_limit(found: Scaling, plan: HyperBFPlan, sample: Batch) -> Scaling:
+    """Hidden layers squeeze far inputs, and so must not see whole clusters or tails as far. Only the last few rows
+    stay outside, and wild ones such as fill values."""
+    sizes = np.abs(found.inputs.apply(sample.X))
+    sizes[sizes > tuning.WILD_FEATURE] = 0
+    shrinkage = 1 / np.maximum(np.quantile(sizes, tuning.SHARE_WITHIN_LIMIT, axis=0) / tuning.HIDDEN_LIMIT, 1)
+    if not plan.scale:
+        return found.zoomed(float(2.0 ** np.floor(np.log2(shrinkage.min()))))
+    return found._replace(inputs=ColumnMap.of(found.inputs.offset, found.inputs.transform * shrinkage))
 
 
 def _by_deviance(dataset: Dataset, loss: Loss) -> ColumnMap:

@@ -27,7 +27,8 @@ class MeanLoss:
         self.layout = start.layout(self._metric, plan.basis, dtype)
         self.reach = spatial.reach(self.layout)
         is_plain = not (start.layers or data.rows.has_jacobians) and data.scaling.inputs.transform.ndim == 1
-        self.is_projected = is_plain and tied.is_worth_projecting(start, self._metric)
+        grows = getattr(plan, "max_error", None)  # from a few units, whose own copies of W help it out of a stall
+        self.is_projected = is_plain and not grows and tied.is_worth_projecting(start, self._metric)
         self._kernels_metric = tied.ROUND if self.is_projected else self._metric
         self._kernels_layout = self._for_kernels(start).layout(self._kernels_metric, plan.basis, dtype)
 

@@ -196,7 +196,7 @@ def test_a_categorical_model_of_format_1_predicts_as_it_did_and_again_once_saved
 def test_layers_reach_the_estimator_and_the_reports(hbfast_command, frame):
     options = ["--hidden", "6", "5", "--n-components", "1", "--rank", "2", "--effort", "0.2"]
     fitted = json.loads(hbfast_command("fit", "clean.csv", "--target", "y", "-o", "m.npz", "--json", *options))
-    assert fitted["hidden_units"] == [6, 5]
+    assert (fitted["components"], fitted["hidden_units"]) == (1, [6, 5])
     assert "6, 5" in hbfast_command("info", "m.npz")
     assert [layer.factors.shape for layer in hbfast.load("m.npz").network_.hidden] == [(6, 2, 1), (5, 2, 6)]
 

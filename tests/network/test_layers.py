@@ -118,7 +118,7 @@ def test_it_comes_back_whole_from_a_file_and_from_a_pickle(case, tmp_path):
         np.testing.assert_equal(again.__getstate__(), net.__getstate__())
         np.testing.assert_array_equal(again.predict(X), net.predict(X))
     assert not net.hidden[0].factors.flags.writeable
-    assert "7 features -> 10 hidden units -> 6 hidden units -> 9 full units" in repr(net)
+    assert "7 features -> 5 components -> 10 hidden units -> 6 hidden units -> 9 full units" in repr(net)
     assert net.n_parameters == 10 * 3 * 6 + 6 * 3 * 6 + 9 * (6 + 21 + 2) + 7 * 2
 
 
@@ -131,7 +131,7 @@ def test_it_comes_back_whole_from_a_file_and_from_a_pickle(case, tmp_path):
         ([(np.ones((2, 2, 4)), np.ones((2, 2)), 3)], "n_groups must divide its 2 units"),
         ([(np.ones((2, 2, 4)), np.ones((2, 2)), 1, 0)], "limit must be None or a number above 0"),
         ([(np.full((2, 2, 4), np.nan), np.ones((2, 2)))], "has NaN"),
-        ([(np.full((2, 2, 4), 1e80), np.ones((2, 2)))], "beyond what float64 kernels hold"),
+        ([(np.full((2, 2, 4), 1e95), np.ones((2, 2)))], "beyond what float64 kernels hold"),
     ],
 )
 def test_layers_that_do_not_fit_are_refused(hidden, message):

@@ -81,6 +81,42 @@ def test_a_wild_feature_spoils_neither_the_fit_nor_its_own_prediction(wave, opti
     assert np.abs(model.predict(1e6 * T)).max() < 50
 
 
+@pytest.mark.parametrize("scale", [True, False])
+def test_whole_clusters_are_not_squeezed_as_if_they_were_wild(wave, scale):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2500, 2)) + [100, 0] * rng.integers(3, size=(2500, 1))
+    y = X[:, 0] / 100 + (X[:, 0] > 150) * X[:, 1] if scale else X[:, 0]
+    model = HyperBFRegressor(scale=scale, **SMALL).fit(X[:2000], y[:2000])
+    assert model.score(X[2000:], y[2000:]) > 0.99
+    assert (
+        np.abs((X - model.network_.input_offset) * model.network_.input_transform).max()
+        < 1.1 * model.network_.hidden[0].limit
+    )
+
+
+def test_float32_takes_unscaled_features_of_the_sizes_that_it_can_hold(wave):
+    X, y, T, truth = wave
+    model = HyperBFRegressor(scale=False, dtype="float32", **SMALL)
+    assert model.fit(1e-6 * X, y).score(1e-6 * T, truth) > 0.98
+    with pytest.raises(ValueError, match="beyond what float32 kernels hold"):
+        model.fit(1e30 * X, y)
+
+
+def test_a_fit_of_noise_says_so():
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(300, 7)), [6])
+    with pytest.warns(UserWarning, match="no better than a constant"):
+        HyperBFRegressor(n_components=3, random_state=0).fit(X, y)
+
+
+def test_a_plan_takes_layers_whatever_its_search_chose_but_no_average_of_classic_units(wave):
+    X, y, T, truth = wave
+    plan = replace(HyperBFRegressor(16, metric="full").fit(X, y).plan_, feature_alpha=0.2, n_members=2)
+    model = HyperBFRegressor(plan=plan, hidden=(8,), random_state=0).fit(X, y)
+    assert model.score(T, truth) > 0.98
+    with pytest.raises(ValueError, match="as n_members=2 asks, only with metric='lowrank'"):
+        HyperBFRegressor(plan=replace(model.plan_, n_members=2)).fit(X, y)
+
+
 def test_features_may_be_left_unscaled(wave):
     X, y, T, truth = wave
     for options in ({}, {"n_components": 3}):
@@ -197,7 +233,7 @@ def test_gradients_bad_sizes_and_a_ruinous_rate_are_refused(wave):
     X, y, *_ = wave
     with pytest.raises(ValueError, match="gradients cannot go with hidden layers"):
         HyperBFRegressor(hidden=(4,)).fit(X, y, gradients=X)
-    for hidden in (28, (0,), (2.5,), None):
+    for hidden in (28, (0,), (2.5,)):
         with pytest.raises(ValueError, match=r"'hidden' parameter .* such as \(28, 28\)"):
             HyperBFRegressor(hidden=hidden).fit(X, y)
     with pytest.raises(ValueError, match="layers of"):

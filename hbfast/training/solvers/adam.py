@@ -31,8 +31,9 @@ class Adam:
         self.objective, self._seed, self._streams = objective, seed, batch_weight is not None
         plan, layout, rows, start = objective.plan, objective.layout, objective.data.rows, objective.start
         self._batch_rows, self._step, self._n_steps = plan.batch_rows(rows.n_rows), 0, plan.total_steps(rows.n_rows)
-        self._passes = Passes(rows, self._batch_rows, seed, objective.mean_loss.row_order)
-        self._round_steps = _round_steps(self._n_steps, self._batch_rows, spatial.is_spatial(layout))
+        is_spatial = spatial.is_spatial(layout)
+        self._passes = Passes(rows, self._batch_rows, seed, objective.mean_loss.row_order if is_spatial else None)
+        self._round_steps = _round_steps(self._n_steps, self._batch_rows, is_spatial)
         self.n_rounds = math.ceil(self._n_steps / self._round_steps)
         self.loss_curve: list[float] = []
         self._penalty_factor = start.penalty_factor

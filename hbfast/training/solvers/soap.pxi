@@ -7,7 +7,7 @@ from libc.math cimport copysign, fabs, sqrt
 from libc.string cimport memcpy, memset
 
 cdef enum:
-    MAX_SIDE = 256  # that has axes
+    MAX_SIDE = 256  # that can have axes; `side_of` holds the memory to it
     TURNING_STEPS = 64  # from one turn of the axes to the next; twice as often gains what it costs
     COVARIANCE_STEPS = 4  # from one gradient in the covariances to the next, likewise
 
