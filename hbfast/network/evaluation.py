@@ -5,9 +5,11 @@ import sys
 
 import numpy as np
 
+from hbfast import tuning
 from hbfast.kernels import spatial
 from hbfast.kernels.backends import FORWARD_KERNELS, GRADIENT_KERNELS, replacement_kernels
 from hbfast.kernels.bases import Basis
+from hbfast.kernels.contract import MAX_SPATIAL_DIMS
 from hbfast.kernels.driver import Engine, Quantity, Stepper
 from hbfast.kernels.layout import ColumnMap, aligned_zeros
 from hbfast.network import tied
@@ -16,6 +18,7 @@ from hbfast.network.layers import Layer
 from hbfast.network.metrics import Metric
 from hbfast.network.parameters import Parameters
 
+MANY_FEATURES = 32  # from here a matrix transform is a large part of the work
 KERNELS_FOR = {
     Quantity.OUTPUTS: FORWARD_KERNELS,
     Quantity.DISTANCES: ("distances",),
@@ -35,11 +38,15 @@ class Evaluator:
     ) -> None:
         if parameters.layers:
             origin = np.zeros(parameters.centers.shape[1])
-            parameters, self.input_map = _column_wise(parameters, input_map)
         else:
             # Measuring from among the centres, in float64, keeps the digits of data with a large offset.
             origin = np.sort(parameters.centers, axis=0)[len(parameters.centers) // 2]
-            self.input_map = input_map._replace(origin=origin)
+            input_map = input_map._replace(origin=origin)
+        if input_map.transform.ndim == 2 and (
+            parameters.layers or _is_quicker_as_layer(input_map, dtype, len(parameters.centers))
+        ):
+            parameters, input_map = _column_wise(parameters, input_map)
+        self.input_map = input_map
         self._origin = origin
         self.output_offset = parameters.bias + (0 if parameters.linear is None else origin @ parameters.linear)
         self.parameters = parameters._replace(centers=parameters.centers - origin, bias=0 * parameters.bias)
@@ -160,11 +167,15 @@ class Evaluator:
         return packed
 
 
+def _is_quicker_as_layer(input_map: ColumnMap, dtype: str, n_units: int) -> bool:
+    """A layer computes in the network's own type, and far units cannot be skipped above it."""
+    may_skip = n_units >= tuning.MIN_SKIPPING_UNITS and len(input_map.origin) <= MAX_SPATIAL_DIMS
+    return len(input_map.offset) >= MANY_FEATURES and dtype == "float64" and not may_skip
+
+
 def _column_wise(parameters: Parameters, input_map: ColumnMap) -> tuple[Parameters, ColumnMap]:
-    """Below layers, the kernels take a matrix transform as one more, of features that are each of about unit size."""
+    """With a matrix transform as the first layer, of features that are each of about unit size."""
     offset, transform, origin = input_map
-    if transform.ndim == 1:
-        return parameters, input_map
     sizes = np.abs(transform).max(axis=1)
     projection = Layer.projection(transform / np.where(sizes > 0, sizes, 1)[:, None])._replace(shifts=-origin)
     return parameters._replace(layers=(projection, *parameters.layers)), ColumnMap.of(offset, sizes)

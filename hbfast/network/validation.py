@@ -114,7 +114,7 @@ def check_range(centred: Parameters, dtype: np.dtype) -> None:
         ("factors", centred.factors, 1 / safe, safe),
         ("weights", centred.weights, safe**-2.5, safe**2.5),
         *(("hidden layers' factors and shifts", layer.matrix(), 0, safe) for layer in centred.layers),
-        *(("limits", layer.limit, 1 / safe, safe) for layer in centred.layers if layer.limit),
+        *(("limits", np.array(layer.limit), 1 / safe, safe) for layer in centred.layers if layer.limit),
     ):
         size = np.abs(values).max()
         if size and not lowest <= size <= highest:

@@ -77,8 +77,8 @@ def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBF
         ("rank", earlier.rank if earlier.hidden else earlier.shape(n_dims, 1).rank or fresh.rank, fresh.rank),
     ):
         if asked not in (None, present):
-            present, asked = (None if name == "n_components" and not each else each for each in (present, asked))
+            had, wants = (None if name == "n_components" and not each else each for each in (present, asked))
             raise ValueError(
-                f"Cannot go on from a network with {name}={present!r} when {name}={asked!r}. "
+                f"Cannot go on from a network with {name}={had!r} when {name}={wants!r}. "
                 "Fit afresh, with warm_start=False."
             )

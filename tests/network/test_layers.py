@@ -137,3 +137,19 @@ def test_it_comes_back_whole_from_a_file_and_from_a_pickle(case, tmp_path):
 def test_layers_that_do_not_fit_are_refused(hidden, message):
     with pytest.raises(ValueError, match=message):
         Network([[0.0, 0.0]], 1.0, [[2.0]], metric="global", hidden=hidden)
+
+
+@pytest.mark.parametrize(("metric", "linear"), [("full", True), ("tied", False)])
+def test_a_wide_transform_gives_the_same_as_a_layer(metric, linear):
+    rng = np.random.default_rng(0)
+    matrix = rng.normal(size=(50, 6)) * np.geomspace(1e-9, 1e9, 50)[:, None] / 7
+    net = random_network(rng, 9, 6, 2, metric, linear=linear)
+    net = oracle.rebuilt(net, input_transform=matrix, input_offset=np.zeros(50), centers=net.centers + 1)
+    X, cotangent = rng.normal(size=(70, 50)) / np.geomspace(1e-9, 1e9, 50), rng.normal(size=(70, 2))
+    assert_close(net.predict(X), oracle.predict(net, X), 1e-12)
+    assert_close(net.jacobian(X[:1]) * X[0], oracle.jacobian(net, X[:1]) * X[0], 1e-12)
+    (gradient, by_x), expected = net.vjp(X, cotangent), oracle.gradient(net, X, cotangent)
+    assert_close(by_x * X, np.einsum("nm,nmd->nd", cotangent, oracle.jacobian(net, X)) * X, 1e-12)
+    assert gradient._fields == tuple(LEARNED)
+    for name in LEARNED[: 4 + linear]:
+        assert_close(getattr(gradient, name), expected[name], 1e-12)

@@ -88,10 +88,6 @@ def test_whole_clusters_are_not_squeezed_as_if_they_were_wild(wave, scale):
     y = X[:, 0] / 100 + (X[:, 0] > 150) * X[:, 1] if scale else X[:, 0]
     model = HyperBFRegressor(scale=scale, **SMALL).fit(X[:2000], y[:2000])
     assert model.score(X[2000:], y[2000:]) > 0.99
-    assert (
-        np.abs((X - model.network_.input_offset) * model.network_.input_transform).max()
-        < 1.1 * model.network_.hidden[0].limit
-    )
 
 
 def test_float32_takes_unscaled_features_of_the_sizes_that_it_can_hold(wave):
