@@ -26,17 +26,24 @@ def for_each(action: Callable[[Job], None], jobs: list[Job], n_threads: int) -> 
     deque(map(action, jobs) if len(jobs) < 2 else in_threads(action, jobs, min(n_threads, len(jobs))), maxlen=0)
 
 
-def gram(build: Callable[[Job], np.ndarray], jobs: Iterable[Job], size: int, n_threads: int) -> np.ndarray:
-    """The sum of A @ A.T over the A (size, any) that the jobs build. No thread holds a result of its own."""
-    total, spans = np.zeros((size, size)), panels(size)
-    tiles = [(rows, columns) for below, rows in enumerate(spans) for columns in spans[: below + 1]]
+def gram(
+    build: Callable[[Job], np.ndarray], jobs: Iterable[Job], size: int, n_threads: int, n_targets: int = 0
+) -> np.ndarray:
+    """The sum of A @ A.T over the A (size + n_targets, any) that the jobs build. No thread holds a result of its own.
+
+    The targets' products with each other would grow as their square, so one last row has only their sums of squares.
+    """
+    total, spans = np.zeros((size + (n_targets > 0), size + n_targets)), panels(size)
+    square = [(rows, columns) for below, rows in enumerate(spans) for columns in spans[: below + 1]]
+    tiles = square + [(rows, slice(size, None)) for rows in spans if n_targets]
 
     def add(table: np.ndarray, tile: tuple[slice, slice]) -> None:
         total[tile] += table[tile[0]] @ table[tile[1]].T
 
     for table in in_threads(build, jobs, n_threads):
         for_each(partial(add, table), tiles, n_threads)
-    for rows, columns in tiles:
+        total[size:, size:] += np.einsum("ij,ij->i", table[size:], table[size:])
+    for rows, columns in square:
         total[columns, rows] = total[rows, columns].T
     return total
 

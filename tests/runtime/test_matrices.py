@@ -28,3 +28,10 @@ def test_cholesky_is_numpys_with_the_same_bits_on_any_threads(size, n_right):
 def test_a_matrix_that_is_not_positive_definite_is_refused(last):
     with pytest.raises(np.linalg.LinAlgError):
         Cholesky(np.diag(np.r_[np.ones(1200), last]), 2)
+
+
+def test_a_gram_matrix_has_only_the_squares_of_its_targets():
+    tables = np.random.default_rng(0).normal(size=(3, 407, 20))
+    whole, found = np.einsum("tik,tjk->ij", tables, tables), gram(tables.__getitem__, range(3), 400, 2, n_targets=7)
+    np.testing.assert_allclose(found[:400], whole[:400], atol=1e-12)
+    np.testing.assert_allclose(found[400:, 400:], [whole.diagonal()[400:]])

@@ -137,3 +137,12 @@ def test_wide_rows_give_the_same_bits_wherever_and_however_they_lie(tmp_path, sk
     expected = model.fit(X, y).predict(X)
     for other in (np.asfortranarray(X), on_disk(tmp_path, "X", X)):
         np.testing.assert_array_equal(model.fit(other, y).predict(X), expected)
+
+
+@pytest.mark.parametrize("options", [{"width": 1.0, "alpha": 1e-3, "linear": False}, {}], ids=["given", "searched"])
+def test_plain_rbf_needs_no_memory_in_outputs_squared(options):
+    rng = np.random.default_rng(0)
+    X = rng.random((40, 1))
+    Y, model = np.sin(3 * X * rng.random(4000)), RBFRegressor(4, basis="gaussian", random_state=0, **options)
+    assert peak_bytes(lambda: model.fit(X, Y)) < 8 * 4000**2
+    assert model.score(X, Y) > 0.99

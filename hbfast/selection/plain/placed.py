@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from hbfast.data.holdout import HeldOut
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import compose, reciprocal, tame_rows
 from hbfast.kernels.driver import Quantity
+from hbfast.network.inputs import row_chunks
 from hbfast.runtime.matrices import gram
 from hbfast.selection.plain.criterion import Bounds, Criterion, Trial
 from hbfast.selection.plain.folds import Folds
@@ -108,13 +109,14 @@ class PlacedJudge:
         return [design.table(self._sample.take(rows)) for rows in self._folds.held_out]
 
     def _gram(self, table: np.ndarray) -> np.ndarray:
-        return gram(np.transpose, [table], table.shape[1], self._resources.n_threads)
+        n_outputs = self._data.rows.n_outputs
+        return gram(np.transpose, [table], table.shape[1] - n_outputs, self._resources.n_threads, n_outputs)
 
     def _sums_by_fold(self, design: Design, tables: list[np.ndarray]) -> list[np.ndarray]:
         """Over the rows that each fold trains on."""
         chunks = np.array_split(self._folds.rest, len(self._folds.rest) // (2 * tuning.MIN_GRAM_ROWS) + 1)
-        size, n_threads = tables[0].shape[1], self._resources.n_threads
-        rest = gram(lambda rows: design.table(self._sample.take(rows)).T, filter(len, chunks), size, n_threads)
+        sizes = design.n_unknowns, self._resources.n_threads, self._data.rows.n_outputs
+        rest = gram(lambda rows: design.table(self._sample.take(rows)).T, filter(len, chunks), *sizes)
         if len(tables) == 1:
             return [rest]
         parts = list(map(self._gram, tables))
@@ -148,7 +150,8 @@ class PlacedJudge:
                 # Few rows lower the error on themselves and raise it on others by about as much.
                 fitted = _summed_squares(sums[0], found[0]) / sums[0][0, 0]
                 errors *= 1 - (1 - share) * (1 - (fitted / (errors[0] + 1e-300)).clip(0, 1)) / 2
-            excess = self._bounds.excess(np.vstack([probes @ x for x in found])) * plan.loss.quadratic
+            probed = (probes[some] @ x for x in found for some in row_chunks(len(probes), x.shape[1], least=1))
+            excess = reduce(np.maximum, map(self._bounds.excess, probed)) * plan.loss.quadratic
             # Beside more rows the same ridge is lighter, and lets the weights grow.
             return errors + equations[0].cancellation(found[0]) / (1 if rough else share), excess
 
@@ -210,6 +213,6 @@ def _squares(table: np.ndarray, unknowns: np.ndarray) -> np.ndarray:
 
 def _summed_squares(sums: np.ndarray, unknowns: np.ndarray) -> np.ndarray:
     """The same summed over the rows, from a table's products alone."""
-    size, n_solutions = len(unknowns), unknowns.shape[1] // (len(sums) - len(unknowns))
+    size, n_solutions = len(unknowns), unknowns.shape[1] // (sums.shape[1] - len(unknowns))
     pulls = sums[:size, :size] @ unknowns - 2 * np.tile(sums[:size, size:], n_solutions)
-    return np.sum(unknowns * pulls, axis=0) + np.tile(sums.diagonal()[size:], n_solutions)
+    return np.sum(unknowns * pulls, axis=0) + np.tile(sums[size, size:], n_solutions)

@@ -61,14 +61,14 @@ class Design:
         return self._fill(np.empty((len(X), self.n_unknowns)), X)
 
     def sums(self, rows: Dataset, resources: Resources, share: float = 0.0) -> np.ndarray:
-        """The products of all pairs of columns over `rows`, which count as this `share` of the progress shown."""
+        """The columns' `gram` over `rows`, which count as this `share` of the progress shown."""
 
         def columns(batch: Batch) -> np.ndarray:
             resources.monitor.show(share * len(batch.X) / rows.n_local)
             return self.table(batch).T
 
-        size = self.n_unknowns + rows.n_outputs
-        return rows.total(gram(columns, rows.chunks(2 * size, tuning.MIN_GRAM_ROWS), size, resources.n_threads))
+        chunks = rows.chunks(2 * (self.n_unknowns + rows.n_outputs), tuning.MIN_GRAM_ROWS)
+        return rows.total(gram(columns, chunks, self.n_unknowns, resources.n_threads, rows.n_outputs))
 
     def parameters(self, unknowns: np.ndarray) -> Parameters:
         bias, slopes, weights = np.split(unknowns, [1, self.n_terms])
