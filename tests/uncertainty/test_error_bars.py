@@ -224,3 +224,15 @@ def test_along_survey_lines_they_are_no_less_than_the_noise():
     X = np.c_[np.linspace(-1, 1, 6).repeat(80), np.tile(np.linspace(-1, 1, 80), 6)]
     y = np.sin(5 * X[:, 0] + 2 * X[:, 1]) * np.cos(3 * X[:, 1]) + 0.02 * np.random.default_rng(2).normal(size=480)
     assert np.median(HyperBFRegressor(random_state=2).fit(X, y).predict(X, return_std=True)[1]) > 0.016
+
+
+@pytest.mark.parametrize("options", [{"metric": "diag"}, {}], ids=["kriging", "interpolation"])
+def test_at_replicated_sites_they_hold_a_new_measurement(options):
+    rng = np.random.default_rng(0)
+    sites = rng.random((40, 2))
+    X, queries = sites.repeat(6, axis=0), sites.repeat(30, axis=0)
+    y, new = (np.cos(3 * x[:, 0] * x[:, 1]) + 0.2 * rng.normal(size=len(x)) for x in (X, queries))
+    model = RBFRegressor(centers="all", random_state=0, **options).fit(X, y)
+    low, high = model.predict_interval(queries, 0.9).T
+    assert 0.82 < np.mean((low <= new) & (new <= high)) < 0.97
+    assert model.validation_error_ == pytest.approx(0.22, rel=0.25)

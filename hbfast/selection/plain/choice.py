@@ -1,9 +1,11 @@
 """From options and rows to the plan for a plain RBF network."""
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
@@ -83,7 +85,26 @@ def _on_every_row(
         on_all = replace(search, judge=whole.trial, criterion=whole.criterion)
         return on_all.confirm(finalists) if many else finalists.best
 
-    return _in_units_of_y(data, data.rows.decide(choose))
+    return _of_single_rows(data, _in_units_of_y(data, data.rows.decide(choose)))
+
+
+def _of_single_rows(data: ScaledDataset, choice: Choice) -> Choice:
+    """A node has the mean target of the rows in its place. A new row there is as noisy as each of those is."""
+    nodes, rows, held_out = nodes_of(data), data.rows.summary, choice.held_out
+    if held_out is None or choice.validation_error is None or len(nodes.X) == data.rows.n_rows:
+        return choice
+    own, judged = (KDTree(data.inputs(nodes)).query(data.inputs(each))[1] for each in (rows, held_out.rows))
+    numbers = np.full(len(nodes.X), -1)
+    numbers[judged] = np.arange(len(judged))
+    if not (is_judged := numbers[own] >= 0).any():
+        return choice
+    rows, numbers = rows.take(is_judged), numbers[own][is_judged]
+    scatter = root_mean_square((rows.Y - held_out.rows.Y[numbers]) * np.sqrt(rows.masses / rows.masses.mean())[:, None])
+    turns = held_out.turns[numbers]
+    held_out = held_out._replace(
+        rows=rows, predictions=held_out.predictions[numbers], turns=turns, groups=turns, trained=rows
+    )
+    return Choice(choice.plan, math.hypot(choice.validation_error, scatter), held_out)
 
 
 def _with_placed_units(
