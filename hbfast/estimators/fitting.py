@@ -42,6 +42,7 @@ from hbfast.training.resources import Resources
 from hbfast.training.solved import beside_solved_units
 from hbfast.training.state import State
 from hbfast.training.stream import running_mean_weight, train_one_pass
+from hbfast.training.totals import with_totals_met
 from hbfast.uncertainty.bars import ErrorBars
 from hbfast.uncertainty.calibration import calibrate
 from hbfast.version import __version__
@@ -143,6 +144,7 @@ def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> 
     plan = replace(plan, output_emphasis=None if (emphasis == 1).all() else emphasis)
     resources = replace(resources, backend=backend_for(rows, plan, resources.backend))
     state = (train_blend if plan.parts else train)(rows, plan, resources)
+    state = with_totals_met(rows, plan, state, resources.n_threads)
     if has_skill is None:
         has_skill = beats_constant(rows, plan, state, None, resources.n_threads)
     importances, state = feature_importances(rows, plan, state, resources.n_threads), outputs.restored(state)
@@ -173,6 +175,7 @@ def _onward(dataset: Dataset, options: HyperBFOptions, resources: Resources, ear
     state = beside_solved_units(
         dataset, plan, earlier.state, lambda rows, start: train_onward(rows, plan, start, resources)
     )
+    state = with_totals_met(dataset, plan, state, resources.n_threads)
     return _with_error_bars(_result(dataset, plan, state, resources, earlier), dataset, None, resources)
 
 

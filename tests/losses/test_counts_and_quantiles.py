@@ -79,3 +79,15 @@ def test_poisson_fits_a_smooth_target_far_from_zero(level, options):
     model = HyperBFRegressor(loss="poisson", random_state=0, **options).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.999
     assert min(model.loss_curve_) >= 0
+
+
+@pytest.mark.parametrize("options", [{"effort": 0.2}, {"hidden": (8,), "max_iter": 10}], ids=str)
+def test_predicted_rates_add_up_to_the_observed_counts(options):
+    rng = np.random.default_rng(0)
+    X, exposure = rng.random((1500, 3)), rng.uniform(0.01, 1, 1500)
+    rate = 0.3 * np.exp(2 * X[:, 0] - X[:, 1])
+    counts = rng.poisson(rate * exposure)
+    model = HyperBFRegressor(loss="poisson", warm_start=True, random_state=0, **options)
+    for _ in range(2):
+        assert model.fit(X, counts / exposure, exposure).predict(X) @ exposure == pytest.approx(counts.sum(), rel=1e-5)
+        assert model.score(X, rate) > 0.5
