@@ -133,8 +133,9 @@ def test_nothing_is_wild_among_skewed_rows(centers):
         rng = np.random.default_rng(seed)
         X = rng.pareto(1.2, (60, 2))
         y = np.tanh(X[:, 0] - X[:, 1]) + np.log1p(X[:, 0])
-        found = RBFRegressor(centers=centers, random_state=0).fit(X, y).predict(rng.random((500, 2)) * X.max(axis=0))
-        assert np.ptp(found) < 3 * np.ptp(y)
+        model = RBFRegressor(centers=centers, random_state=0).fit(X, y)
+        assert np.ptp(model.predict(rng.random((500, 2)) * X.max(axis=0))) < 3 * np.ptp(y)
+        assert model.score(X, y) > 0.8
 
 
 def test_copies_are_not_memorised_but_a_few_places_are_learned():
@@ -214,3 +215,4 @@ def test_a_column_that_repeats_another_but_for_rounding_gets_no_huge_slope():
     y = X[:, 0] + 0.2 * hidden + 0.5 * rng.normal(size=2000)
     model = RBFRegressor(16, basis="gaussian", random_state=0).fit(np.c_[X, X[:, 1] + 1e-6 * hidden], y)
     assert abs(model.predict([[0, 0, 0.1]])[0]) < 20
+    assert model.score(X[:, [0, 1, 1]], X[:, 0]) > 0.95

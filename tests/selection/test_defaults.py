@@ -82,11 +82,12 @@ class TestDegenerateData:
     def test_a_constant_target_is_predicted_exactly(self, kind, value):
         assert (kind().fit(LATENT[:50], np.full(50, value)).predict(LATENT) == value).all()
 
-    @pytest.mark.parametrize("n_rows", [1, 2, 3, 4, 5, 6, 9, 10])
+    @pytest.mark.parametrize("n_rows", [1, 2, 3, 4, 5, 6, 9, 10, 20])
     def test_a_few_rows_give_predictions_near_their_targets(self, kind, n_rows):
         X, y = LATENT[:n_rows], SIGNAL[:n_rows]
         model = kind(random_state=0).fit(X, y)
-        assert np.mean((model.predict(X) - y) ** 2) <= y.var() * (1 + 1e-5) + 1e-12
+        left = 1 + 1e-5 if n_rows < 20 else 0.1  # among fewer, a constant may be all that they can show
+        assert np.mean((model.predict(X) - y) ** 2) <= left * y.var() + 1e-12
         assert np.abs(model.predict(LATENT) - y.mean()).max() <= 3 * np.ptp(y) + 1e-9
 
     def test_identical_rows_give_the_mean(self, kind):
