@@ -138,7 +138,7 @@ _HYPERBF_ATTRIBUTES = f"""\
 metric_alpha_, feature_alpha_ : float
     The other penalties at the end.
 metric_, solver_, backend_ : str
-    What was used.
+    What was used. Kriging or a linear model alone has the solver "direct", or "lbfgs" for other losses than the square.
 loss_curve_ : list of float
     On scaled targets: per iteration, or for Adam the mean over each stretch, of which a run usually has up to 50.
 validation_error_ : float or None

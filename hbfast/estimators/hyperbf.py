@@ -234,7 +234,7 @@ class HyperBF(NetworkEstimator):
         self._state = state.without_network()
         self.search_results_ = list(result.search_results)
         self.metric_, self.backend_ = plan.metric, result.backend
-        self.solver_ = plan.solver + "+lm" * state.finished
+        self.solver_ = plan.solver_used + "+lm" * state.finished
         self.alpha_, self.metric_alpha_, self.feature_alpha_ = (
             float(result.penalty_unit * state.penalty_factor * strength)
             for strength in (plan.alpha, plan.metric_alpha, plan.feature_alpha)

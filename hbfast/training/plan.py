@@ -142,6 +142,13 @@ class HyperBFPlan(Plan):
     parts: tuple[Part, ...] = ()  # if any, the network is their sum, and the fields above describe that
 
     @property
+    def solver_used(self) -> str:
+        """Kriging and a linear model take no steps of the `solver`, which is then only for training further."""
+        if not self.parts or any(isinstance(own, HyperBFPlan) for _, own in self.parts):
+            return self.solver
+        return "direct" if self.loss.quadratic else "lbfgs"
+
+    @property
     def has_layers(self) -> bool:
         return bool(self.hidden or self.n_components)
 

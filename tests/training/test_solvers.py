@@ -182,3 +182,10 @@ def test_a_tied_metric_takes_the_same_steps_as_a_projection(monkeypatch, instruc
     np.testing.assert_allclose(quick.predict(X), model.fit(X, Y).predict(X), atol=1e-6)
     np.testing.assert_allclose(quick.factors, model.network_.factors, atol=1e-6)
     assert model.score(X, Y) > 0.3
+
+
+def test_a_fit_without_trained_units_does_not_claim_adam():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = HyperBFRegressor(effort=0.2, random_state=0).fit(X, X @ [1, 2, 3])
+    assert (model.solver_, model.score(X, X @ [1, 2, 3])) == ("direct", pytest.approx(1))
+    assert model.partial_fit(X, X @ [1, 2, 3]).solver_ == "adam"
