@@ -33,6 +33,7 @@ bench: .venv/has-bench
 
 bench-accuracy: .venv/has-bench
 	$(BENCH) -m benches.raw_tables
+	$(BENCH) -m benches.defaults
 	$(BENCH) -m benches.accuracy $(DATA)
 
 bench-large: .venv/has-test
