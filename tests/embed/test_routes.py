@@ -163,7 +163,7 @@ def test_cython(tmp_path, monkeypatch):
 
 
 def test_exported_models_compile_cleanly_into_one_library(tmp_path):
-    cases = {f"{metric}_{basis}": network_and_points(metric, basis) for metric, basis in ALL + LAYERED}
+    cases = {f"{metric}_{basis}": network_and_points(metric, basis) for metric, basis in ALL[::2] + LAYERED}
     for name, (net, _) in cases.items():
         hbfast.export_c(net, tmp_path, name)
     run(

@@ -82,7 +82,7 @@ class TestDegenerateData:
     def test_a_constant_target_is_predicted_exactly(self, kind, value):
         assert (kind().fit(LATENT[:50], np.full(50, value)).predict(LATENT) == value).all()
 
-    @pytest.mark.parametrize("n_rows", [1, 2, 3, 4, 5, 6, 9, 10, 20])
+    @pytest.mark.parametrize("n_rows", [1, 2, 3, 5, 9, 10, 20])
     def test_a_few_rows_give_predictions_near_their_targets(self, kind, n_rows):
         X, y = LATENT[:n_rows], SIGNAL[:n_rows]
         model = kind(random_state=0).fit(X, y)

@@ -103,7 +103,7 @@ def two_threads_each():
     for model in (
         HyperBFRegressor(200, metric="full", batch_size=600, max_iter=30),
         HyperBFRegressor(200, metric="tied", batch_size=600, max_iter=30),
-        HyperBFRegressor(hidden=(40,), n_components=2, batch_size=600, max_iter=60),
+        HyperBFRegressor(40, metric="lowrank", hidden=(40,), n_components=2, batch_size=600, max_iter=60),
         HyperBFRegressor(12, metric="full", solver="lm", max_iter=5),
         RBFRegressor(40),
     ):

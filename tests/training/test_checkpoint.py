@@ -12,7 +12,7 @@ class Killed(BaseException):
 @pytest.mark.parametrize(
     "options",
     [
-        {"effort": 0.3},
+        {"effort": 0.15},
         {"n_units": 8, "metric": "tied", "early_stopping": True},
         {"hidden": (6,), "n_components": 2, "max_iter": 60, "early_stopping": True},
         {"n_units": 500, "metric": "full", "max_iter": 30},

@@ -140,7 +140,8 @@ def test_wide_rows_give_the_same_bits_wherever_and_however_they_lie(tmp_path, sk
 
 
 @pytest.mark.parametrize("options", [{"width": 1.0, "alpha": 1e-3, "linear": False}, {}], ids=["given", "searched"])
-def test_plain_rbf_needs_no_memory_in_outputs_squared(options):
+def test_plain_rbf_needs_no_memory_in_outputs_squared(options, monkeypatch):
+    monkeypatch.setattr("hbfast.selection.plain.choice.output_emphasis", lambda *_: np.ones(4000))  # it is slow
     rng = np.random.default_rng(0)
     X = rng.random((40, 1))
     Y, model = np.sin(3 * X * rng.random(4000)), RBFRegressor(4, basis="gaussian", random_state=0, **options)
