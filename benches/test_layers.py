@@ -4,7 +4,6 @@ import time
 from functools import partial
 from typing import Any
 
-import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +12,7 @@ from benches import datasets
 from benches.conftest import Race
 from benches.peak import fma_loop
 from benches.tables import publish, rmse, table
+from benches.test_points import numba_loop
 from hbfast.data.dataset import Dataset
 from hbfast.kernels import isa
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
@@ -77,16 +77,7 @@ def test_steps(race: Race) -> None:
 
 
 def point_jobs(net: hbfast.Network, X: np.ndarray) -> list[Any]:
-    compiled, y, J = hbfast.jit(net), np.empty((len(X), 1)), np.empty((len(X), 1, X.shape[1]))
-
-    @numba.njit
-    def loop(X: np.ndarray, y: np.ndarray, J: np.ndarray, both: bool) -> None:
-        for row in range(len(X)):
-            if both:
-                compiled.predict_with_jacobian(X[row], y[row], J[row])
-            else:
-                compiled.predict(X[row], y[row])
-
+    loop, y, J = numba_loop(net), np.empty((len(X), 1)), np.empty((len(X), 1, X.shape[1]))
     loop(X, y, J, True)
     np.testing.assert_allclose(y, net.predict(X), atol=1e-4)
     return [partial(loop, X, y, J, False), partial(loop, X, y, J, True), partial(net.predict, X, n_threads=1)]

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -39,6 +40,20 @@ def values(network, const double[:, ::1] X, double[:, ::1] y, jacobians):
 """
 
 
+def numba_loop(net: hbfast.Network) -> Any:
+    compiled = hbfast.jit(net)
+
+    @numba.njit
+    def loop(X: np.ndarray, y: np.ndarray, J: np.ndarray, both: bool) -> None:
+        for row in range(len(X)):
+            if both:
+                compiled.predict_with_jacobian(X[row], y[row], J[row])
+            else:
+                compiled.predict(X[row], y[row])
+
+    return loop
+
+
 def test_one_point(race: Race, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     case = Case("full", 8, 64)
     net, X = case.network(dtype="float64"), case.rows(dtype="float64")[0][:N_POINTS]
@@ -57,15 +72,7 @@ def test_one_point(race: Race, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) 
     build = f"import setuptools, Cython.Build; setuptools.setup(ext_modules={modules})"
     subprocess.check_output([sys.executable, "-c", build, "build_ext", "-i"], cwd=tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    in_cython, compiled = importlib.import_module("caller"), hbfast.jit(net)
-
-    @numba.njit
-    def in_numba(X: np.ndarray, y: np.ndarray, J: np.ndarray, both: bool) -> None:
-        for row in range(len(X)):
-            if both:
-                compiled.predict_with_jacobian(X[row], y[row], J[row])
-            else:
-                compiled.predict(X[row], y[row])
+    in_cython, in_numba = importlib.import_module("caller"), numba_loop(net)
 
     pointers = ctypes.c_long(N_POINTS), X.ctypes, y.ctypes, J.ctypes
     routes = {

@@ -42,12 +42,9 @@ class Evaluator:
             # Measuring from among the centres, in float64, keeps the digits of data with a large offset.
             origin = np.sort(parameters.centers, axis=0)[len(parameters.centers) // 2]
             input_map = input_map._replace(origin=origin)
-        if input_map.transform.ndim == 2 and (
-            parameters.layers or _is_quicker_as_layer(input_map, dtype, len(parameters.centers))
-        ):
+        if _has_transform_as_layer(parameters, input_map, dtype):
             parameters, input_map = _column_wise(parameters, input_map)
-        self.input_map = input_map
-        self._origin = origin
+        self.input_map, self._origin = input_map, origin
         self.output_offset = parameters.bias + (0 if parameters.linear is None else origin @ parameters.linear)
         self.parameters = parameters._replace(centers=parameters.centers - origin, bias=0 * parameters.bias)
         self.metric = metric
@@ -167,10 +164,12 @@ class Evaluator:
         return packed
 
 
-def _is_quicker_as_layer(input_map: ColumnMap, dtype: str, n_units: int) -> bool:
-    """A layer computes in the network's own type, and far units cannot be skipped above it."""
-    may_skip = n_units >= tuning.MIN_SKIPPING_UNITS and len(input_map.origin) <= MAX_SPATIAL_DIMS
-    return len(input_map.offset) >= MANY_FEATURES and dtype == "float64" and not may_skip
+def _has_transform_as_layer(parameters: Parameters, input_map: ColumnMap, dtype: str) -> bool:
+    """Below other layers a matrix must be one. A wide one is quicker so, unless that costs digits or skipping."""
+    n_units, n_dims = parameters.centers.shape
+    may_skip = n_units >= tuning.MIN_SKIPPING_UNITS and n_dims <= MAX_SPATIAL_DIMS
+    is_quicker = len(input_map.offset) >= MANY_FEATURES and dtype == "float64" and not may_skip
+    return input_map.transform.ndim == 2 and (bool(parameters.layers) or is_quicker)
 
 
 def _column_wise(parameters: Parameters, input_map: ColumnMap) -> tuple[Parameters, ColumnMap]:

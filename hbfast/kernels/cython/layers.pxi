@@ -21,7 +21,8 @@ cdef inline void squeeze(const Layer* layer, real* rows, index n_rows, bint back
             t = within((given - inner) * splat(1 / limit), MAX_EXCESS)
             shrinkage = splat(1) / root(splat(1) + t * t)
             if backward:
-                write_vec(at + layer.by_inputs_at, read_vec(at + layer.by_inputs_at) * shrinkage * shrinkage * shrinkage)
+                at += layer.by_inputs_at
+                write_vec(at, read_vec(at) * shrinkage * shrinkage * shrinkage)
             else:
                 write_vec(at + layer.seen_at, inner + splat(limit) * t * shrinkage)
 
@@ -86,16 +87,15 @@ cdef inline Matrix group_transposed(const Layer* layer, const real* transposed, 
 
 
 cdef void layer_forward(const Layer* layer, const real* packed, real* rows, index n_rows) noexcept nogil:
-    cdef Matrix own
+    cdef Matrix own, inputs, z
     cdef index group
     if layer.limit:
         squeeze(layer, rows, n_rows, False)
     for group in range(layer.n_groups):
         own = group_matrix(layer, packed, group)
-        product(
-            n_rows, layer.n_columns, layer.n_inputs, matrix(rows + layer.seen_at + group * layer.n_inputs, layer.stride),
-            corner(own, 1, 0), matrix(own.data, 0), matrix(rows + layer.z_at + group * layer.width, layer.stride),
-        )
+        inputs = matrix(rows + layer.seen_at + group * layer.n_inputs, layer.stride)
+        z = matrix(rows + layer.z_at + group * layer.width, layer.stride)
+        product(n_rows, layer.n_columns, layer.n_inputs, inputs, corner(own, 1, 0), matrix(own.data, 0), z)
         units(layer, group, rows, n_rows, False)
 
 

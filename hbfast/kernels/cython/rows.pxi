@@ -58,17 +58,19 @@ cdef bint load(const Map* map, const Table* table, const index* rows, real* tile
     return n_bad == 0
 
 
+cdef inline double number_at(const char* at, bint is_double) noexcept nogil:
+    return (<const double*>at)[0] if is_double else (<const float*>at)[0]
+
+
 cdef inline void load_row(
     const Map* map, const char* data, index stride, bint is_double, real* row
 ) noexcept nogil:
     cdef const double* offset = map.offset
     cdef const double* scale = map.transform
     cdef const double* origin = map.origin
-    cdef double value
     cdef index column
     for column in range(map.n_columns):
-        value = (<const double*>(data + column * stride))[0] if is_double else (<const float*>(data + column * stride))[0]
-        row[column] = (value - offset[column]) * scale[column] - origin[column]
+        row[column] = (number_at(data + column * stride, is_double) - offset[column]) * scale[column] - origin[column]
 
 
 cdef bint all_finite(const Map* map, const Table* table, const index* numbers, index n_rows) noexcept nogil:
@@ -77,7 +79,7 @@ cdef bint all_finite(const Map* map, const Table* table, const index* numbers, i
     for row in range(n_rows):
         for column in range(map.n_columns):
             at = table.data + numbers[row] * table.row_stride + column * table.column_stride
-            if not fabs((<const double*>at)[0] if table.is_double else (<const float*>at)[0]) <= DBL_MAX:
+            if not fabs(number_at(at, table.is_double)) <= DBL_MAX:
                 return False
     return True
 

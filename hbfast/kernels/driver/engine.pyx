@@ -88,7 +88,8 @@ cdef class Engine:
         model.affine = <real*>block_at(model, model.blocks, model.n_blocks)
         model.output_offset = <double*>checked(output_offset, np.float64, shape.n_outputs)
         describe_map(input_map, layout.n_inputs, &model.inputs)
-        self.layers, self.transposed = layout.layers.records(), aligned_zeros(layout.layers.transposed_size, shape.dtype)
+        self.layers = layout.layers.records()
+        self.transposed = aligned_zeros(layout.layers.transposed_size, shape.dtype)
         model.layers, model.n_layers = <Layer*>address(self.layers), len(self.layers)
         model.transposed = <real*>address(self.transposed)
         if model.n_layers and (model.inputs.is_matrix or reach is not None):

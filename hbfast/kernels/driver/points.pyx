@@ -62,7 +62,9 @@ cdef inline void point_by_u(
         y[output] += model.output_offset[output]
 
 
-cdef inline void chain_through_layers(const Model* model, real* row, const double* by_u, double* jacobian) noexcept nogil:
+cdef inline void chain_through_layers(
+    const Model* model, real* row, const double* by_u, double* jacobian
+) noexcept nogil:
     cdef index n_dims = model.shape.n_dims, n_columns = model.inputs.n_columns, output, dim, column
     cdef const real* by_inputs
     for output in range(model.shape.n_outputs):

@@ -159,13 +159,16 @@ cdef void differentiate_below(
         model.kernels.unload(&model.inputs, by_u, scratch.rows, n_rows, job.input_scale, job.by_inputs)
 
 
-cdef inline void differentiate_layers(const Steps* job, real* rows, index n_rows, real* by_u, char* piece) noexcept nogil:
+cdef inline void differentiate_layers(
+    const Steps* job, real* rows, index n_rows, real* by_u, char* piece
+) noexcept nogil:
     """Add the layers' gradients to the piece. If the inputs' is wanted, it takes the place of `by_u`."""
     cdef const Model* model = job.model
     cdef const Layer* top = top_layer(model)
     cdef char* touched = piece + job.touched_at + layer_part(model, 0)
     cdef bint to_inputs = job.by_inputs != NULL
-    model.kernels.transpose(model.shape.n_dims, n_rows, by_u, TILE_ROWS, real_at(model, rows, top.by_values_at), top.stride)
+    cdef real* by_values = real_at(model, rows, top.by_values_at)
+    model.kernels.transpose(model.shape.n_dims, n_rows, by_u, TILE_ROWS, by_values, top.stride)
     cdef const real* by_inputs = backward_layers(model, rows, n_rows, <real*>piece, touched[0], to_inputs)
     memset(touched, True, model.n_layers)
     if to_inputs:
@@ -401,7 +404,8 @@ cdef class Stepper:
     def descend(self, inputs, targets, weights, jacobians, order, rule, steps, first_pass, uint64_t seed, double scale):
         """Take these `steps` of a `rule` on `scale` times each batch's loss, and return those losses.
 
-        The steps of `first_pass` take each row once, and so does each such stretch after it. An `order` may leave rows out.
+        The steps of `first_pass` take each row once, and so does each such stretch after it. An `order` may leave
+        rows out.
         """
         if not (0 < len(first_pass) < 1 << 31 and first_pass.start <= steps.start):
             raise ValueError("Expected a pass of one step or more, that has begun.")
@@ -431,7 +435,7 @@ cdef class Stepper:
         cdef Steps* job = &self.job
         job.piece_tiles = max(1, ceil_div(ceil_div(batch_rows, TILE_ROWS), self.most_pieces))
         job.n_pieces = ceil_div(batch_rows, job.piece_tiles * TILE_ROWS)
-        cdef index n_passes = 6 if job.jacobians.scales != NULL else 4 if job.by_inputs != NULL else 2 + bool(job.model.n_layers)
+        cdef index n_passes = 6 if job.jacobians.scales != NULL else 4 if job.by_inputs != NULL else 2
         self.step_cost = n_passes * self.engine.row_cost * max(batch_rows, TILE_ROWS)
         if len(self.pieces) < job.n_pieces * job.piece_bytes:
             self.pieces = aligned_zeros(job.n_pieces * job.piece_bytes, np.uint8)

@@ -93,17 +93,15 @@ class Adam:
 
     def state(self) -> State:
         counts = {
-            "age": self._age + self._step * min(self._batch_weight, 1),
-            "steps": self._n_earlier_steps + self._step,
+            "age": np.array(self._age + self._step * min(self._batch_weight, 1)),
+            "steps": np.array(self._n_earlier_steps + self._step),
         }
         return replace(
             self.objective.start,
             parameters=self._parameters(),
             penalty_factor=self._penalty_factor,
             loss=self.loss_curve[-1],
-            memory=self._memory.dump()
-            | self._soap_memory.dump()
-            | {name: np.array(value) for name, value in counts.items()},
+            memory=self._memory.dump() | self._soap_memory.dump() | counts,
             loss_curve=list(self.loss_curve),
             n_iterations=math.ceil(self._step / self._passes.n_steps),
         )

@@ -50,14 +50,18 @@ cdef inline index factor_at(const Shape* shape, index row, index dim) noexcept n
     return (triangle(row) if shape.triangular else row * shape.n_dims) + dim
 
 
-cdef inline void penalise_weights(const AdamState* state, const Shape* shape, const vec* block, vec* gradient) noexcept nogil:
+cdef inline void penalise_weights(
+    const AdamState* state, const Shape* shape, const vec* block, vec* gradient
+) noexcept nogil:
     """This and the next add the gradient of `Penalty.evaluate`."""
     cdef index i
     for i in range(shape.weights_start, shape.shifts_start):
         gradient[i] += splat(2 * state.weight_decay) * block[i]
 
 
-cdef inline void penalise_factors(const AdamState* state, const Shape* shape, const vec* block, vec* gradient) noexcept nogil:
+cdef inline void penalise_factors(
+    const AdamState* state, const Shape* shape, const vec* block, vec* gradient
+) noexcept nogil:
     cdef const vec* factors = block + shape.n_dims
     cdef vec* by_factors = gradient + shape.n_dims
     cdef vec shrinkage
@@ -117,7 +121,8 @@ cdef inline Step step_at(const AdamState* state, index step, bint of_layer) noex
     """
     cdef double tick = min(state.batch_weight, 1.0), age = state.age + (step + 1) * tick
     cdef double share = rate_at(state, step, age)
-    cdef double momentum = SOAP_MOMENTUM if of_layer else MOMENTUM, log_memory = LOG_SOAP_MEMORY if of_layer else LOG_MEMORY
+    cdef double momentum = SOAP_MOMENTUM if of_layer else MOMENTUM
+    cdef double log_memory = LOG_SOAP_MEMORY if of_layer else LOG_MEMORY
     cdef Step result
     # A layer's long momentum takes longer to settle, so its rate falls sooner.
     result.rate = splat(state.layer_rate * share * sqrt(share) if of_layer else state.rate * share)
@@ -213,7 +218,8 @@ cdef class AdamRule:
         self.state = AdamState(
             <vec*><size_t>memory.packed.ctypes.data, memory.unit_vectors,
             layout.n_units, layout.n_blocks, layout.affine_vectors, n_steps, memory.n_rotations,
-            <char*>soaps, len(works), n_earlier_steps, 0, 0, 0, 0, 0, age, batch_weight, 0, 0, metric.isotropic, metric.shared, NULL,
+            <char*>soaps, len(works), n_earlier_steps,
+            0, 0, 0, 0, 0, age, batch_weight, 0, 0, metric.isotropic, metric.shared, NULL,
         )
         if add_parts is not None:
             self.state.owner = <PyObject*>self

@@ -114,7 +114,9 @@ cdef void turn_with_moments(Soap* soap, bint on_left) noexcept nogil:
     carry_over(soap, on_left, turn, soap.second)
 
 
-cdef inline void add_to_covariance(const Side* side, double tick, index depth, Matrix slopes, real* work) noexcept nogil:
+cdef inline void add_to_covariance(
+    const Side* side, double tick, index depth, Matrix slopes, real* work
+) noexcept nogil:
     """`slopes` has the side's axes as its columns."""
     cdef Matrix covariance = side.covariance, weighted = matrix(work, covariance.row_stride)
     cdef vec* sums = <vec*>covariance.data
@@ -139,12 +141,14 @@ cdef void measure_covariances(const Soap* soap, double tick, Matrix slopes) noex
 cdef inline void change_axes(Soap* soap, Matrix left, Matrix right) noexcept nogil:
     """work[0] <- left work[0] right, without a factor that is NULL."""
     cdef index n_rows = soap.n_rows, n_columns = soap.n_columns, stride = soap.first.row_stride
+    cdef Matrix own = matrix(soap.work[0], stride), spare = matrix(soap.work[1], stride)
     if left.data != NULL:
-        product(n_rows, n_columns, n_rows, left, matrix(soap.work[0], stride), zeros(), matrix(soap.work[1], stride))
-        soap.work[0], soap.work[1] = soap.work[1], soap.work[0]
+        product(n_rows, n_columns, n_rows, left, own, zeros(), spare)
+        own, spare = spare, own
     if right.data != NULL:
-        product(n_rows, n_columns, n_columns, matrix(soap.work[0], stride), right, zeros(), matrix(soap.work[1], stride))
-        soap.work[0], soap.work[1] = soap.work[1], soap.work[0]
+        product(n_rows, n_columns, n_columns, own, right, zeros(), spare)
+        own, spare = spare, own
+    soap.work[0], soap.work[1] = own.data, spare.data
 
 
 cdef void move_matrix(
@@ -198,7 +202,8 @@ cdef Soap soap_of(own, work) except *:
     """From a `MatrixMemory`."""
     cdef Soap soap
     soap.n_rows, soap.n_columns = own.shape
-    soap.part, soap.start, soap.stride, soap.first_decayed, soap.scale = own.part, own.start, own.stride, own.has_shifts, own.scale
+    soap.part, soap.start, soap.stride = own.part, own.start, own.stride
+    soap.first_decayed, soap.scale = own.has_shifts, own.scale
     soap.left, soap.right = side_of(own.arrays, "left", soap.n_rows), side_of(own.arrays, "right", soap.n_columns)
     soap.first, soap.second = matrix_of(own.arrays["first"]), matrix_of(own.arrays["second"])
     for number in range(3):

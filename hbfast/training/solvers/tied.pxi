@@ -18,7 +18,8 @@ cdef inline Matrix lanes_of(const vec* vectors) noexcept nogil:
 
 
 cdef inline void project_centers(const Tied* tied, const vec* block, vec* seen) noexcept nogil:
-    product(tied.shape.n_dims, LANES, tied.shape.n_dims, flipped(tied.projection), lanes_of(block), zeros(), lanes_of(seen))
+    cdef index n = tied.shape.n_dims
+    product(n, LANES, n, flipped(tied.projection), lanes_of(block), zeros(), lanes_of(seen))
 
 
 cdef void reduce_tied(void* address, const Shape* projected, index number, vec* gradient) noexcept nogil:
@@ -27,13 +28,14 @@ cdef void reduce_tied(void* address, const Shape* projected, index number, vec* 
     cdef const AdamState* state = tied.adam
     cdef index n = tied.shape.n_dims, size = tied.shape.block_size, width = tied.projection.row_stride, block, i, j
     cdef Matrix by_projection = matrix(<real*>gradient + tied.gradient_start, width), by_centers
+    cdef Matrix by_unit = matrix(tied.work, width)
     cdef Step step = step_at(state, number, False)
     sum_over_ranks(state)
     for block in range(state.n_blocks):
         by_centers = lanes_of(gradient + block * projected.block_size)
         product(n, LANES, n, tied.projection, by_centers, zeros(), lanes_of(tied.gradient + block * size))
         transpose(n, LANES, by_centers.data, LANES, tied.work, width)
-        product(n, n, LANES, lanes_of(tied.parameters + block * size), matrix(tied.work, width), by_projection, by_projection)
+        product(n, n, LANES, lanes_of(tied.parameters + block * size), by_unit, by_projection, by_projection)
     for i in range(n):
         for j in range(i + 1):
             tied.gradient[n + triangle(i) + j] = splat(entry(by_projection, j, i)[0] / state.n_units)
@@ -80,7 +82,8 @@ cdef class TiedRule:
     def __init__(self, AdamRule adam, layout, packed, engine):
         (own,) = engine.layout.layers.matrices(engine.packed)
         projection = own[0, 1:]
-        gradient, work = (aligned_zeros(size, packed.dtype) for size in (packed.size, LANES * (projection.shape[1] + LANES)))
+        gradient = aligned_zeros(packed.size, packed.dtype)
+        work = aligned_zeros(LANES * engine.layout.layers.padded(len(projection)), packed.dtype)
         self.kept_alive, self.engine = (adam, packed, gradient, work), engine
         self.tied.adam, self.tied.shape = &adam.state, {field: getattr(layout.shape, field) for field in SHAPE_FIELDS}
         self.tied.parameters, self.tied.gradient = <vec*><size_t>packed.ctypes.data, <vec*><size_t>gradient.ctypes.data
