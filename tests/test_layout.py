@@ -1,7 +1,9 @@
 """The rules of docs/architecture.md that a program can check."""
 
+import ast
 import re
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 import hbfast
@@ -27,15 +29,17 @@ SOURCES = {
     for path in PACKAGE.rglob("*")
     if path.suffix in (".py", ".pyx", ".pxi") and not path.name.startswith("__main__")
 }
+IMPORT = re.compile(
+    r"^\s*(?:from hbfast((?:\.\w+)*) c?import (\([^)]*\)|.*)|c?import hbfast((?:\.\w+)+))", re.MULTILINE
+)
 
 
 def imports(module):
     """The package's own modules that this one imports, anywhere in its text."""
     found = set()
-    for parent, names in re.findall(
-        r"^\s*from hbfast((?:\.\w+)*) import (\([^)]*\)|.*)", SOURCES[module], re.MULTILINE
-    ):
-        for name in re.findall(r"(\w+)(?: as \w+)?", names):
+    for parent, names, whole in IMPORT.findall(SOURCES[module]):
+        found |= {whole[1:]} if whole else set()
+        for name in re.findall(r"(\w+|\*)(?: as \w+)?", names):
             inner = f"{parent}.{name}"[1:]
             found.add(inner if inner in SOURCES else parent[1:] or "__init__")
     return found
@@ -50,6 +54,12 @@ def test_a_floor_imports_only_from_below():
     }
     assert {("network", "kernels"), ("training", "tuning")} <= pairs
     assert {(part, other) for part, other in pairs if part != other and floor_of[other] >= floor_of[part]} == set()
+
+
+def test_no_import_hides_where_a_name_is_from():
+    """The other checks could follow none of these."""
+    assert modules_with(r"(?m)^\s*(from \.|from hbfast\.tuning |.*import .*\btuning as )") == set()
+    assert {module.split(".")[0] for module in modules_with(r"(?m)^\s*import hbfast( as \w+)?$")} == {"cli"}
 
 
 def test_no_imports_form_a_circle():
@@ -67,10 +77,42 @@ def test_solvers_and_selection_know_nothing_of_ranks():
     assert {module for module in found if module.startswith(("training", "selection"))} == {"training.checkpoint"}
 
 
-def test_nothing_tests_the_name_of_a_loss_or_basis():
-    comparing = r"(==|!=| in) *[(\[{{]?\"({})\""
-    assert modules_with(comparing.format("adam"))
-    assert modules_with(comparing.format("|".join([*LOSSES, *BASES]))) == set()
+def singles_out_a_loss_or_basis(text, constants):
+    """Whether it compares with one, be that written out, or through a constant, a class or a class's `name`."""
+
+    def is_one(value):
+        if isinstance(value, tuple):
+            return any(map(is_one, value))
+        return value in [*LOSSES, *BASES, *LOSSES.values()] if isinstance(value, str | type) else False
+
+    def values_in(node):
+        if isinstance(node, ast.Tuple | ast.List | ast.Set):
+            return tuple(map(values_in, node.elts))
+        if isinstance(node, ast.Starred):
+            return values_in(node.value)
+        if isinstance(node, ast.Attribute):
+            return getattr(values_in(node.value), node.attr, None)
+        return constants.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
+
+    for node in ast.walk(ast.parse(text)):
+        sides = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+        sides += node.args[1:] if isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance" else []
+        if is_one(tuple(map(values_in, sides))):
+            return True
+    return False
+
+
+def test_only_the_documented_modules_single_out_a_loss_or_basis():
+    for text in ("a == 'huber'", "a in [0, ALIAS]", "a != Kind.name", "isinstance(a, Kind)"):
+        assert singles_out_a_loss_or_basis(text, {"ALIAS": "cubic", "Kind": LOSSES["huber"]})
+    found = {
+        module
+        for module, text in SOURCES.items()
+        if PACKAGE.joinpath(*module.split(".")).with_suffix(".py").exists()
+        and singles_out_a_loss_or_basis(text, vars(import_module(f"hbfast.{module}")))
+    }
+    plain = {f"selection.plain.{name}" for name in ("choice", "exact", "kriging", "likelihood", "search")}
+    assert found == {*plain, "training.plan", "estimators.hyperbf", "cli.training"}
 
 
 def test_nothing_private_is_taken_from_scikit_learn():
