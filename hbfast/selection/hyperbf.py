@@ -18,12 +18,14 @@ from hbfast.selection.outputs import Outputs
 from hbfast.selection.plain.survey import relative_ranges
 from hbfast.selection.search import Search
 from hbfast.selection.solved import Solved
-from hbfast.selection.trials import Trials
+from hbfast.selection.trials import Trial, Trials
 from hbfast.training.coordinates import transformed
 from hbfast.training.plan import HyperBFPlan, RBFPlan
 from hbfast.training.resources import Resources
 
-TRIAL_SHARE = 0.3  # of a fit's steps, for validating a plan that is not searched for
+# Validating a plan that is not searched for.
+TRIAL_SHARE, LEAST_TRIAL_STEPS = 0.3, 400  # of the fit's steps; in fewer, layers may not find a plain signal
+MISSED_SIGNAL = 0.3  # of the loss. A smaller gain from light penalties would be lost to overfitting in the longer run
 
 
 class Choice(NamedTuple):
@@ -85,13 +87,26 @@ def _judged_by(blend: Blend, plan: HyperBFPlan, trials: Trials, outputs: Outputs
 
 
 def _validated(plan: HyperBFPlan, trials: Trials, outputs: Outputs) -> Choice:
-    """Nothing is searched, but a shorter run on the folds gives a validation error, and rows for the error bars."""
-    n_steps = math.ceil(plan.total_steps(trials.dataset.n_rows) * TRIAL_SHARE / len(trials.folds.pairs))
+    """Nothing is searched, but a shorter run on the folds gives a validation error, and rows for the error bars.
+
+    Penalties that follow the training loss can keep a hard function from ever being found, which then looks like noise.
+    So if the run shows noise, another goes without them.
+    """
+    whole = plan.total_steps(trials.dataset.n_rows)
+    n_steps = max(math.ceil(whole * TRIAL_SHARE / len(trials.folds.pairs)), min(whole, LEAST_TRIAL_STEPS))
     brief = replace(plan, n_steps=n_steps, n_passes=0, input_transform=trials.sample.scaling.inputs.transform)
-    if not (found := trials.led(lambda: trials.run_free({"a brief run": brief}))):
+
+    def tried() -> Trial | None:
+        found = trials.run_free({"a brief run": brief})
+        if found and plan.stiffens and found[0].loss > tuning.NOISY_LOSS:
+            lighter = trials.run_free({"a brief run, with light penalties": replace(brief, stiffens=False)})
+            found = trials.winners(found[0], lighter, MISSED_SIGNAL) or found
+        return next(iter(found), None)
+
+    if (trial := trials.led(tried)) is None:
         return Choice(plan)
-    (trial,) = found
-    return _judged_by(Blend([(1.0, trial)], trial.outputs, trial.scores, trial.loss), plan, trials, outputs)
+    blend = Blend([(1.0, trial)], trial.outputs, trial.scores, trial.loss)
+    return _judged_by(blend, replace(plan, stiffens=trial.plan.stiffens), trials, outputs)
 
 
 def _leaves_gradients_out(plan: HyperBFPlan) -> bool:

@@ -98,6 +98,12 @@ def test_float32_takes_unscaled_features_of_the_sizes_that_it_can_hold(wave):
         model.fit(1e30 * X, y)
 
 
+def test_a_fast_wave_on_few_rows_is_not_taken_for_noise():
+    X = np.random.default_rng(0).uniform(-1, 1, (800, 2))
+    y = np.sin(7 * X[:, 0]) * np.sin(7 * X[:, 1])
+    assert HyperBFRegressor(hidden=(16, 16), random_state=0).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.95
+
+
 def test_a_fit_of_noise_says_so():
     X, y = np.hsplit(np.random.default_rng(0).normal(size=(300, 7)), [6])
     with pytest.warns(UserWarning, match="no better than a constant"):

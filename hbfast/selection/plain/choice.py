@@ -93,7 +93,8 @@ def _of_single_rows(data: ScaledDataset, choice: Choice) -> Choice:
     nodes, rows, held_out = nodes_of(data), data.rows.summary, choice.held_out
     if held_out is None or choice.validation_error is None or len(nodes.X) == data.rows.n_rows:
         return choice
-    own, judged = (KDTree(data.inputs(nodes)).query(data.inputs(each))[1] for each in (rows, held_out.rows))
+    places, *points = (data.inputs(each).clip(-1e100, 1e100) for each in (nodes, rows, held_out.rows))
+    own, judged = (KDTree(places).query(each)[1] for each in points)
     numbers = np.full(len(nodes.X), -1)
     numbers[judged] = np.arange(len(judged))
     if not (is_judged := numbers[own] >= 0).any():
