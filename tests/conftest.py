@@ -59,6 +59,11 @@ def mpiexec(tmp_path):
     def run(n_ranks, *arguments):
         launcher = [Path(sys.executable).with_name("mpiexec"), "-hosts", "127.0.0.1", "-n", str(n_ranks)]
         environment = os.environ | {"HYDRA_IFACE": "lo", "MPIEXEC_TIMEOUT": "200", "OMP_NUM_THREADS": "1"}
+        # A rank that spins while it waits would take the core from the one that it waits for.
+        environment |= {
+            "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+            "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "200",
+        }
         command = [*launcher, sys.executable, *map(str, arguments)]
         return subprocess.run(command, cwd=tmp_path, env=environment, text=True, capture_output=True)
 

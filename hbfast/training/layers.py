@@ -1,7 +1,7 @@
 """The layers below the last, as training has them: where they start, and their way to and from a `Network`.
 
 Two things differ there. A projection is a layer of its own, where a network has it in its input transform. And a last
-layer that is like the hidden ones trains as one of them, several times faster: it is then the top layer, there are no
+layer that is like the hidden ones trains as one of them, which is faster: it is then the top layer, there are no
 other units, and the linear term holds its weights.
 """
 

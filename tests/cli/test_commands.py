@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import cbook
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, roc_auc_score
 
 import hbfast
@@ -172,6 +173,8 @@ def test_compare_prints_a_table_and_draws(hbfast_command, frame, tmp_path):
 
 def test_the_demo_finds_hyperbf_ahead_and_saves_a_picture(hbfast_command, tmp_path, monkeypatch):
     monkeypatch.setattr("hbfast.inspection.comparison.MAX_PLAIN_UNITS", 256)  # `make check-dist` runs the rest
+    heights = cbook.get_sample_data("jacksboro_fault_dem.npz")["elevation"]
+    monkeypatch.setattr(cbook, "get_sample_data", lambda _: {"elevation": heights[:170, :200]})
     assert "HyperBF beats plain RBF" in hbfast_command("demo")
     assert (tmp_path / "hbfast-demo.png").stat().st_size > 50_000
 

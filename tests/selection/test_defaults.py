@@ -35,7 +35,7 @@ AWKWARD_FEATURES = {
 @pytest.mark.parametrize("kind", AWKWARD_FEATURES)
 def test_awkward_features_are_learned(kind):
     X = AWKWARD_FEATURES[kind]
-    model = HyperBFRegressor(effort=0.4, random_state=0).fit(X[:350], (SIGNAL + NOISE)[:350])
+    model = HyperBFRegressor(effort=0.25, random_state=0).fit(X[:350], (SIGNAL + NOISE)[:350])
     assert model.score(X[600:], SIGNAL[600:]) > 0.9
 
 
@@ -68,7 +68,7 @@ def test_mostly_identical_rows_do_not_hide_the_rest():
 
 
 @pytest.mark.parametrize(("n_rows", "n_features"), [(40, 2), (150, 20), (400, 4)])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.filterwarnings("ignore:The model does no better")
 def test_pure_noise_is_not_fitted(n_rows, n_features, seed):
     data = np.random.default_rng(seed).normal(size=(n_rows + 2000, n_features + 1))

@@ -112,7 +112,7 @@ def two_threads_each():
 
 
 def plans_and_warm_starts():
-    model = fits(HyperBFRegressor(12, effort=0.2, basis="gaussian", warm_start=True), y, 0.99)
+    model = fits(HyperBFRegressor(12, effort=0.1, basis="gaussian", warm_start=True), y, 0.99)
     np.testing.assert_array_equal(fits(HyperBFRegressor(plan=model.plan_), y, 0.99).predict(X), model.predict(X))
     assert model.fit(X[mine], (y + X[:, 1])[mine], comm=comm).score(X, y + X[:, 1]) > 0.99
     assert len(set(comm.allgather(model.predict(X).tobytes()))) == 1
@@ -132,27 +132,29 @@ def classes_and_empty_parts():
 
 def shared_search():
     with patch.object(trials, "_attempt", wraps=trials._attempt) as attempt:
-        model = fits(HyperBFRegressor(effort=0.2, basis="gaussian"), y, 0.99)
+        model = fits(HyperBFRegressor(effort=0.1, basis="gaussian"), y, 0.99)
     counts = comm.allgather(attempt.call_count)
     assert min(counts) > sum(counts) / 3 > len(model.search_results_) / 3
     groups = (np.arange(1200) % 30).astype(str)[mine]
-    model = HyperBFRegressor(12, effort=0.2, early_stopping=True, basis="gaussian", random_state=0).fit(
+    model = HyperBFRegressor(12, effort=0.1, early_stopping=True, basis="gaussian", random_state=0).fit(
         X[mine], y[mine], groups=groups, comm=comm
     )
     assert model.score(X, y) > 0.98
     given = {"X_val": X[::7], "y_val": y[::7]} if comm.rank else {}
-    model = HyperBFRegressor(12, effort=0.2, basis="gaussian", random_state=0).fit(
+    model = HyperBFRegressor(12, effort=0.1, basis="gaussian", random_state=0).fit(
         X[mine], y[mine], 1e9 * (np.arange(1200) == 5)[mine] + 1, comm=comm, **given
     )
     assert model.validation_error_ == pytest.approx(np.sqrt(np.mean((model.predict(X[::7]) - y[::7]) ** 2)))
-    fits(HyperBFRegressor(12, metric="full"), np.c_[y, X] @ np.cos(np.arange(90.0) ** 2).reshape(3, 30), 0.98)
+    fits(
+        HyperBFRegressor(12, metric="full", effort=0.3), np.c_[y, X] @ np.cos(np.arange(90.0) ** 2).reshape(3, 30), 0.98
+    )
     with pytest.raises(ValueError, match="whether there are groups"):
         model.fit(X[mine], y[mine], groups=groups if comm.rank else None, comm=comm)
 
 
 def other_scores():
     """Rank 1 alone sees no gain in any trial, and would end the search sooner."""
-    model = HyperBFRegressor(effort=0.1, basis="gaussian")
+    model = HyperBFRegressor(effort=0.05, basis="gaussian")
     with patch.object(trials.Trials, "winners", (lambda *_: []) if comm.rank else trials.Trials.winners):
         fits(model, y, 0.98)
 
@@ -164,7 +166,9 @@ def tables():
     table.loc[1100:, "shop"], table.loc[1190:, "a"] = "late", np.nan  # on the last rank alone
     target = np.sin(3 * X[:, 0]) + np.where(table.shop == "late", 3, worth[shops])
     for part in (np.array_split(np.arange(1200), comm.size)[comm.rank], np.arange(1200 * (comm.rank == 1))):
-        model = HyperBFRegressor(12, metric="diag", random_state=0).fit(table.iloc[part], target[part], comm=comm)
+        model = HyperBFRegressor(12, metric="diag", effort=0.3, random_state=0).fit(
+            table.iloc[part], target[part], comm=comm
+        )
         assert len(set(comm.allgather(model.predict(table).tobytes()))) == 1
         assert (model.score(table, target) > 0.95, model.feature_importances_[2]) == (True, 0)
     with pytest.raises(ValueError, match=r"On rank 1: Column 'a' has '\$5'"):

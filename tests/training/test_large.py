@@ -131,7 +131,7 @@ def test_levenberg_marquardt_holds_no_more_than_it_asks_for_on_any_number_of_thr
 @pytest.mark.parametrize("skips", [False, True])
 def test_wide_rows_give_the_same_bits_wherever_and_however_they_lie(tmp_path, skips):
     X = np.random.default_rng(0).random((4000, 40), np.float32)
-    y, model = np.sin(5 * X[:, 0]) + X[:, 1], HyperBFRegressor(256 if skips else 8, metric="diag", max_iter=3)
+    y, model = np.sin(5 * X[:, 0]) + X[:, 1], HyperBFRegressor(256 if skips else 8, metric="diag", max_iter=8)
     plan = replace(model.fit(X[:300], y[:300]).plan_, input_transform=np.eye(40, 2) if skips else None, metric="full")
     model = HyperBFRegressor(plan=plan, n_components="auto" if skips else 4, random_state=0)
     expected = model.fit(X, y).predict(X)
