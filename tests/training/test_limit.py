@@ -165,3 +165,12 @@ def test_a_plane_on_few_rows_of_many_features_is_not_taken_for_spikes(shape):
     X = np.random.default_rng(0).random(shape)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # that held-out rows are missed
         assert worst(limited(0.01).fit(X, X.sum(axis=1)), X, X.sum(axis=1)) <= 0.01
+
+
+def test_a_tied_metric_grows_out_of_a_stall():
+    X = np.random.default_rng(0).uniform(-1, 1, (600, 6))
+    y = np.sin(2 * X[:, 0] * X[:, 1] + X[:, 2]) + X[:, 3]
+    for seed in (0, 6):
+        assert (
+            HyperBFRegressor(metric="tied", max_error=0.3, effort=0.05, random_state=seed).fit(X, y).max_error_ <= 0.3
+        )
