@@ -10,8 +10,12 @@ from hbfast.kernels.curve import hilbert_order
 from hbfast.kernels.layout import ColumnMap, Layout, Shape
 
 
+def suits_skipping(n_units: int, n_dims: int) -> bool:
+    return n_units >= tuning.MIN_SKIPPING_UNITS and n_dims <= MAX_SPATIAL_DIMS
+
+
 def can_skip(shape: Shape, n_units: int) -> bool:
-    return bool(shape.traits.reach) and n_units >= tuning.MIN_SKIPPING_UNITS and shape.n_dims <= MAX_SPATIAL_DIMS
+    return bool(shape.traits.reach) and suits_skipping(n_units, shape.n_dims)
 
 
 def is_spatial(layout: Layout) -> bool:

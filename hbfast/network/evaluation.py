@@ -5,11 +5,9 @@ import sys
 
 import numpy as np
 
-from hbfast import tuning
 from hbfast.kernels import spatial
 from hbfast.kernels.backends import FORWARD_KERNELS, GRADIENT_KERNELS, replacement_kernels
 from hbfast.kernels.bases import Basis
-from hbfast.kernels.contract import MAX_SPATIAL_DIMS
 from hbfast.kernels.driver import Engine, Quantity, Stepper
 from hbfast.kernels.layout import ColumnMap, aligned_zeros
 from hbfast.network import tied
@@ -166,8 +164,7 @@ class Evaluator:
 
 def _has_transform_as_layer(parameters: Parameters, input_map: ColumnMap, dtype: str) -> bool:
     """Below other layers a matrix must be one. A wide one is quicker so, unless that costs digits or skipping."""
-    n_units, n_dims = parameters.centers.shape
-    may_skip = n_units >= tuning.MIN_SKIPPING_UNITS and n_dims <= MAX_SPATIAL_DIMS
+    may_skip = spatial.suits_skipping(*parameters.centers.shape)
     is_quicker = len(input_map.offset) >= MANY_FEATURES and dtype == "float64" and not may_skip
     return input_map.transform.ndim == 2 and (bool(parameters.layers) or is_quicker)
 
