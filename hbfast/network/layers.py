@@ -84,7 +84,7 @@ class Layer(NamedTuple):
 def through(layers: Iterable[Layer], h: np.ndarray) -> np.ndarray:
     """The top layer's values for each row."""
     for layer in layers:
-        z = layer.linear_part(_squeezed(h, layer.limit)[0]) + layer.shifts
+        z = layer.linear_part(_squeezed(h, layer.limit)) + layer.shifts
         h = _roots(z) - layer.level if layer.rank else z
     return h
 
@@ -99,7 +99,7 @@ def hessians_through(
     """
     slopes, kept = np.broadcast_to(np.eye(h.shape[1]), (len(h), h.shape[1], h.shape[1])), []
     for layer in hidden:
-        seen, squeezing, bend = _squeezed(h, layer.limit)
+        seen, (squeezing, bend) = _squeezed(h, layer.limit), _squeeze_derivatives(h, layer.limit)
         of_inputs, of_z = slopes, layer.linear_part(slopes * squeezing[:, None])
         roots = _roots(z := layer.linear_part(seen) + layer.shifts)
         h, directions = roots - layer.level, z / roots[..., None]
@@ -121,14 +121,25 @@ def _squares(slopes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return (slopes[:, None] * weights[:, :, None]) @ slopes[:, None].mT
 
 
-def _squeezed(h: np.ndarray, limit: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """With the first and second derivatives."""
+def _squeezed(h: np.ndarray, limit: float | None) -> np.ndarray:
     if limit is None:
-        return h.clip(-MAX_INPUT, MAX_INPUT), np.ones((len(h), 1)), np.zeros((len(h), 1))
-    inner = h.clip(-limit, limit)
-    t = (h - inner).clip(-MAX_EXCESS * limit, MAX_EXCESS * limit) / limit
-    shrinkage = 1 / np.sqrt(1 + t * t)
-    return inner + limit * t * shrinkage, shrinkage**3, -3 * t * shrinkage**5 / limit
+        return h.clip(-MAX_INPUT, MAX_INPUT)
+    t, shrinkage = _excess(h, limit)
+    return h.clip(-limit, limit) + limit * t * shrinkage
+
+
+def _squeeze_derivatives(h: np.ndarray, limit: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the second."""
+    if limit is None:
+        return np.ones((len(h), 1)), np.zeros((len(h), 1))
+    t, shrinkage = _excess(h, limit)
+    return shrinkage**3, -3 * t * shrinkage**5 / limit
+
+
+def _excess(h: np.ndarray, limit: float) -> tuple[np.ndarray, np.ndarray]:
+    """How many times the limit each input lies beyond it, and the factor by which that shrinks."""
+    t = (h - h.clip(-limit, limit)).clip(-MAX_EXCESS * limit, MAX_EXCESS * limit) / limit
+    return t, 1 / np.sqrt(1 + t * t)
 
 
 def _roots(z: np.ndarray) -> np.ndarray:

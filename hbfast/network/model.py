@@ -538,8 +538,7 @@ class Network:
         def derivatives(u: np.ndarray) -> list[np.ndarray]:
             return [by_u(u, backend=backend, n_threads=n_threads) for by_u in (last.jacobian, last.hessian)]
 
-        input_map = ColumnMap.of(self.input_offset, self.input_transform)
-        n_inputs = len(input_map.origin)
+        input_map, n_inputs = ColumnMap.of(self.input_offset, self.input_transform), self.n_components
         found = np.empty((len(rows), self.n_outputs, n_inputs, n_inputs))
         size = self.n_outputs * (len(self.hidden) * self._row_size * n_inputs + last.n_features**2)
         for chunk in inputs.row_chunks(len(rows), 4 * size, least=1):
