@@ -16,6 +16,7 @@ from benches import datasets, functions
 Rng = np.random.Generator
 Function = Callable[[np.ndarray], np.ndarray]
 N_TEST = 2000
+STORED = "airfoil", "california", "elevators", "energy", "letter", "magic", "pol", "power", "protein", "satimage"
 
 
 class Problem(NamedTuple):
@@ -101,6 +102,27 @@ def many_outputs(rng: Rng) -> Problem:
     )
 
 
+def thresholds(rng: Rng) -> Problem:
+    def steps(X: np.ndarray) -> np.ndarray:
+        return 2.0 * (X[:, 0] > 0.3) - (X[:, 1] > 0.6) + (X[:, 2] > 0.5) * (X[:, 3] < 0.7) + np.abs(X[:, 4] - 0.4)
+
+    return scattered(steps, 2000, 8, 0.2, rng)
+
+
+def useless_columns(rng: Rng) -> Problem:
+    return scattered(lambda X: functions.ishigami(X[:, :3]), 1500, 80, 0.1, rng)
+
+
+def ripple_in_one_column(rng: Rng) -> Problem:
+    return scattered(lambda X: 4 * X[:, 0] * X[:, 2] + 0.5 * np.sin(100 * X[:, 1]), 4000, 4, 0.05, rng)
+
+
+def correlated_columns(rng: Rng) -> Problem:
+    """What matters is a small difference between them."""
+    first, mixing = scattered(functions.ishigami, 1000, 3, 0.1, rng), 1 + 0.003 * rng.normal(size=(3, 12))
+    return first._replace(X=first.X @ mixing, X_test=first.X_test @ mixing)
+
+
 def pure_noise(rng: Rng) -> Problem:
     X, y = rng.normal(size=(400 + N_TEST, 5)), rng.normal(size=400 + N_TEST)
     return Problem(X[:400], y[:400], X[400:], y[400:])
@@ -151,13 +173,13 @@ def problems() -> dict[str, Callable[[Rng], Problem]]:
         "field in three dimensions": partial(scattered, rough(3, 25), 20_000, 3, 0),
     }
     others = survey_lines, near_duplicates, replicates, hourly_log, few_directions, wide_and_linear, many_outputs
-    found |= {
-        make.__name__.replace("_", " "): make for make in (*others, pure_noise, rare_counts, mixed_table, noisy_classes)
-    }
+    awkward = thresholds, useless_columns, ripple_in_one_column, correlated_columns, pure_noise
+    makers = *others, *awkward, rare_counts, mixed_table, noisy_classes
+    found |= {make.__name__.replace("_", " "): make for make in makers}
     found |= {
         "plain RBF, around a hole": plain(around_a_hole),
         "plain RBF, near duplicates": plain(near_duplicates),
         "kriging, replicates": plain(replicates, centers="all", metric="diag"),
     }
-    stored = filter(None, map(datasets.named, ("california", "letter")))
+    stored = filter(None, map(datasets.named, STORED))
     return found | {data.name: partial(real, data) for data in (*datasets.shipped(), *stored)}
