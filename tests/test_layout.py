@@ -19,6 +19,7 @@ FLOORS = [
     {"network", "config"},
     {"data", "losses"},
     {"training", "embed"},
+    {"validation"},
     {"selection", "uncertainty"},
     {"estimators"},
     {"inspection"},
@@ -120,6 +121,7 @@ def test_nothing_private_is_taken_from_scikit_learn():
     assert modules_with(r"from sklearn\S*(\._\w| import (.*, )?_\w)|_validate_params") == set()
 
 
-def test_every_tuned_number_is_used():
-    used = set(re.findall(r"tuning\.([A-Z_]+)", "".join(SOURCES.values())))
-    assert {name for name in vars(tuning) if name.isupper()} - used == {"CORE_SECOND"}  # the unit of the budgets
+def test_a_tuned_number_stands_beside_its_code_unless_several_modules_or_native_code_read_it():
+    for name in filter(str.isupper, vars(tuning)):
+        readers = {module: text for module, text in SOURCES.items() if re.search(rf"\btuning\.{name}\b", text)}
+        assert len(readers) > 1 or any("cdef " in text for text in readers.values()), name

@@ -79,6 +79,9 @@ def build_parser() -> ArgumentParser:
     fit.add_argument("--groups", metavar="COLUMN", help="rows with one value of it are held out together")
     fit.add_argument("--plain", action="store_true", help="fit a plain RBF network")
     fit.add_argument("--effort", type=float, metavar="FACTOR", help="scales the time that a fit takes (default 1)")
+    fit.add_argument(
+        "--max-time", type=float, metavar="SECONDS", help="stop training in time, with the best model so far"
+    )
     fit.add_argument("--n-units", "--units", type=_at_least(1), metavar="K", help="default: chosen from the data")
     fit.add_argument("--metric", choices=METRICS, help="default: chosen from the data")
     fit.add_argument("--hidden", type=_at_least(1), nargs="+", metavar="K", help="the units in each hidden layer")

@@ -131,6 +131,7 @@ def info(arguments: Namespace) -> None:
         "metric": network.metric,
         "basis": network.basis,
         "parameters": network.n_parameters,
+        "holds_training_rows": network.centers_are_rows or None,
         "features": names,
         "inputs": inputs if encoder else None,
         "outputs": network.n_outputs,

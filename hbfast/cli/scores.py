@@ -62,7 +62,7 @@ def _measures(loss: Loss, outputs: np.ndarray, targets: np.ndarray) -> dict[str,
     if loss.logarithmic:
         measures["deviance"] = loss.value(outputs, targets) / outputs.shape[1]
     elif not loss.squares:
-        measures[f"{loss.name}_loss"] = np.array(len(targets) * loss.error(outputs, targets, np.ones(1), None))
+        measures[f"{loss.name}_loss"] = np.array(len(targets) * loss.error(outputs, targets, None))
     return measures
 
 

@@ -13,7 +13,6 @@ from hbfast.cli.schema import Schema
 from hbfast.cli.sources import Source, Text
 from hbfast.data.dataset import Dataset
 from hbfast.data.disk import DiskArray
-from hbfast.data.holdout import rows_to_hold_out
 from hbfast.data.tables.cells import Chunk, distinct
 from hbfast.data.tables.choice import with_flags_for_levels
 from hbfast.data.tables.columns import Coded
@@ -21,6 +20,7 @@ from hbfast.data.tables.kinds import Reader
 from hbfast.data.tables.spelling import Spelling
 from hbfast.network.inputs import as_columns, row_chunks
 from hbfast.runtime.ranks import Ranks
+from hbfast.validation.splits import rows_to_hold_out
 
 
 class Spooled(NamedTuple):

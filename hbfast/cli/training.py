@@ -41,6 +41,7 @@ MODEL_OPTIONS = (
     "quantile",
     "max_error",
     "class_weight",
+    "max_time",
     "checkpoint",
     "checkpoint_interval",
 )
@@ -69,7 +70,7 @@ def _fit(arguments: Namespace, ranks: Ranks, comm: Any) -> None:
     start = time.perf_counter()
     # Notes and the exit status come from these, so PYTHONWARNINGS must not drop them.
     with warnings.catch_warnings(record=True, action="default", category=UserWarning) as caught:
-        model.fit(Coded(train.X, schema.features), train.y, comm=comm, **({} if arguments.plain else guides))
+        model.fit(Coded(train.X, schema.features), train.y, comm=comm, **guides)
     seconds = time.perf_counter() - start
     n_rows, n_held_out = (sum(ranks.gather(len(part.X))) for part in (train, held_out))
     scores = held_out_scores(model, train, held_out, schema.features, ranks) if n_held_out else {}

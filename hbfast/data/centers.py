@@ -3,12 +3,14 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from hbfast import tuning
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.evaluation import Evaluator
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
+
+LLOYD_ITERATIONS = 15  # later ones barely change a fit
+POOLED_ROWS = 3  # with two, each of them could read the other off their mean
 
 
 def distinct_rows(u: np.ndarray) -> np.ndarray:
@@ -37,13 +39,23 @@ def k_means(
     centers = random_centers(u, n_units, rng)
     weights = np.ones(len(u)) if weights is None else weights
     weighted_columns, nearest = weights * u.T, np.empty(0)
-    for _ in range(tuning.LLOYD_ITERATIONS):
+    for _ in range(LLOYD_ITERATIONS):
         earlier, nearest = nearest, nearest_centers(u, centers, n_threads)
         if np.array_equal(earlier, nearest):
             break
         masses = np.bincount(nearest, weights, n_units)
         sums = np.transpose([np.bincount(nearest, column, n_units) for column in weighted_columns])
         np.divide(sums, masses[:, None], out=centers, where=masses[:, None] > 0)
+    return centers
+
+
+def pooled(centers: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """k-means centres, where each that stands for too few distinct rows has moved to the mean of the nearest ones."""
+    u = u[distinct_rows(u)]
+    is_bare = np.bincount(nearest_centers(u, centers, 1), minlength=len(centers)) < POOLED_ROWS
+    nearest = KDTree(u).query(centers[is_bare], list(range(1, min(POOLED_ROWS, len(u)) + 1)))[1]
+    centers = centers.copy()
+    centers[is_bare] = u[nearest].mean(axis=1)
     return centers
 
 

@@ -16,6 +16,9 @@ from hbfast.kernels.layout import ColumnMap
 from hbfast.network.inputs import as_table, row_chunks
 from hbfast.runtime.ranks import Ranks
 
+SEARCH_ROWS = 1 << 17  # more than a trial gets through
+NEGLIGIBLE_WEIGHT = 1e-3  # of the mean weight
+SEARCH_VALUES = 1 << 25  # 128 MB of float32
 INDEX_STEP = 1 << 12  # rows between entries of the index that counts rows of positive weight
 
 Job = TypeVar("Job")
@@ -98,7 +101,7 @@ class Batch(NamedTuple):
         _, means, deviations = Moments.of(self.Y, capped)
         with np.errstate(over="ignore", invalid="ignore"):
             squares = ((self.Y - means) / np.where(deviations > 0, deviations, np.inf)) ** 2
-            return weights * squares.max(axis=1, initial=1) >= tuning.NEGLIGIBLE_WEIGHT * capped.mean()
+            return weights * squares.max(axis=1, initial=1) >= NEGLIGIBLE_WEIGHT * capped.mean()
 
     def without_negligible(self) -> "Batch":
         return self if self.weights is None else self.take(self.is_weighty())
@@ -153,6 +156,7 @@ class Dataset:
         self.sources, self.n_columns = np.arange(self.n_features), self.n_features
         self.is_date = np.zeros(self.n_features, bool)  # in days
         self._remembered: dict[Hashable, Any] = {}
+        self.scales: dict[Hashable, Any] = {}  # by what they are for, once they have been measured
         counts, of_weights = [0], [Moments.of(np.empty((0, 1)))]
         for start in range(0, len(X), INDEX_STEP):
             span = slice(start, min(start + INDEX_STEP, len(X)))
@@ -170,6 +174,12 @@ class Dataset:
     def of(self, batch: Batch) -> "Dataset":
         """Other rows for the same outputs, for this rank alone."""
         return self._inheriting(Dataset(*batch, n_outputs=self.n_outputs))
+
+    def subset(self, batch: Batch) -> "Dataset":
+        """Some of these rows, for this rank alone, which keep the scales that have been measured on all."""
+        some = self.of(batch)
+        some.scales = dict(self.scales)
+        return some
 
     def dealt_out(self, batch: Batch) -> "Dataset":
         """Other rows for the same outputs, which all ranks have and now share out."""
@@ -217,8 +227,8 @@ class Dataset:
     @property
     def search_size(self) -> int:
         """How many of the rows a search may hold in memory."""
-        fitting = tuning.SAMPLE_VALUES // (self._row_values - 1)
-        return min(tuning.SEARCH_ROWS, max(tuning.MIN_SEARCH_ROWS, fitting))
+        fitting = SEARCH_VALUES // (self._row_values - 1)
+        return min(SEARCH_ROWS, max(tuning.MIN_SEARCH_ROWS, fitting))
 
     @property
     def has_classes(self) -> bool:
@@ -318,7 +328,9 @@ class Dataset:
         """Without this rank's rows of these ascending numbers; and about `size` of those, from all ranks."""
         step = -(-sum(self.ranks.gather(len(numbers))) // size) or 1
         held_out = Batch.join(self.ranks.gather(self.take(numbers[::step])))
-        return self.changed(left_out=self._locate(numbers)), held_out
+        rest = self.changed(left_out=self._locate(numbers))
+        rest.scales = dict(self.scales)
+        return rest, held_out
 
     def own(self, numbers: np.ndarray) -> np.ndarray:
         """Those of these numbers among all ranks' rows that are this rank's, as it numbers them."""

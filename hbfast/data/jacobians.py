@@ -11,6 +11,11 @@ from hbfast.data.dataset import Batch, Dataset, Derived
 from hbfast.data.scaling import reciprocal, spreads
 from hbfast.network import inputs
 
+CHECKED_OUTPUTS, CHECKED_ROWS, CHECKED_NEIGHBOURS = 8, 200, 2  # a slip in sign or units shows on any few
+LEAST_CHECKED_PAIRS = 12  # beside two for each column
+WRONG_FACTOR, WRONG_EVIDENCE = 1.7, 8  # curvature between neighbours explains less; and in standard errors
+WRONG_SHARE = 0.01  # of the changes that the gradients imply; a lesser term is lost among the others' errors
+
 
 def with_jacobians(dataset: Dataset, gradients: Any) -> Dataset:
     """Unless all are unknown."""
@@ -51,7 +56,7 @@ def require_consistent(dataset: Dataset) -> None:
         raise ValueError("gradients are all zero, though y varies. Mark what is unknown with NaN.")
     one, other = _neighbours(rows)
     steps, names = X[other] - X[one], dataset.feature_names or range(dataset.n_features)
-    for output in range(min(dataset.n_targets, tuning.CHECKED_OUTPUTS)):
+    for output in range(min(dataset.n_targets, CHECKED_OUTPUTS)):
         ends = np.where(steps == 0, 0, by_output[[one, other], output] * steps)
         changes = rows.Y[other, output].astype(np.float64) - rows.Y[one, output]
         wrong = {f" by column {names[column]!r}": factor for column, factor in _wrong_factors(ends, changes).items()}
@@ -68,8 +73,8 @@ def require_consistent(dataset: Dataset) -> None:
 
 def _neighbours(rows: Batch) -> tuple[np.ndarray, np.ndarray]:
     u = (rows.X - rows.X[0]) * reciprocal(spreads(rows.X.astype(np.float64)))
-    some = np.arange(0, len(u), len(u) // tuning.CHECKED_ROWS + 1)
-    near = [np.argsort(cdist(u[[row]], u)[0], kind="stable")[1 : 1 + tuning.CHECKED_NEIGHBOURS] for row in some]
+    some = np.arange(0, len(u), len(u) // CHECKED_ROWS + 1)
+    near = [np.argsort(cdist(u[[row]], u)[0], kind="stable")[1 : 1 + CHECKED_NEIGHBOURS] for row in some]
     pairs = np.c_[some.repeat(len(near[0])), np.concatenate(near)]
     one, other = np.unique(np.sort(pairs, axis=1), axis=0).T
     return one, other
@@ -81,7 +86,7 @@ def _wrong_factors(ends: np.ndarray, changes: np.ndarray) -> dict[int, float]:
     A term that differs between the ends belongs to detail finer than the rows, and proves nothing.
     """
     sizes = np.abs(ends).sum(axis=(0, 2))
-    if np.count_nonzero(usable := sizes > 0) < tuning.LEAST_CHECKED_PAIRS + 2 * ends.shape[2]:
+    if np.count_nonzero(usable := sizes > 0) < LEAST_CHECKED_PAIRS + 2 * ends.shape[2]:
         return {}
     sizes = sizes[usable] + np.median(sizes[usable])
     ends, changes = ends[:, usable] / sizes[:, None], (changes[usable] / sizes).clip(-1e100, 1e100)
@@ -93,11 +98,7 @@ def _wrong_factors(ends: np.ndarray, changes: np.ndarray) -> dict[int, float]:
         inverse = np.linalg.inv(weighted @ design + tuning.RANK_TOLERANCE * np.eye(len(norms)))
         found = inverse @ weighted @ changes
     factors, gains = found * reciprocal(norms), (found - norms) ** 2 / inverse.diagonal()
-    is_sure = gains > max(
-        (tuning.WRONG_EVIDENCE * 1.5 * noise) ** 2, tuning.WRONG_SHARE * np.sum(terms.sum(axis=1) ** 2)
-    )
+    is_sure = gains > max((WRONG_EVIDENCE * 1.5 * noise) ** 2, WRONG_SHARE * np.sum(terms.sum(axis=1) ** 2))
     is_steady = np.linalg.norm(ends[0] - ends[1], axis=0) < norms
-    wrong = np.flatnonzero(
-        is_sure & is_steady & ((factors < 1 / tuning.WRONG_FACTOR) | (factors > tuning.WRONG_FACTOR))
-    )
+    wrong = np.flatnonzero(is_sure & is_steady & ((factors < 1 / WRONG_FACTOR) | (factors > WRONG_FACTOR)))
     return {int(term): float(factors[term]) for term in wrong}

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from hbfast import tuning
 from hbfast.data.dataset import Derived
 from hbfast.data.tables.spelling import text_of
 from hbfast.network.inputs import as_array, row_chunks
 from hbfast.runtime.ranks import Ranks
+
+MAX_SPARSE_CLASSES = 30  # with more, and under two rows to each, they are identifiers
 
 
 def as_labels(given: Any, name: str) -> np.ndarray:
@@ -40,7 +41,7 @@ def count_labels(y: np.ndarray, weights: np.ndarray | None, ranks: Ranks) -> tup
 
 
 def require_classes(n_labels: int, n_rows: int, name: str) -> None:
-    if n_labels > max(n_rows / 2, tuning.MAX_SPARSE_CLASSES):
+    if n_labels > max(n_rows / 2, MAX_SPARSE_CLASSES):
         raise ValueError(
             f"{name} has {n_labels:,} different labels in {n_rows:,} rows, as an identifier or an amount would. "
             "Is it the right column? For amounts, use regression."

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 
+WINDOW_BYTES = 1 << 24  # long enough to hide a disk's latency, short enough to keep memory flat
+WINDOW_RUNS = 256  # places in the table that a window draws from, so that a sorted table trains as a shuffled one
 # Features for each target. Such a row is several cache lines, which are best read together from wherever they lie.
 WIDE_ROW = 32
 
@@ -25,7 +26,7 @@ class Window(NamedTuple):
 
 def count_windows(dataset: Dataset) -> int:
     """Into how many pieces of a comfortable size this rank's rows fall."""
-    return max(1, math.ceil(dataset.n_local * dataset.row_bytes / tuning.WINDOW_BYTES))
+    return max(1, math.ceil(dataset.n_local * dataset.row_bytes / WINDOW_BYTES))
 
 
 class Passes:
@@ -69,7 +70,7 @@ class Passes:
     def _runs(self, steps: range) -> tuple[np.ndarray, np.ndarray]:
         """Long runs of rows from all over the table: each stretch of it has one slot for each step of the pass."""
         n_rows, n_slots = self._dataset.n_local, self.n_steps
-        n_stretches = min(tuning.WINDOW_RUNS, max(1, n_rows // self._n_windows))
+        n_stretches = min(WINDOW_RUNS, max(1, n_rows // self._n_windows))
         turns = np.random.default_rng([self.seed, steps.start // n_slots]).integers(n_slots, size=n_stretches)
         first = (turns + steps.start) % n_slots
         # A run that passes the end of its stretch goes on at the beginning.

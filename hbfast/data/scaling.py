@@ -10,6 +10,9 @@ from hbfast.data.moments import Moments
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.inputs import row_chunks
 
+MIN_SPREAD, MAX_SPREAD = 0.7, 2.0  # times the spread within clusters: rarity shrinks a deviation, and tails inflate it
+MAX_OUTLYING_SHARE = 0.2  # of rows, that may be dropped for that instead of clipped
+TARGET_ROUNDING = 1e-14  # of its mean: some dozens of roundings
 # Quantile gaps from which a column's local spread is read, and the median gap of a standard normal.
 QUANTILES = np.linspace(0.05, 0.95, 17)
 NORMAL_GAP = 0.177
@@ -53,7 +56,7 @@ def _spreads(columns: np.ndarray) -> np.ndarray:
     below, above = (np.take_along_axis(columns, np.minimum(places.astype(int) + up, last), 1) for up in (0, 1))
     local = np.median(np.diff(below + shares * (above - below)), axis=1) / NORMAL_GAP
     steps = np.where(last > 0, np.take_along_axis(gaps, (last - 1) // 2, 1), 0)[:, 0]
-    return np.maximum(deviations.clip(tuning.MIN_SPREAD * local, tuning.MAX_SPREAD * local), steps / 2)
+    return np.maximum(deviations.clip(MIN_SPREAD * local, MAX_SPREAD * local), steps / 2)
 
 
 def tame_rows(u: np.ndarray, limit: float = tuning.WILD_FEATURE) -> np.ndarray:
@@ -92,9 +95,7 @@ def principal_axes(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     outlying = (np.abs(u) > tuning.OUTLIER).any(axis=1)
     kept = u.clip(-tuning.OUTLIER, tuning.OUTLIER)
     # Clipping breaks exact relations between columns, so drop the rows instead where that loses little.
-    if outlying.mean() < tuning.MAX_OUTLYING_SHARE and np.array_equal(
-        np.ptp(u[~outlying], axis=0) > 0, np.ptp(u, axis=0) > 0
-    ):
+    if outlying.mean() < MAX_OUTLYING_SHARE and np.array_equal(np.ptp(u[~outlying], axis=0) > 0, np.ptp(u, axis=0) > 0):
         kept = u[~outlying]
     centred = kept - kept.mean(axis=0)
     if len(centred) < centred.shape[1]:
@@ -140,5 +141,5 @@ def standardise_targets(rows: Dataset) -> tuple[np.ndarray, np.ndarray]:
     parts = [Moments.of(Y, weights) for _, Y, weights, _ in rows.chunks(4 * rows.n_targets)]
     _, means, deviations = Moments.join(chain(*rows.ranks.gather(parts)))
     if rows.n_targets > 1:  # scaled up, one's rounding would count as much as the others' signal
-        deviations[deviations < tuning.TARGET_ROUNDING * np.abs(means)] = 0
+        deviations[deviations < TARGET_ROUNDING * np.abs(means)] = 0
     return means, deviations

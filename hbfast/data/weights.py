@@ -6,9 +6,8 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.groups import are_replicates, count_distinct, fingerprints
+from hbfast.data.duplicates import are_replicates, count_distinct, fingerprints, places
 from hbfast.data.scaling import standardise
-from hbfast.data.twins import places
 
 OUTWEIGHING = 20  # times all ordinary rows, which can then pull it by at most 5% of the way; at 200 Adam loses them
 

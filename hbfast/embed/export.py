@@ -90,6 +90,8 @@ def _fields(network: Network) -> dict[str, object]:
     below = "".join(f"{len(layer.factors)} hidden units, " for layer in network.hidden)
     return {
         "summary": f"{below}{n_units} {network.metric} units, {network.basis} basis",
+        "notice": "\n * Its centres are the training rows, which anyone with this code can read."
+        * network.centers_are_rows,
         "feature_names": "".join(f"\n *   x[{number}]: {name}" for number, name in enumerate(names)),
         "n_features": network.n_features,
         "n_outputs": network.n_outputs,

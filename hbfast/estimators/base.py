@@ -12,7 +12,6 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from hbfast import tuning
 from hbfast.data import labels as labelling
 from hbfast.data.dataset import Batch, Dataset, Derived
 from hbfast.data.disk import DiskArray
@@ -44,6 +43,7 @@ from hbfast.training.resources import Resources
 from hbfast.training.state import State
 from hbfast.wording import counted
 
+MAX_VALIDATION_ROWS = 16384  # of the user's own; more tell nothing
 Targets = tuple[np.ndarray | Derived, np.ndarray | Derived | None, int]  # with their weights, and how many outputs
 
 
@@ -185,7 +185,7 @@ class NetworkEstimator(TableEstimator):
                 inputs.count_gaps(values, "X_val", self._feature_names())
                 inputs.require_finite(targets, "y_val")
                 self._loss().check_targets(targets)
-                size = tuning.VALIDATION_ROWS[1] // ranks.size + 1
+                size = MAX_VALIDATION_ROWS // ranks.size + 1
                 some = np.sort(np.random.default_rng(0).choice(len(values), min(size, len(values)), replace=False))
                 Y, weights = self._encode_validation(targets[some], dataset.n_targets)
                 table = self._encoded(values[some], np.median(summary.X, axis=0))
@@ -263,7 +263,15 @@ class NetworkEstimator(TableEstimator):
 
     def _described(self) -> dict[str, Any]:
         """The parameters that shape the result, as JSON."""
-        incidental = ("n_threads", "verbose", "random_state", "checkpoint", "checkpoint_interval")
+        incidental = (
+            "n_threads",
+            "verbose",
+            "random_state",
+            "checkpoint",
+            "checkpoint_interval",
+            "callback",
+            "max_time",
+        )
         return {name: describe(value) for name, value in self.get_params().items() if name not in incidental}
 
     def _check_options(self, n_rows: int) -> None:

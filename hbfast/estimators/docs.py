@@ -19,21 +19,21 @@ plan : plan, default=None
 
 _HYPERBF_PARAMETERS = f"""\
 n_units : int or "auto", default="auto"
-    "auto" chooses on held-out rows, blends fits of free units, kriging and a linear model into one network, and
-    leaves out idle units.
+    "auto" chooses on held-out rows among trained units, layers, kriging and a linear model. It blends what it can
+    into one network, and leaves out idle units.
 effort : float, default=1.0
-    Scales the work of a fit, and so about its time. More gives less error, until noise is the limit.
+    Scales the work of a fit, the search included, and so its time. More gives less error, until noise is the limit.
 metric : {{"auto", "global", "spherical", "diag", "full", "tied", "lowrank"}}, default="auto"
     The shape that a unit may take. With both `n_units` and `metric` given, nothing is searched and one fit runs.
 rank : int, default=4
     The rows of U in a "lowrank" metric, and of W in a hidden unit.
 hidden : tuple of int, None or "auto", default="auto"
     The units in each hidden layer, such as (28, 28). These learn the features that the last layer sees, which pays on
-    functions of more than three variables. With any, nothing is searched, and the last layer is by default one more
-    like them. "auto" is None, for no such layers.
+    functions of more than three variables. The last layer is by default one more like them. "auto" leaves them to
+    the search, unless another option describes one layer of units. None or () is for no such layers.
 n_components : int, None or "auto", default="auto"
-    The width of a learned projection of the features, which all units share. It pays on wide data. With one, nothing
-    is searched. "auto" is None, for no projection.
+    The width of a learned projection of the features, which all units share. It pays on wide data. "auto" is as for
+    `hidden`, and None is for no projection.
 {_BASIS}
 linear : bool or "auto", default="auto"
     Whether to add a linear term.
@@ -48,7 +48,7 @@ metric_alpha : float or "auto", default="auto"
 feature_alpha : float or "auto", default="auto"
     A group lasso that lets a unit ignore features.
 solver : {{"auto", "adam", "lbfgs", "lm", "gd"}}, default="auto"
-    "auto" is Adam, followed by Levenberg-Marquardt on small data with next to no noise.
+    "auto" is Adam, followed by Levenberg-Marquardt for a few given units on small data with next to no noise.
 max_iter : int or "auto", default="auto"
     Passes over the rows for Adam; iterations for the others.
 learning_rate : float or "auto", default="auto"
@@ -69,12 +69,18 @@ checkpoint : str or path-like, default=None
     A file from which the same call, repeated after a kill, goes on to the same result.
 checkpoint_interval : float, default=60.0
     Seconds between checkpoints.
+max_time : float, default=None
+    Seconds. The fit is sized to end by then, and otherwise stops with the best model so far. It then does not repeat.
+callback : callable, default=None
+    Called as `callback(progress, loss)`, with the share of the fit that is done and the latest held-out loss, or NaN
+    if there is none. If it returns True, the fit stops and keeps the best model so far. It is not saved.
 verbose : bool, default=False
     Report each candidate, what was chosen, and the progress of training."""
 
 _RBF_PARAMETERS = f"""\
 n_units : int or "auto", default="auto"
     "auto" is four times the square root of the number of rows, from 256 to 1,024, and at most one per distinct row.
+    On noisy rows each centre stands for several of them, and there is at most one for every two.
 centers : {{"kmeans", "random", "all"}} or array-like of shape (n_units, n_features), default="kmeans"
     How to place the units, or where, in the units of X. "all" puts one on each distinct row; a regressor then
     interpolates exactly, or with metric="diag" is kriging.
@@ -142,9 +148,10 @@ metric_, solver_, backend_ : str
 loss_curve_ : list of float
     On scaled targets: per iteration, or for Adam the mean over each stretch, of which a run usually has up to 50.
 validation_error_ : float or None
-    The RMSE or quantile loss in the units of y, or the log loss: of the network on `X_val`, or else of the blended
-    trials on the rows held out from them. Those trials are smaller than the network, so with little noise it does
-    better. None without a search, `max_error` or `X_val`.
+    The RMSE or quantile loss in the units of y, or the log loss. It is the network's own on `X_val` or on rows that
+    the final fit left out, and otherwise that of its trials on the folds. None if no rows were held out.
+validation_curve_ : ndarray of shape (n_points, 2)
+    The progress of the fit from 0 to 1, and the held-out loss on scaled targets then, as `callback` gets them.
 search_results_ : list of dict
     For each "candidate" tried, its "validation_loss" on scaled targets and its "share" of the network.
 n_iter_ : int
@@ -157,7 +164,7 @@ _RBF_ATTRIBUTES = f"""\
 width_ : float or ndarray
     sigma, whether given or chosen: one, or one for each unit or feature.
 validation_error_ : float or None
-    The RMSE in the units of y, or the log loss, on rows held out while choosing. None if nothing was chosen."""
+    The RMSE in the units of y, or the log loss, on `X_val` or on rows held out while choosing. None without either."""
 
 _ERROR_BARS = """\
 error_bars_ : error bars or None

@@ -1,8 +1,10 @@
 """Estimators whose units learn their centres and metrics."""
 
+import math
 import os
+import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -27,6 +29,7 @@ from hbfast.estimators.parameters import (
     NOT_NEGATIVE,
     POSITIVE,
     SHARE,
+    Allowed,
     Constraints,
     instance_of,
     one_of,
@@ -37,7 +40,7 @@ from hbfast.kernels.bases import Basis, traits_of
 from hbfast.losses import LOSSES, Loss, Quantile, SquaredError
 from hbfast.network.metrics import METRICS
 from hbfast.runtime.ranks import Ranks
-from hbfast.selection.budget import require_room
+from hbfast.selection.memory import require_room
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.training.plan import PENALTIES, HyperBFPlan
 from hbfast.training.solvers import SOLVERS
@@ -67,6 +70,8 @@ class HyperBF(NetworkEstimator):
         "plan": [NONE, instance_of(HyperBFPlan, "the plan_ of a HyperBF estimator")],
         "checkpoint": [NONE, instance_of(str | os.PathLike, "a path")],
         "checkpoint_interval": [NOT_NEGATIVE],
+        "max_time": [NONE, POSITIVE],
+        "callback": [NONE, Allowed("a function of the progress and the held-out loss", callable)],
     }
     hidden: Any
     n_components: Any
@@ -74,6 +79,8 @@ class HyperBF(NetworkEstimator):
     warm_start: bool
     checkpoint: str | os.PathLike[str] | None
     checkpoint_interval: float
+    max_time: float | None
+    callback: Callable[[float, float], Any] | None
     max_error: float | None = None  # a regressor's
     loss_curve_: list[float]
 
@@ -122,14 +129,14 @@ class HyperBF(NetworkEstimator):
         >>> hbfast.HyperBFRegressor(8, metric="full").fit(X, y).n_units_
         8
         """
-        ranks, earlier = Ranks(comm), self._earlier() if self.warm_start else None
+        started, ranks, earlier = time.monotonic(), Ranks(comm), self._earlier() if self.warm_start else None
         if earlier:
             self._require_fresh_fit_for_limit("a warm start")
         with self._fitting():
             dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None, groups=groups)
             dataset = self._with_gradients(dataset, gradients)
             dataset.validation, resources = self._validation(X_val, y_val, dataset), self._resources(ranks)
-            result = fitting.fit(dataset, self._options(), resources, self._watching(resources.seed), earlier)
+            result = fitting.fit(dataset, self._options(), resources, self._watching(resources.seed, started), earlier)
             self._record(result, earlier)
             self._warn_if_useless(result, dataset)
             if ranks.rank == 0 and (complaint := _complaint(result)):
@@ -222,11 +229,14 @@ class HyperBF(NetworkEstimator):
             self.plan_, self._state.with_network(self.network_, self.plan_), self.network_.input_ranges
         )
 
-    def _watching(self, seed: int) -> fitting.Watching:
+    def _watching(self, seed: int, started: float) -> fitting.Watching:
         settings = {} if self.checkpoint is None else self._described()
         settings["estimator"] = type(self).__name__
         settings["random_state"] = None if self.random_state is None else f"one that gives the seed {seed}"
-        return fitting.Watching(bool(self.verbose), self.checkpoint, self.checkpoint_interval, settings)
+        deadline = started + (self.max_time or math.inf)
+        return fitting.Watching(
+            bool(self.verbose), self.checkpoint, self.checkpoint_interval, settings, self.callback, deadline
+        )
 
     def _record(self, result: fitting.Result, earlier: fitting.Earlier | None) -> None:
         plan, state = result.plan, result.state
@@ -234,12 +244,13 @@ class HyperBF(NetworkEstimator):
         self._state = state.without_network()
         self.search_results_ = list(result.search_results)
         self.metric_, self.backend_ = plan.metric, result.backend
-        self.solver_ = plan.solver_used + "+lm" * state.finished
+        self.solver_ = plan.solver + "+lm" * state.finished
         self.alpha_, self.metric_alpha_, self.feature_alpha_ = (
             float(result.penalty_unit * state.penalty_factor * strength)
             for strength in (plan.alpha, plan.metric_alpha, plan.feature_alpha)
         )
         self.loss_curve_ = (self.loss_curve_ if earlier else []) + state.loss_curve
+        self.validation_curve_ = np.reshape(result.validation_curve, (-1, 2))
         self.n_iter_, self.n_samples_seen_ = state.n_iterations, state.n_rows_seen
 
 
@@ -300,6 +311,8 @@ class HyperBFRegressor(Regressor, HyperBF):
         n_threads: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_interval: float = 60.0,
+        max_time: float | None = None,
+        callback: Callable[[float, float], Any] | None = None,
         random_state: Any = None,
         verbose: bool = False,
         loss: str = "squared_error",
@@ -388,6 +401,8 @@ class HyperBFClassifier(Classifier, HyperBF):
         n_threads: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_interval: float = 60.0,
+        max_time: float | None = None,
+        callback: Callable[[float, float], Any] | None = None,
         random_state: Any = None,
         verbose: bool = False,
         class_weight: dict[Any, float] | str | None = None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hbfast.estimators import format_1
-from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
+from hbfast.estimators.hyperbf import HyperBF, HyperBFClassifier, HyperBFRegressor
 from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
 from hbfast.estimators.regressor import Regressor
 from hbfast.estimators.saving import RECORDS, is_fitted_attribute
@@ -60,6 +60,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         )
         estimator = kind(**parameters)
         fitted = {name: None for name, owner in OPTIONAL.items() if isinstance(estimator, owner)} | fitted
+        if isinstance(estimator, HyperBF):
+            fitted.setdefault("validation_curve_", np.zeros((0, 2)))
         _check_fits(network, fitted, hasattr(estimator, "predict_proba"))
         vars(estimator).update(fitted, network_=network)
         if header["version"] == 1:
@@ -68,6 +70,9 @@ def load(path: str | os.PathLike[str]) -> Any:
             estimator._state = records.decode(saved["state"])
         # Plans of release 0.2.0 lack the names.
         estimator.plan_ = replace(estimator.plan_, feature_names=estimator._feature_names() or ())
+        if "centers_are_rows" not in header["network"]:  # their networks lack this
+            header["network"]["centers_are_rows"] = estimator.plan_.centers_are_rows
+            estimator.network_ = Network._from_contents(header, arrays)
         try:
             _try_out(estimator)
         except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -39,7 +39,17 @@ class PlainRBF(NetworkEstimator):
         "plan": [NONE, instance_of(RBFPlan, "the plan_ of a plain RBF estimator")],
     }
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, comm: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        comm: Any = None,
+    ) -> Self:
         """Place the units, choose their basis, width and ridge unless those are given, and solve for the weights.
 
         Parameters
@@ -50,6 +60,14 @@ class PlainRBF(NetworkEstimator):
             Targets, or for a classifier one label for each row.
         sample_weight : array-like of shape (n_samples,), default=None
             Zero or more for each row. None weights all rows alike.
+        groups : array-like of shape (n_samples,), default=None
+            A label for each row, such as its patient or site, if new rows will come from other groups. The search
+            then holds out whole groups. None finds duplicates, clusters and lines in X.
+        X_val : table or array-like of shape (n_validation, n_features), default=None
+            Rows like those to be predicted, such as later dates. They are not trained on: the search judges by them,
+            in place of held-out rows.
+        y_val : array-like, default=None
+            Their targets.
         comm : mpi4py communicator, default=None
             Each rank passes its own rows, and all end with the same model.
 
@@ -65,7 +83,8 @@ class PlainRBF(NetworkEstimator):
         """
         ranks = Ranks(comm)
         with self._fitting():
-            dataset = self._dataset(X, y, sample_weight, ranks, reset=True)
+            dataset = self._dataset(X, y, sample_weight, ranks, reset=True, groups=groups)
+            dataset.validation = self._validation(X_val, y_val, dataset)
             result = fitting.fit_plain(dataset, self._options(), self._resources(ranks), bool(self.verbose))
             self._adopt(result)
             factors = self.network_.factors

@@ -22,7 +22,9 @@ def save(estimator: Any, kind: str, parameter_names: Iterable[str], path: str | 
     fitted = {name: value for name, value in vars(estimator).items() if is_fitted_attribute(name)}
     header["estimator"] = {
         "class": kind,
-        "parameters": {name: records.encode(getattr(estimator, name), name) for name in parameter_names},
+        "parameters": {
+            name: records.encode(getattr(estimator, name), name) for name in parameter_names if name != "callback"
+        },
         "fitted": {name: records.encode(value, name) for name, value in fitted.items()},
         "state": records.encode(estimator._state, "the training state"),
     }

@@ -13,7 +13,6 @@ from sklearn.base import clone
 from tqdm.auto import tqdm
 
 from hbfast.data.dataset import Dataset
-from hbfast.data.holdout import rows_to_hold_out
 from hbfast.data.labels import as_labels, require_classes
 from hbfast.data.tables.cells import is_categorical, is_frame
 from hbfast.data.tables.choice import encoded, with_flags_for_levels
@@ -23,6 +22,7 @@ from hbfast.estimators.hyperbf import HyperBFClassifier, HyperBFRegressor
 from hbfast.estimators.rbf import RBFClassifier, RBFRegressor
 from hbfast.network import inputs
 from hbfast.network.metrics import metric_named
+from hbfast.validation.splits import rows_to_hold_out
 from hbfast.wording import counted, readable
 
 PLAIN = "plain RBF"

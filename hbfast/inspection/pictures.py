@@ -147,7 +147,7 @@ def _draw_rows(ax: Axes, rows: np.ndarray, y: Any, pair: list[int]) -> None:
 
 
 def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the training loss.
+    """Draw the training loss, and the loss on any held-out rows.
 
     Parameters
     ----------
@@ -166,8 +166,13 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> hbfast.plot.loss_curve(hbfast.HyperBFRegressor(8, metric="diag").fit(X, y)).figure.savefig("loss.png")
     """
     losses, ax = _fitted(model, "loss_curve_"), axes_or_new(ax)
-    ax.plot(np.linspace(0, 100, len(losses) + 1)[1:], losses, marker="." if len(losses) < 20 else None)
-    ax.set(xlabel="progress of training (%)", ylabel="training loss", yscale="log" if min(losses) > 0 else "linear")
+    progress, held_out = model.validation_curve_.T
+    steps = np.linspace(0, 100, len(losses) + 1)[1:]
+    ax.plot(steps, losses, marker="." if len(losses) < 20 else None, label="training rows, over the final fit")
+    if len(held_out):
+        ax.plot(100 * progress, held_out, marker="o", label="held-out rows, over the whole fit")
+        ax.legend()
+    ax.set(xlabel="progress (%)", ylabel="loss", yscale="log" if min([*losses, *held_out]) > 0 else "linear")
     return ax
 
 

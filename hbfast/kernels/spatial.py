@@ -9,6 +9,8 @@ from hbfast.kernels.contract import MAX_SPATIAL_DIMS, TILE_ROWS
 from hbfast.kernels.curve import hilbert_order
 from hbfast.kernels.layout import ColumnMap, Layout, Shape
 
+ORDERING_COST = 250  # of putting one row in spatial order, in vector multiply-adds
+
 
 def suits_skipping(n_units: int, n_dims: int) -> bool:
     return n_units >= tuning.MIN_SKIPPING_UNITS and n_dims <= MAX_SPATIAL_DIMS
@@ -56,4 +58,4 @@ def skipping_pays(shape: Shape, boxes: np.ndarray, centers: np.ndarray, n_rows: 
     widths = np.minimum(boxes[..., 1], high) - np.maximum(boxes[..., 0], low)
     tile = (TILE_ROWS / max(n_rows, 1)) ** (1 / shape.n_dims)
     visited = np.minimum(widths / np.maximum(high - low, 1e-300) + tile, 1).prod(axis=1).mean()
-    return bool((1 - visited) * len(boxes) * (shape.block_size + 12) > tuning.ORDERING_COST)
+    return bool((1 - visited) * len(boxes) * (shape.block_size + 12) > ORDERING_COST)

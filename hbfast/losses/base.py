@@ -44,9 +44,9 @@ class Loss(ABC):
     def check_targets(self, targets: np.ndarray) -> None:  # noqa: B027
         """Refuse those, in the user's units, for which the loss means nothing."""
 
-    def error(self, outputs: np.ndarray, targets: np.ndarray, sizes: np.ndarray, weights: np.ndarray | None) -> float:
-        """What the user is told, for targets that were divided by these `sizes`."""
-        return root_mean_square((self.link(outputs) - targets) * sizes, weights)
+    def error(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> float:
+        """What the user is told, of what `link` gives and of targets in the user's units."""
+        return root_mean_square(predictions - targets, weights)
 
     def noise(self, mean_loss: float, n_outputs: int) -> float:
         """The most noise, as a variance per output, that the targets can hold if a sound fit has this loss."""

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from hbfast import tuning
 from hbfast.losses.base import Loss
+
+SCORE_POWER = 0.2  # of the score for classes, between log loss at 0 and Brier's at 1; no row costs more than 1 / this
+SCORE_PER_NAT = 0.6  # by about which it follows the log loss
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,15 @@ class CrossEntropy(Loss):
         counts = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
         return np.log((counts / counts.sum()).clip(min=np.finfo(float).tiny))
 
-    def error(self, outputs: np.ndarray, targets: np.ndarray, sizes: np.ndarray, weights: np.ndarray | None) -> float:
-        return float(np.average(self.value(outputs, targets), weights=weights))
+    def error(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> float:
+        return float(np.average(self.value(np.log(predictions.clip(min=1e-300)), targets), weights=weights))
 
     def noise(self, mean_loss: float, n_outputs: int) -> float:
         """Labels are never met ever more closely, only more confidently."""
         return math.inf
 
     def worsened(self, mean_loss: float, nats: float) -> float:
-        return mean_loss + tuning.SCORE_PER_NAT * nats
+        return mean_loss + SCORE_PER_NAT * nats
 
     def link(self, outputs: np.ndarray) -> np.ndarray:
         return softmax(outputs, axis=1)
@@ -53,6 +55,6 @@ class CrossEntropy(Loss):
     def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """A bounded log loss that true probabilities still minimise (Basu et al. 1998). Else a trial's few confident
         mistakes, which averaging would mend, decide everything."""
-        power, logs = tuning.SCORE_POWER, log_softmax(outputs, axis=1)
+        power, logs = SCORE_POWER, log_softmax(outputs, axis=1)
         own = np.take_along_axis(logs, targets.astype(np.intp), axis=1)[:, 0]
         return ((np.exp((1 + power) * logs).sum(axis=1) - 1) / (1 + power) - np.expm1(power * own) / power).clip(min=0)

@@ -10,6 +10,10 @@ from hbfast import tuning
 from hbfast.losses.base import Loss
 from hbfast.network.inputs import row_chunks
 
+WILD_RESIDUAL = 3.0  # in spreads; under Huber's loss, a held-out row counts for no more
+MAX_LOG_MEAN = 40.0  # beyond, Poisson's exponential is cut off, well before its gradient's square overflows float32
+QUANTILE_ROUNDING = 1e-3  # in spreads: to Gauss-Newton, the corner of the quantile loss is so wide
+
 
 @dataclass(frozen=True)
 class SquaredError(Loss):
@@ -56,7 +60,7 @@ class Huber(Loss):
         return level
 
     def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return self.value(np.abs(outputs - targets).clip(max=tuning.WILD_RESIDUAL), np.zeros(1))
+        return self.value(np.abs(outputs - targets).clip(max=WILD_RESIDUAL), np.zeros(1))
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ class Poisson(Loss):
 
     @property
     def parameter(self) -> float:
-        return tuning.MAX_LOG_MEAN
+        return MAX_LOG_MEAN
 
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         halves = xlogy(targets, targets) - targets * outputs.clip(max=self.parameter) + self._means(outputs) - targets
@@ -114,14 +118,13 @@ class Quantile(Loss):
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Of a parabola that touches the loss here and lies above it (Hunter and Lange 2000)."""
-        return 0.5 / self._spread / np.abs(outputs - targets).clip(min=tuning.QUANTILE_ROUNDING)
+        return 0.5 / self._spread / np.abs(outputs - targets).clip(min=QUANTILE_ROUNDING)
 
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         return np.quantile(targets, self.quantile, axis=0, weights=weights, method="inverted_cdf")
 
-    def error(self, outputs: np.ndarray, targets: np.ndarray, sizes: np.ndarray, weights: np.ndarray | None) -> float:
-        losses = self._spread * self.value(outputs * sizes, targets * sizes) / outputs.shape[1]
-        return float(np.average(losses, weights=weights))
+    def error(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> float:
+        return float(np.average(self._spread * self.value(predictions, targets) / targets.shape[1], weights=weights))
 
     def noise(self, mean_loss: float, n_outputs: int) -> float:
         return (2 * mean_loss / n_outputs) ** 2

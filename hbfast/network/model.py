@@ -25,7 +25,7 @@ from hbfast.wording import counted
 
 ARRAYS = ("centers", "factors", "weights", "bias", "linear", "input_offset", "input_transform", "input_ranges")
 OPTIONAL = ("linear", "input_ranges")
-SETTINGS = ("metric", "basis", "dtype", "feature_names")
+SETTINGS = ("metric", "basis", "dtype", "feature_names", "centers_are_rows")
 
 
 class Network:
@@ -68,6 +68,8 @@ class Network:
         If given, a DataFrame must have these columns, in this order.
     input_ranges : array-like of shape (n_features, 2), default=None
         The least and greatest value of each feature in training, for exported code to check points against.
+    centers_are_rows : bool, default=False
+        Whether units stand on training rows, which can then be read back. Exported code says so.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class Network:
     basis: str | Basis
     dtype: np.dtype
     feature_names: tuple[str, ...] | None
+    centers_are_rows: bool
     _evaluator: Evaluator
     _point_engine: Engine | None
 
@@ -109,6 +112,7 @@ class Network:
         dtype: DTypeLike = np.float64,
         feature_names: Sequence[str] | None = None,
         input_ranges: ArrayLike | None = None,
+        centers_are_rows: bool = False,
     ) -> None:
         traits_of(basis)
         kind, dtype = metric_named(metric), checked_dtype(dtype)
@@ -127,6 +131,7 @@ class Network:
             basis=basis,
             dtype=dtype,
             feature_names=checked_names(feature_names, len(input_map.offset)),
+            centers_are_rows=bool(centers_are_rows),
             _evaluator=evaluator,
             _point_engine=evaluator.engine("cython", ()) if isinstance(basis, str) else None,
         )
@@ -516,13 +521,13 @@ class Network:
         require_known("a setting", header["network"], (*SETTINGS, "hidden"))
         require_known("a basis", [header["network"]["basis"]], BASES)
         given: dict[str, Any] = {name: arrays[name] for name in ARRAYS if name in arrays or name not in OPTIONAL}
-        given["hidden"] = []
+        given["hidden"], defaults = [], {"centers_are_rows": False}
         for number, settings in enumerate(header["network"].get("hidden", ())):
             require_known("a setting of a layer", settings, Layer._fields)
             given["hidden"].append(
                 Layer(arrays[f"hidden_factors_{number}"], arrays[f"hidden_shifts_{number}"], **settings)
             )
-        return cls(**given, **{name: header["network"][name] for name in SETTINGS})
+        return cls(**given, **{name: (defaults | header["network"])[name] for name in SETTINGS})
 
     @property
     def _row_size(self) -> int:

@@ -1,135 +1,94 @@
-"""The shares in which trials, summed into one network, do best on the held-out rows; and the plan for that sum."""
+"""The shares in which trials, summed into one network, do best on the held-out rows."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hbfast import tuning
-from hbfast.selection.folds import Folds
-from hbfast.selection.sizing import sized_like
-from hbfast.selection.trials import Trial, Trials
-from hbfast.training.plan import HyperBFPlan, Part, Plan, RBFPlan
+from hbfast.selection.trials import Trial
+from hbfast.training.plan import common_metric
+from hbfast.validation.scoring import Scorer
+
+POOL, N_SHARES = 6, 8  # the best trained trials, and the equal shares that are given out
+PART_GAIN, KRIGING_GAIN = 0.001, 0.01  # shares of the loss that repay a part, and one with kriging's many units
+TRAINED_BIAS, KRIGING_BIAS = 7, 5  # selection bias in nats; kriging has one more for each length
+MAX_WIDENED_DIMS = 20  # beyond, a full metric for the sake of a blend would slow prediction too much
 
 
 class Blend(NamedTuple):
     parts: list[tuple[float, Trial]]  # the largest share first
     outputs: np.ndarray
-    scores: np.ndarray
     loss: float  # to be expected on new rows
 
 
-class Blender:
-    """A blend may have `n_free` kinds of free units, and must have the `metric` if one is given."""
+def mixed(parts: list[tuple[float, Trial]], scorer: Scorer) -> Blend:
+    outputs: Any = sum(share * trial.outputs for share, trial in parts)
+    bias = sum(share * _selection_bias(trial) for share, trial in parts)
+    return Blend(parts, outputs, scorer.corrected(scorer.loss(scorer.scores(outputs)), bias))
 
-    def __init__(self, trials: Sequence[Trial], folds: Folds, n_free: int, metric: str | None) -> None:
-        self._trials = sorted(trials, key=lambda trial: folds.honest(trial.loss, _flattery(trial)))
-        self._folds, self._n_free, self._metric = folds, n_free, metric
+
+class Blender:
+    """A blend may have `n_trained` trained parts, and must have the `metric` if one is given."""
+
+    def __init__(self, trials: Sequence[Trial], scorer: Scorer, n_trained: int, metric: str | None) -> None:
+        self._trials = sorted(trials, key=lambda trial: scorer.corrected(trial.loss, _selection_bias(trial)))
+        self._scorer, self._n_trained, self._metric = scorer, n_trained, metric
+        self._blends: dict[tuple[int, ...], Blend] = {}
 
     def best(self) -> Blend:
-        """A network has one basis, so each has its own blend. Trials go by their places in the ranking."""
-        plans, blends = [trial.plan for trial in self._trials], []
-        for basis in dict.fromkeys(plan.basis for plan in plans if _has_units(plan)):
-            pool = [place for place, plan in enumerate(plans) if plan.basis == basis or not _has_units(plan)]
-            spare = [place for place in pool if self._trials[place].is_free][tuning.BLENDING_POOL :]
-            blends.append(self._thinned(self._grown([place for place in pool if place not in spare])))
+        """A network has one basis, so each has its own blend. Layers cannot be summed with anything else, and must
+        beat each other trial alone. Trials go by their ranks."""
+        pools: dict[Any, list[int]] = {}
+        for rank, trial in enumerate(self._trials):
+            if not (trial.candidate.is_trained and trial.plan.has_layers):
+                pools.setdefault(trial.plan.has_units and trial.plan.basis, []).append(rank)
+            elif rank == 0:
+                return self._mixed([rank])
+        linear, blends = pools.pop(False, []), []
+        for pool in pools.values() or [[]]:
+            spare = [rank for rank in pool if self._trials[rank].candidate.is_trained][POOL:]
+            blends.append(self._thinned(self._grown(sorted({*pool, *linear} - {*spare}))))
         return min(blends, key=lambda blend: blend.loss)
 
     def _grown(self, pool: list[int]) -> list[int]:
         """Each of some equal shares goes to the trial that helps most, again if need be (Caruana et al. 2004)."""
         picks = best = pool[:1]
-        for _ in range(tuning.BLENDING_SHARES - 1 if len(pool) > 1 else 0):
-            picks = min(([*picks, place] for place in pool if self._fit_together({*picks, place})), key=self._loss)
+        for _ in range(N_SHARES - 1 if len(pool) > 1 else 0):
+            picks = min(([*picks, rank] for rank in pool if self._fit_together({*picks, rank})), key=self._loss)
             best = min(best, picks, key=self._loss)
         return best
 
     def _thinned(self, picks: list[int]) -> Blend:
         """Without the trials that do not repay their units."""
-        for place in sorted(dict.fromkeys(picks), key=picks.count):
-            trial, others = self._trials[place], [pick for pick in picks if pick != place]
-            worth = tuning.KRIGING_GAIN if _has_units(trial.plan) and not trial.is_free else tuning.PART_GAIN
+        for rank in sorted(dict.fromkeys(picks), key=picks.count):
+            trial, others = self._trials[rank], [pick for pick in picks if pick != rank]
+            worth = KRIGING_GAIN if trial.plan.has_units and not trial.candidate.is_trained else PART_GAIN
             if others and self._loss(others) * (1 - worth) <= self._loss(picks):
                 picks = others
         return self._mixed(picks)
 
-    def _fit_together(self, places: set[int]) -> bool:
-        plans = [self._trials[place].plan for place in places]
-        n_free, metric = sum(isinstance(plan, HyperBFPlan) for plan in plans), _common_metric(plans)
-        widens = any(plan.metric != metric for plan in plans if _has_units(plan))
-        too_dear = metric == "full" and widens and plans[0].n_features > tuning.MAX_WIDENED_DIMS
-        n_krigings = sum(map(_has_units, plans)) - n_free
-        return n_free <= self._n_free and n_krigings <= 1 and not too_dear and self._metric in (None, metric)
+    def _fit_together(self, ranks: set[int]) -> bool:
+        plans = [self._trials[rank].plan for rank in ranks if self._trials[rank].plan.has_units]
+        n_trained, metric = sum(self._trials[rank].candidate.is_trained for rank in ranks), common_metric(plans)
+        too_dear = metric == "full" and any(
+            each.metric != metric and each.n_features > MAX_WIDENED_DIMS for each in plans
+        )
+        has_room = n_trained <= self._n_trained and len(plans) - n_trained <= 1
+        return len(ranks) == 1 or (has_room and not too_dear and self._metric in (None, metric))
 
     def _mixed(self, picks: list[int]) -> Blend:
-        parts = [(count / len(picks), self._trials[place]) for place, count in Counter(picks).most_common()]
-        outputs: Any = sum(share * trial.outputs for share, trial in parts)
-        scores = self._folds.scores(outputs)
-        flattery = sum(share * _flattery(trial) for share, trial in parts)
-        return Blend(parts, outputs, scores, self._folds.honest(self._folds.loss(scores), flattery))
+        if (key := tuple(sorted(picks))) not in self._blends:
+            parts = [(count / len(picks), self._trials[rank]) for rank, count in Counter(picks).most_common()]
+            self._blends[key] = mixed(parts, self._scorer)
+        return self._blends[key]
 
     def _loss(self, picks: list[int]) -> float:
         return self._mixed(picks).loss
 
 
-def plan_for(blend: Blend, lead: Trial, sized: HyperBFPlan, trials: Trials) -> HyperBFPlan:
-    """`sized` is `lead`'s plan for all the rows. The free units in the blend share out its members."""
-    shares = np.array([share * trial.is_free for share, trial in blend.parts])
-    counts = (shares > 0).astype(int)
-    for _ in range(sized.n_members - counts.sum()):
-        counts[np.argmax(shares / counts.clip(min=1))] += 1
-    parts = []
-    for (share, trial), count in zip(blend.parts, counts.tolist(), strict=True):
-        plan = trial.plan
-        if trial.is_free:
-            plan = sized if trial.name == lead.name else sized_like(sized, plan, trials.sample.rows.n_outputs)
-            plan = trials.carried_over(replace(plan, n_members=count))
-        parts.append(Part(share, plan))
-    return parts[0].plan if len(parts) == 1 and shares.any() else _joined(parts, sized)
-
-
-def _joined(parts: list[Part], fallback: HyperBFPlan) -> HyperBFPlan:
-    """Its own fields describe the sum, and otherwise follow the largest part of free units."""
-    plans = [plan for _, plan in parts]
-    free = [plan for plan in plans if isinstance(plan, HyperBFPlan)]
-    plan = replace(
-        free[0] if free else fallback,
-        parts=tuple(parts),
-        basis=next((plan.basis for plan in plans if _has_units(plan)), fallback.basis),
-        metric=_common_metric(plans),
-        linear=any(plan.linear for plan in plans),
-        n_members=sum(plan.n_members for plan in free) or 1,
-    )
-    transform = plan.input_transform
-    invertible = (
-        transform is None or transform.ndim == 1 or (plan.n_dims == plan.n_features and transform.any(axis=1).all())
-    )
-    return (
-        plan
-        if free and (invertible or not _differ_by_rotation(plans))
-        else replace(plan, input_transform=None, input_spreads=None)
-    )
-
-
-def _flattery(trial: Trial) -> float:
-    """Free units are the best of many tries, and kriging's lengths were fitted to the held-out rows too."""
-    if trial.is_free:
-        return tuning.FREE_FLATTERY
-    return float(np.dot(tuning.KRIGING_FLATTERY, [1, trial.plan.n_features])) if _has_units(trial.plan) else 0.0
-
-
-def _has_units(plan: Plan) -> bool:
-    return not isinstance(plan, RBFPlan) or plan.interpolates
-
-
-def _differ_by_rotation(plans: list[Any]) -> bool:
-    transforms: list[Any] = [getattr(plan, "input_transform", None) for plan in plans if _has_units(plan)]
-    alike = all(np.array_equal(each, transforms[0]) for each in transforms)
-    return not alike and any(np.ndim(each) == 2 for each in transforms)
-
-
-def _common_metric(plans: list[Any]) -> str:
-    """The cheapest that holds all their units."""
-    metrics = {plan.metric for plan in plans if _has_units(plan)} - {"diag"}
-    return "full" if len(metrics) > 1 or _differ_by_rotation(plans) else next(iter(metrics), "diag")
+def _selection_bias(trial: Trial) -> float:
+    """Trained units are the best of many tries, and kriging's lengths were fitted to the held-out rows too."""
+    if trial.candidate.is_trained:
+        return TRAINED_BIAS
+    return KRIGING_BIAS + trial.plan.n_features if trial.plan.has_units else 0.0

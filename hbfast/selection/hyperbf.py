@@ -4,128 +4,134 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
-from hbfast.data.holdout import HeldOut
-from hbfast.selection.blend import Blend, Blender, plan_for
-from hbfast.selection.budget import with_finish_if_exact
-from hbfast.selection.folds import Folds, folds_of
-from hbfast.selection.held_out import held_out_by, validation_error
+from hbfast.data.scaling import standardise
+from hbfast.selection.blend import Blender, mixed
+from hbfast.selection.budget import Budget, with_finish_if_exact
+from hbfast.selection.candidates import candidates_for, for_first_trial
+from hbfast.selection.final import FinalFit
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
-from hbfast.selection.outputs import Outputs
 from hbfast.selection.plain.survey import relative_ranges
-from hbfast.selection.search import Search
-from hbfast.selection.solved import Solved
-from hbfast.selection.trials import Trial, Trials
-from hbfast.training.coordinates import transformed
+from hbfast.selection.search import search, search_share
+from hbfast.selection.trials import Candidate, Trial, Trials
+from hbfast.training.coordinates import standardised
 from hbfast.training.plan import HyperBFPlan, RBFPlan
 from hbfast.training.resources import Resources
+from hbfast.training.state import State
+from hbfast.validation.held_out import HeldOut
+from hbfast.validation.splits import split_of, weighty_sample
 
-# Validating a plan that is not searched for.
-TRIAL_SHARE, LEAST_TRIAL_STEPS = 0.3, 400  # of the fit's steps; in fewer, layers may not find a plain signal
-MISSED_SIGNAL = 0.3  # of the loss. A smaller gain from light penalties would be lost to overfitting in the longer run
+WORK_PER_SAMPLED_ROW = 3e5  # a sample of more rows than that allows would cost more than the trials on it
 
 
 class Choice(NamedTuple):
-    """Without a search there is only the plan."""
+    """Without trials there is only the plan."""
 
     plan: HyperBFPlan
     results: tuple[dict[str, Any], ...] = ()
-    validation_error: float | None = None  # RMSE in the units of y, or log loss
+    held_out: HeldOut | None = None  # in the dataset's targets
     beats_constant: bool | None = None
-    held_out: HeldOut | None = None  # of a regressor
+    best_trial: "Fallback | None" = None
 
 
-def select(outputs: Outputs, options: HyperBFOptions, resources: Resources) -> Choice:
+class Fallback(NamedTuple):
+    """A model that is ready, in case the final fit is stopped."""
+
+    choice: Choice
+    state: State
+
+
+def select(dataset: Dataset, options: HyperBFOptions, budget: Budget, resources: Resources) -> Choice:
     """A given plan is followed, and with `n_units` and `metric` given nothing is searched either."""
-    dataset = outputs.dataset
     default = unsearched_plan(options, dataset.n_rows, dataset.n_features)
     if options.plan is not None:
-        if dataset.has_jacobians and not default.for_gradients and _leaves_gradients_out(default):
-            raise ValueError(
-                "The plan was chosen without gradients, and its kriging or linear model would ignore them. "
-                "Fit without the plan, so that they are used."
-            )
-        return Choice(default)
-    unsearched = Choice(with_finish_if_exact(default, options, dataset))
-    if (options.n_units and options.metric) or not (trials := _trials(dataset, default, resources)):
-        return unsearched
-    if default.has_layers:
-        return _validated(default, trials, outputs)
+        return _following(dataset, budget.shortened(default), budget, resources)
+    searched = None if options.n_units and options.metric else _searched(dataset, options, default, budget, resources)
+    return searched or Choice(with_finish_if_exact(budget.shortened(default), options, dataset))
+
+
+def _searched(
+    dataset: Dataset, options: HyperBFOptions, default: HyperBFPlan, budget: Budget, resources: Resources
+) -> Choice | None:
+    """None if the rows are too few, or the given network is too large to be tried."""
     if options.linear is None and relative_ranges(dataset).max() > tuning.MAX_SPLINE_RANGE:
         options = replace(options, linear=False)  # a fill value, which the sample may lack, would overflow it
-    search, solved = Search(trials, options, default), Solved(trials, options, default)
-    if search.is_hopeless:
-        return Choice(default)
-
-    resources.monitor.begin("choosing", None)
-    line = solved.linear()
-    if not (start := trials.led(lambda: search.start(line))):
-        return unsearched
-    rivals = [*filter(None, [line]), *solved.krigings(start)]
-    (plan, lead, is_field), others = trials.led(lambda: search.run(start, rivals))
-    blend = Blender([lead, *others], trials.folds, plan.n_members, options.metric).best()
-
-    shares = {trial.name: share for share, trial in blend.parts}
+    data, total = standardised(dataset, default), budget.total
+    candidates = dataset.decide(lambda: candidates_for(options, data, search_share(1) * total))
+    works = [each.plan.work(dataset.n_rows, dataset.n_outputs) for each in candidates if each.is_trained]
+    if sum(works[:2]) > search_share(1) * total:  # there is no choosing, and many rows are not worth a split
+        if options.n_units:
+            return None
+        if dataset.n_rows > tuning.SUMMARY_ROWS:
+            plan = dataset.agreed(FinalFit(dataset, options, total).trained(candidates[0], 1))
+            return Choice(replace(plan, validation="holdout"))
+    if not (trials := _trials(dataset, default, budget, resources)):
+        return None
+    if not (tried := search(dataset.agreed([for_first_trial(each, trials, total) for each in candidates]), trials)):
+        return None
+    final = FinalFit(dataset, options, budget.left)
+    shares = dataset.decide(lambda: _shares(tried, trials, final))
     resources.monitor.say("chose " + " + ".join(f"{share:.2g} x ({name})" for name, share in shares.items()))
-    results = tuple(
-        {"candidate": name, "validation_loss": trial.loss if trial else math.inf, "share": shares.get(name, 0.0)}
-        for name, trial in trials.tried.items()
-    )
-    plan = replace(plan_for(blend, lead, plan, trials), for_gradients=dataset.has_jacobians)
-    choice = _judged_by(blend, plan, trials, outputs)._replace(results=dataset.agreed(results))
-    return choice._replace(beats_constant=None) if is_field else choice
+    by_name = {trial.candidate.name: trial for trial in tried}
+    parts = [(share, by_name[name]) for name, share in shares.items()]
+    plan = dataset.decide(lambda: final.plan([(share, trial.candidate) for share, trial in parts], default, trials))
+    return _validated(plan, parts, trials, reported=True)
 
 
-def _judged_by(blend: Blend, plan: HyperBFPlan, trials: Trials, outputs: Outputs) -> Choice:
-    folds = trials.folds
-    has_skill = folds.honest(blend.loss, 1) < folds.loss(folds.constant)
-    choice = trials.dataset.agreed(Choice(plan, (), validation_error(blend, trials, outputs), has_skill))
-    return choice._replace(held_out=None if plan.loss.classifies else held_out_by(blend, trials))
+def _shares(tried: list[Trial], trials: Trials, final: FinalFit) -> dict[str, float]:
+    """Of the trials in the best blend, by name. It has no more trained parts than the final fit has members."""
+    trained = sorted((trial for trial in tried if trial.candidate.is_trained), key=lambda trial: trial.loss)
+    n_members = final.n_members(trained[0].candidate) if trained else 0
+    blend = Blender(tried, trials.scorer, n_members, final.options.metric).best()
+    return {trial.candidate.name: share for share, trial in blend.parts}
 
 
-def _validated(plan: HyperBFPlan, trials: Trials, outputs: Outputs) -> Choice:
-    """Nothing is searched, but a shorter run on the folds gives a validation error, and rows for the error bars.
-
-    Penalties that follow the training loss can keep a hard function from ever being found, which then looks like noise.
-    So if the run shows noise, another goes without them.
-    """
-    whole = plan.total_steps(trials.dataset.n_rows)
-    n_steps = max(math.ceil(whole * TRIAL_SHARE / len(trials.folds.pairs)), min(whole, LEAST_TRIAL_STEPS))
-    brief = replace(plan, n_steps=n_steps, n_passes=0, input_transform=trials.sample.scaling.inputs.transform)
-
-    def tried() -> Trial | None:
-        found = trials.run_free({"a brief run": brief})
-        if found and plan.stiffens and found[0].loss > tuning.NOISY_LOSS:
-            lighter = trials.run_free({"a brief run, with light penalties": replace(brief, stiffens=False)})
-            found = trials.winners(found[0], lighter, MISSED_SIGNAL) or found
-        return next(iter(found), None)
-
-    if (trial := trials.led(tried)) is None:
+def _following(dataset: Dataset, plan: HyperBFPlan, budget: Budget, resources: Resources) -> Choice:
+    """A plan that was validated on folds is so again, by one member of each of its parts."""
+    if dataset.has_jacobians and not plan.for_gradients and _leaves_gradients_out(plan):
+        raise ValueError(
+            "The plan was chosen without gradients, and its kriging or linear model would ignore them. "
+            "Fit without the plan, so that they are used."
+        )
+    if plan.validation != "folds" or not (trials := _trials(dataset, plan, budget, resources)):
         return Choice(plan)
-    blend = Blend([(1.0, trial)], trial.outputs, trial.scores, trial.loss)
-    return _judged_by(blend, replace(plan, stiffens=trial.plan.stiffens), trials, outputs)
+    shares, plans = zip(*(plan.parts or [(1.0, plan)]), strict=True)
+    found = trials.run([Candidate(f"part {n}", (own,) * len(trials.folds)) for n, own in enumerate(plans, 1)])
+    parts = [(share, trial) for share, trial in zip(shares, found, strict=True) if trial]
+    return _validated(plan, parts, trials) if len(parts) == len(plans) else Choice(plan)
+
+
+def _validated(plan: HyperBFPlan, parts: list[tuple[float, Trial]], trials: Trials, reported: bool = False) -> Choice:
+    """With what the trials of its `parts` say of it. Unless they were a search's, they are not `reported`."""
+
+    def choice_of(plan: HyperBFPlan, parts: list[tuple[float, Trial]]) -> Choice:
+        scorer, shares = trials.scorer, {trial.candidate.name: share for share, trial in parts}
+        blend = mixed(parts, scorer)
+        predictions = trials.data.scaling.to_targets(plan.loss.link(blend.outputs[:, : trials.dataset.n_outputs]))
+        results = tuple(
+            {"candidate": name, "validation_loss": trial.loss if trial else math.inf, "share": shares.get(name, 0.0)}
+            for name, trial in trials.tried.items()
+            if reported
+        )
+        has_skill = trials.dataset.agreed(scorer.corrected(blend.loss, 1) < scorer.loss(scorer.constant))
+        return Choice(plan, results, HeldOut.in_folds(trials.split, predictions), has_skill)
+
+    best = min(filter(None, trials.tried.values()), key=lambda trial: trial.loss)
+    alone = replace(trials.default.with_parts([(1.0, best.plan)]), validation="folds")
+    return choice_of(plan, parts)._replace(best_trial=Fallback(choice_of(alone, [(1.0, best)]), best.states[0]))
 
 
 def _leaves_gradients_out(plan: HyperBFPlan) -> bool:
     """Whether it is a linear model alone, or has a kriging of the values alone."""
-    solved = [own for _, own in plan.parts if isinstance(own, RBFPlan)]
-    if krigings := [own for own in solved if own.interpolates]:
+    if krigings := [own for _, own in plan.parts if isinstance(own, RBFPlan) and own.has_units]:
         return any(own.jacobian_alpha is None for own in krigings)
-    return 0 < len(solved) == len(plan.parts)
+    return plan.is_closed_form
 
 
-def _trials(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> Trials | None:
-    rows, groups = dataset.sample_with_groups(dataset.search_size, resources.random("search"))
-    weighty = rows.is_weighty()
-    sample = transformed(dataset, plan).of(rows if weighty.all() else rows.take(weighty))
-    if (given := dataset.validation) is not None and len(given.X) >= tuning.VALIDATION_ROWS[0]:
-        if rows.jacobians is not None:
-            given = given._replace(jacobians=np.broadcast_to(np.nan, (len(given.X), rows.jacobians.shape[1])))
-        folds: Folds | None = Folds(sample, plan.loss, [(sample.rows.take(slice(None)), given)])
-    else:
-        groups = None if groups is None else groups[weighty]
-        folds = dataset.decide(lambda: folds_of(sample, plan.loss, groups, resources.random("folds")))
-    return None if folds is None else Trials(dataset, sample, folds, resources)
+def _trials(dataset: Dataset, plan: HyperBFPlan, budget: Budget, resources: Resources) -> Trials | None:
+    size = max(int(budget.total / WORK_PER_SAMPLED_ROW), tuning.SUMMARY_ROWS)
+    rows, groups = weighty_sample(dataset, min(size, dataset.search_size), resources.random("search"))
+    standard = standardise(dataset)
+    split = dataset.decide(lambda: split_of(dataset, rows, groups, standard, resources.random("folds")))
+    return split and Trials(dataset, split, plan, budget, resources)

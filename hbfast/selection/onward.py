@@ -9,8 +9,11 @@ from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import PENALTIES, HyperBFPlan, RBFPlan
 from hbfast.training.state import State
 
+STREAM_STEPS = 256  # in one call of a stream, at most; its batches grow to keep to that
+PENALTY_ROWS_RATIO = 2  # chosen penalties are kept for up to so many times the rows that they were chosen for
+STREAM_UNITS = 64  # the most that a fit starts with, since a stream's length is unknown
 STRUCTURE = (
-    *("n_units", "n_members", "prunes", "metric", "basis", "linear", "hidden", "n_components"),
+    *("n_units", "n_members", "prunes", "metric", "basis", "linear", "rank", "hidden", "n_components"),
     *("scale", "input_transform", "input_spreads"),
 )
 
@@ -20,7 +23,10 @@ def onward_plan(earlier: HyperBFPlan, state: State, options: HyperBFOptions, n_r
 
     The run's length and solver are those of a fresh fit of `n_rows` rows.
     """
+    options = _with_steps(options)
     fresh = (default_plan if options.plan is None else unsearched_plan)(options, n_rows, earlier.n_features)
+    if earlier.is_closed_form:  # trained units join it
+        earlier = replace(earlier, n_units=STREAM_UNITS)
     _require_same_structure(
         earlier, earlier.n_units if earlier.has_layers else len(state.parameters.centers), options, fresh
     )
@@ -34,7 +40,7 @@ def onward_plan(earlier: HyperBFPlan, state: State, options: HyperBFOptions, n_r
         stiffer: dict[str, Any] = {name: factor * getattr(fresh, name) for name in PENALTIES}
         earlier = replace(earlier, **stiffer, stiffens=fresh.stiffens)
     # Penalties that were chosen for some rows are no guide to many more, where the automatic ones take over again.
-    holds = options.plan is None and earlier.loss == plan.loss and n_rows <= tuning.PENALTY_ROWS_RATIO * earlier.n_rows
+    holds = options.plan is None and earlier.loss == plan.loss and n_rows <= PENALTY_ROWS_RATIO * earlier.n_rows
     kept = {name: getattr(earlier, name) for name in earlier.searched if holds and getattr(options, name) is None}
     if not kept:
         return plan
@@ -45,17 +51,21 @@ def onward_plan(earlier: HyperBFPlan, state: State, options: HyperBFOptions, n_r
 
 def stream_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """For the first rows of a stream, which say little of how many will follow."""
-    sized = (
-        options if options.plan or options.hidden else replace(options, n_units=options.n_units or tuning.STREAM_UNITS)
-    )
+    options = _with_steps(options)
+    sized = options if options.plan or options.hidden else replace(options, n_units=options.n_units or STREAM_UNITS)
     plan = (default_plan if options.plan is None else unsearched_plan)(sized, n_rows, n_features)
     n_units = plan.n_units * (1 if plan.has_layers else plan.n_members)
     return replace(plan, n_units=n_units, n_members=1, prunes=False, lm_iterations=0, lm_below=None, parts=())
 
 
 def one_pass(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
-    batch_size = options.batch_size or max(tuning.STREAM_BATCH_ROWS, n_rows // tuning.STREAM_STEPS)
+    batch_size = options.batch_size or max(tuning.STREAM_BATCH_ROWS, n_rows // STREAM_STEPS)
     return replace(plan, n_steps=0, n_passes=1, batch_size=batch_size)
+
+
+def _with_steps(options: HyperBFOptions) -> HyperBFOptions:
+    """A closed-form plan says nothing of how to train."""
+    return replace(options, plan=None) if options.plan and options.plan.is_closed_form else options
 
 
 def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBFOptions, fresh: HyperBFPlan) -> None:
@@ -65,7 +75,7 @@ def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBF
             "logarithms. Fit afresh, with warm_start=False."
         )
     n_dims, wanted = earlier.n_dims, fresh if options.plan else options
-    planned = earlier.n_units * earlier.n_members
+    planned, rank = earlier.n_units * earlier.n_members, fresh.rank if options.plan else options.given().get("rank")
     for name, present, asked in (
         ("n_units", n_units, options.n_units),
         ("n_units", planned, fresh.n_units * fresh.n_members if options.plan else None),
@@ -74,7 +84,7 @@ def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBF
         ("basis", earlier.basis, wanted.basis),
         ("hidden", earlier.hidden, wanted.hidden),
         ("n_components", earlier.n_components, wanted.n_components),
-        ("rank", earlier.rank if earlier.hidden else earlier.shape(n_dims, 1).rank or fresh.rank, fresh.rank),
+        ("rank", earlier.rank if earlier.hidden else earlier.shape(n_dims, 1).rank or rank, rank),
     ):
         if asked not in (None, present):
             had, wants = (None if name == "n_components" and not each else each for each in (present, asked))

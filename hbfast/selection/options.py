@@ -14,6 +14,15 @@ from hbfast.selection.pace import paced, with_cheap_preconditioner
 from hbfast.training.plan import LIKE_HIDDEN, PENALTIES, HyperBFPlan, Part, Plan
 from hbfast.wording import counted
 
+METRIC_ALPHA = 0.005  # as light
+ROUND_LM_ITERATIONS = 120  # in one round on the way to a tight max_error
+ROBUST_PENALTY_FACTOR = 10  # a wild target pulls for ever, and only the penalty stops a unit from following it
+MAX_FULL_DIMS = 10  # beyond this a low-rank metric does as well for less
+ROOT_ROWS_PER_BLOCK, MAX_FIRST_BLOCKS = 32, 4  # blocks of 16 units: few enough for quick trials
+ITERATIONS = {"lbfgs": 1000, "lm": 200, "gd": 2000}  # where each has about levelled off
+STEPS_PER_ROOT_ROW, STEPS = 70, (500, 12000)  # as the budget grows
+MIN_PASSES = 2  # so that no row goes unseen, however many there are
+SKIPPING_STEPS = 1200  # of batches many times the usual size
 FREE_BASES = ("gaussian", "inverse_multiquadric")  # what "auto" tries for smooth rows, and for rough ones
 
 SomePlan = TypeVar("SomePlan", bound=Plan)
@@ -82,6 +91,14 @@ class HyperBFOptions(Options):
         return self.given().keys() <= harmless and not self.asks_for_layers
 
     @property
+    def may_add_layers(self) -> bool:
+        """Whether nothing is asked that describes one layer of classic units, or that layers cannot go with."""
+        classic = (self.n_units, self.metric, self.basis, self.centers, self.feature_alpha, self.max_error)
+        return (
+            all(each is None for each in classic) and not (self.linear or self.fixed) and self.solver in (None, "adam")
+        )
+
+    @property
     def asks_for_layers(self) -> bool:
         return bool(self.hidden or self.n_components)
 
@@ -104,9 +121,14 @@ class HyperBFOptions(Options):
 
 
 def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
-    """The plan given, or else one from the data's shape. Whatever else the options set is obeyed."""
+    """The plan given, or else one from the data's shape. Whatever else the options set is obeyed.
+
+    A closed-form plan has nothing to hand on to the trained units that an option may ask for.
+    """
     if options.plan is not None:
-        return _following(options.checked(options.plan, n_features), options, n_rows)
+        plan = options.checked(options.plan, n_features)
+        if not plan.is_closed_form or obeying(options, plan) == plan:
+            return _following(plan, options)
     return with_cheap_preconditioner(paced(default_plan(options, n_rows, n_features), n_rows), n_rows)
 
 
@@ -123,20 +145,16 @@ def limit_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBF
         stiffens=False,
         preconditions=True,
         early_stopping=False,
-        lm_iterations=tuning.ROUND_LM_ITERATIONS * options.may_finish if options.plan is None else plan.lm_iterations,
+        lm_iterations=ROUND_LM_ITERATIONS * options.may_finish if options.plan is None else plan.lm_iterations,
     )
 
 
-def _following(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
-    """A blend becomes one fit of free units if an option overrides it, and loses kriging on far more rows."""
+def _following(plan: HyperBFPlan, options: HyperBFOptions) -> HyperBFPlan:
+    """A blend becomes one fit of free units if an option overrides it."""
     effort = options.given().get("effort", plan.effort)
     plan, parts = _with_effort(plan, effort), [Part(share, _with_effort(own, effort)) for share, own in plan.parts]
     if (obeyed := obeying(options, plan)) != plan:
         return replace(obeyed, parts=())
-    if n_rows > max(tuning.MAX_BLENDED_NODES, plan.n_rows) and any(own.n_units is None for _, own in parts):
-        kept = [part for part in parts if part.plan.n_units is not None]
-        has_units, total = any(isinstance(own, HyperBFPlan) for _, own in kept), sum(share for share, _ in kept)
-        parts = [Part(share / total, own) for share, own in kept if has_units]
     return replace(plan, parts=tuple(parts))
 
 
@@ -148,18 +166,18 @@ def _with_effort(plan: Any, effort: float) -> Any:
 
 def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """Still to be `paced`."""
-    caution = tuning.ROBUST_PENALTY_FACTOR if options.loss.robust else 1
-    n_blocks = np.clip(round(math.sqrt(n_rows) / tuning.ROOT_ROWS_PER_BLOCK), 1, tuning.MAX_FIRST_BLOCKS)
+    caution = ROBUST_PENALTY_FACTOR if options.loss.robust else 1
+    n_blocks = np.clip(round(math.sqrt(n_rows) / ROOT_ROWS_PER_BLOCK), 1, MAX_FIRST_BLOCKS)
     plan = HyperBFPlan(
         n_rows=n_rows,
         n_features=n_features,
         loss=options.loss,
         basis=options.bases[0],
-        metric="full" if (options.n_components or n_features) <= tuning.MAX_FULL_DIMS else "lowrank",
+        metric="full" if (options.n_components or n_features) <= MAX_FULL_DIMS else "lowrank",
         alpha=tuning.ALPHA * caution,
         scale=options.scale,
         dtype=options.dtype,
-        metric_alpha=tuning.METRIC_ALPHA * caution,
+        metric_alpha=METRIC_ALPHA * caution,
         feature_alpha=0.0,
         stiffens=not options.loss.robust,
         relaxes=True,
@@ -171,7 +189,7 @@ def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hyper
         fixed=(),
         solver="adam",
         n_steps=math.ceil(options.effort * _adam_steps(n_rows)),
-        n_passes=tuning.MIN_PASSES,
+        n_passes=MIN_PASSES,
         batch_size=None,
         learning_rate=None,
         early_stopping=False,
@@ -182,7 +200,7 @@ def default_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> Hyper
         plan = replace(plan, n_units=options.hidden[-1], metric=metric, basis=basis if is_alike else plan.basis)
     plan = obeying(options, plan)
     if plan.skips and plan.n_passes and plan.n_steps:  # its batches are many times the usual size
-        return replace(plan, n_steps=min(plan.n_steps, math.ceil(options.effort * tuning.SKIPPING_STEPS)))
+        return replace(plan, n_steps=min(plan.n_steps, math.ceil(options.effort * SKIPPING_STEPS)))
     return plan
 
 
@@ -190,12 +208,12 @@ def obeying(options: HyperBFOptions, plan: HyperBFPlan) -> HyperBFPlan:
     """`plan`, changed wherever the options say otherwise."""
     changes = {name: value for name, value in options.given().items() if name != "max_iter"}
     max_iter, solver = options.max_iter, options.solver or plan.solver
-    if solver in tuning.ITERATIONS and (max_iter or solver != plan.solver):
-        changes |= {"n_steps": max_iter or math.ceil(options.effort * tuning.ITERATIONS[solver]), "n_passes": 0}
+    if solver in ITERATIONS and (max_iter or solver != plan.solver):
+        changes |= {"n_steps": max_iter or math.ceil(options.effort * ITERATIONS[solver]), "n_passes": 0}
     elif max_iter:
         changes |= {"n_steps": 0, "n_passes": max_iter}
     elif solver != plan.solver:
-        changes |= {"n_steps": _adam_steps(plan.n_rows), "n_passes": tuning.MIN_PASSES}
+        changes |= {"n_steps": _adam_steps(plan.n_rows), "n_passes": MIN_PASSES}
     if solver != plan.solver:
         changes["learning_rate"] = options.learning_rate
     if options.n_units or METRICS[options.metric or plan.metric].shared:
@@ -246,4 +264,4 @@ def suited_to_layers(plan: HyperBFPlan) -> HyperBFPlan:
 
 
 def _adam_steps(n_rows: int) -> int:
-    return int(np.clip(round(tuning.STEPS_PER_ROOT_ROW * math.sqrt(n_rows)), *tuning.STEPS))
+    return int(np.clip(round(STEPS_PER_ROOT_ROW * math.sqrt(n_rows)), *STEPS))

@@ -9,17 +9,21 @@ from scipy.sparse import eye_array
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.holdout import HeldOut, targets_at
+from hbfast.data.duplicates import merged
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal, tame_rows
-from hbfast.data.twins import merged
 from hbfast.kernels.layout import ColumnMap
-from hbfast.losses.base import root_mean_square
 from hbfast.selection.plain.survey import predictability
 from hbfast.training.coordinates import standardised
 from hbfast.training.plan import Plan
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
+from hbfast.validation.held_out import HeldOut, targets_at
+
+MODE_ROWS = 400  # on which the outputs' principal components are found
+NOISE_EDGE, SMOOTH_MODE = 3, 0.1  # a mode is no noise at so many times the median one, or if it is so predictable
+LEAST_MODE = 1e-6  # of the first; no fit is that close
+MAX_MODE_SURPRISE = 4  # times what the modes leave of those rows, that they may leave of all
 
 
 class Outputs(NamedTuple):
@@ -28,7 +32,7 @@ class Outputs(NamedTuple):
     dataset: Dataset
     standard: ColumnMap | None = None  # None: they are the user's own
     back: Any = None  # a matrix, which may be sparse
-    lost: float = 0.0  # the mean square that is left out, in the user's units
+    is_lossy: bool = False  # whether any part of the targets is left out
 
     def restored(self, state: State) -> State:
         if self.standard is None:
@@ -38,30 +42,18 @@ class Outputs(NamedTuple):
 
     def restored_rows(self, held_out: HeldOut, given: Dataset) -> HeldOut:
         """With the targets of the `given` dataset, which hold what was left out too."""
-        if (standard := self.standard) is None or held_out.seen is None or held_out.seen_predictions is None:
+        if (standard := self.standard) is None:
             return held_out
 
         def restored(values: np.ndarray) -> np.ndarray:
             return standard.offset + self._standard(values) * reciprocal(standard.transform)
 
         def with_own_targets(rows: Batch) -> Batch:
-            return rows._replace(Y=targets_at(given, rows.X, restored(rows.Y)) if self.lost else restored(rows.Y))
+            return rows._replace(Y=targets_at(given, rows.X, restored(rows.Y)) if self.is_lossy else restored(rows.Y))
 
-        most = max(tuning.SAMPLE_VALUES // given.n_targets, tuning.MIN_SUMMARY_ROWS)
-        some, fewer = slice(None, None, len(held_out.seen.X) // most + 1), held_out.up_to(most)
-        return fewer._replace(
-            rows=(rows := with_own_targets(fewer.rows)),
-            predictions=restored(fewer.predictions),
-            trained=rows,
-            seen=with_own_targets(held_out.seen.take(some)),
-            seen_predictions=restored(held_out.seen_predictions[some]),
-        )
-
-    def rmse(self, errors: np.ndarray) -> float:
-        """In the user's units, of errors in those of `dataset`'s targets."""
-        assert self.standard is not None
-        errors = self._standard(errors) * reciprocal(self.standard.transform)
-        return math.hypot(root_mean_square(errors), math.sqrt(self.lost))
+        fewer = held_out.up_to(max(tuning.SAMPLE_VALUES // given.n_targets, tuning.MIN_SUMMARY_ROWS))
+        rows = with_own_targets(fewer.rows)
+        return fewer._replace(rows=rows, predictions=restored(fewer.predictions), trained=rows)
 
     def _standard(self, values: np.ndarray) -> np.ndarray:
         return values @ self.back
@@ -88,23 +80,23 @@ def outputs_for(dataset: Dataset, plan: Plan, emphasis: np.ndarray, resources: R
     else:
         forward = ColumnMap.of(stressed.offset, standard.transform[kept])
     rows = dataset.with_targets(lambda _, Y: forward.apply(Y[:, kept]), ColumnMap.identity(back.shape[0]))
-    return Outputs(rows, standard, back, float(lost.mean()))
+    return Outputs(rows, standard, back, bool(lost.any()))
 
 
 def _modes(data: ScaledDataset, resources: Resources) -> tuple[np.ndarray, float, np.ndarray] | None:
     """Orthonormal axes that hold all of the targets but noise, the variance along them, and the mean square left of
     each output. None unless they are far fewer than the outputs."""
     rows = data.rows
-    sample = rows.sample(tuning.MODE_ROWS, resources.random("outputs")).without_negligible()
+    sample = rows.sample(MODE_ROWS, resources.random("outputs")).without_negligible()
     sample = sample.take(tame_rows(data.inputs(sample)))
     nodes = merged(sample, data.inputs(sample))
     if rows.agreed(len(nodes.X) < tuning.MIN_ROWS_TO_JUDGE):
         return None
     table = data.targets(nodes)
     left, values, right = np.linalg.svd(table, full_matrices=False)
-    stands_out = values > tuning.NOISE_EDGE * np.median(values)
-    is_smooth = predictability(data, nodes, left, resources.n_threads) > tuning.SMOOTH_MODE
-    wanted = np.flatnonzero((stands_out | is_smooth) & (values > tuning.LEAST_MODE * values[0]))
+    stands_out = values > NOISE_EDGE * np.median(values)
+    is_smooth = predictability(data, nodes, left, resources.n_threads) > SMOOTH_MODE
+    wanted = np.flatnonzero((stands_out | is_smooth) & (values > LEAST_MODE * values[0]))
     count = rows.agreed(int(wanted.max(initial=-1)) + 1)
     if not 0 < 2 * count <= min(table.shape):
         return None
@@ -119,7 +111,7 @@ def _modes(data: ScaledDataset, resources: Resources) -> tuple[np.ndarray, float
         lost += batch.weighted(((targets - scores @ axes.T) ** 2).T).sum(axis=1) / rows.n_rows
     variance, lost = float(rows.total(kept)[0]), rows.total(lost)
     # Far more than the sample left is no noise, but something that happens in few rows.
-    expected = np.sum(values[count:] ** 2) / len(table) + tuning.LEAST_MODE**2 * variance
-    if rows.agreed(lost.sum() > min(variance, tuning.MAX_MODE_SURPRISE * expected)):
+    expected = np.sum(values[count:] ** 2) / len(table) + LEAST_MODE**2 * variance
+    if rows.agreed(lost.sum() > min(variance, MAX_MODE_SURPRISE * expected)):
         return None
     return axes, variance, lost

@@ -7,24 +7,24 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.holdout import places_to_hold_out
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
+from hbfast.selection.budget import Budget
 from hbfast.selection.hyperbf import select
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
-from hbfast.selection.outputs import Outputs
 from hbfast.training.coordinates import standardised, transformed
-from hbfast.training.monitor import Monitor
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.runs import probe, run_afresh
 from hbfast.training.state import State
+from hbfast.validation.splits import with_rows_held_out
 
+LEAST_EMPHASIS = 0.01  # on an output of a field, which is still read off the modes that the others give
 CLEAR_SKILL = 0.5  # after a brief fit, a lower R^2 may mean either a noisy output or a hard one
 
 
-def output_emphasis(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> np.ndarray:
+def output_emphasis(dataset: Dataset, options: HyperBFOptions, budget: Budget, resources: Resources) -> np.ndarray:
     """A factor on each standardised output, which its units do not change. It is 0 for noise, and otherwise 1.
 
     Among many outputs it is graded. Standardising blows up the edges of a field, which are noisy or vary in few rows.
@@ -37,7 +37,9 @@ def output_emphasis(dataset: Dataset, options: HyperBFOptions, resources: Resour
         planned = plan.output_emphasis
         return planned if planned is not None and len(planned) == len(alike) else alike
     data, is_field = standardised(dataset, plan), dataset.n_targets >= tuning.MIN_FIELD_OUTPUTS
-    skill = _skill(dataset, plan, options, is_field * CLEAR_SKILL, replace(resources, monitor=Monitor()))
+    skill = _skill(
+        dataset, plan, options, is_field * CLEAR_SKILL, budget, replace(resources, monitor=resources.monitor.quiet())
+    )
     if not skill.any():
         return alike
     if not is_field:
@@ -46,11 +48,11 @@ def output_emphasis(dataset: Dataset, options: HyperBFOptions, resources: Resour
     kurtosis = np.average(squares**2, axis=0, weights=sample.masses)
     emphasis = (skill / skill.max()) ** 2 * np.sqrt(3 / kurtosis.clip(min=3))
     is_noise = (skill == 0) & (data.scaling.targets.transform > 0)
-    return dataset.agreed(emphasis.clip(min=tuning.LEAST_EMPHASIS) * ~is_noise)
+    return dataset.agreed(emphasis.clip(min=LEAST_EMPHASIS) * ~is_noise)
 
 
 def _skill(
-    dataset: Dataset, plan: HyperBFPlan, options: HyperBFOptions, enough: float, resources: Resources
+    dataset: Dataset, plan: HyperBFPlan, options: HyperBFOptions, enough: float, budget: Budget, resources: Resources
 ) -> np.ndarray:
     """Each output's held-out R^2 after a brief fit. Those with no more than `enough` get a full one by themselves."""
     standard = standardised(dataset, plan).scaling.targets
@@ -59,16 +61,17 @@ def _skill(
         return dataset.with_targets(lambda _, Y: standard.apply(Y)[:, outputs], ColumnMap.identity(len(outputs)))
 
     def trained(rows: Dataset, train: Callable[[ScaledDataset], State]) -> np.ndarray:
-        share = min(1 / tuning.PROBE_JUDGES, tuning.MAX_HELD_OUT / rows.n_rows)
-        rest, held_out = rows.split(places_to_hold_out(rows, share, resources.random("skill")), tuning.MAX_HELD_OUT)
-        if not (rest.n_rows and len(held_out.X)):
+        rest = with_rows_held_out(rows, 1 / tuning.PROBE_JUDGES, resources.random("skill"), lines=False)
+        if (held_out := rest.validation) is None:
             return np.ones(rows.n_outputs)
         state = train(transformed(rest, plan))
         found = plan.evaluator(state.parameters, state.scaling.inputs).evaluate(Quantity.OUTPUTS, held_out.X)
         return dataset.agreed(_r_squared(found, held_out))
 
     def fitted_in_full(rows: Dataset) -> np.ndarray:
-        if (held_out := select(Outputs(rows), options, resources).held_out) is None:  # nothing is to be searched
+        if (
+            held_out := select(rows, options, budget.part(0.5), resources).held_out
+        ) is None:  # nothing is to be searched
             return trained(rows, lambda data: run_afresh(data, plan, resources))
         return dataset.agreed(_r_squared(held_out.predictions, held_out.rows))
 

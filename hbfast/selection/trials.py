@@ -1,154 +1,135 @@
-"""Trying candidates on the folds of a sample, on all threads and ranks, and counting the work."""
+"""Trying candidates on the folds of a sample, on all threads and ranks."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hbfast import tuning
 from hbfast.data.dataset import Dataset
-from hbfast.data.leading import led
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import spreads
 from hbfast.kernels.driver import Quantity
-from hbfast.kernels.layout import ColumnMap
-from hbfast.network.parameters import Parameters
-from hbfast.selection.folds import Folds
-from hbfast.training.finish import run_lm
-from hbfast.training.plan import HyperBFPlan, Plan
+from hbfast.selection.budget import Budget
+from hbfast.selection.solved import tuned, tuning_work
+from hbfast.training.blend import train_blend
+from hbfast.training.coordinates import standardised, transformed
+from hbfast.training.plan import HyperBFPlan, Plan, RBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.runs import run_afresh
 from hbfast.training.state import State
+from hbfast.validation.scoring import Scorer
+from hbfast.validation.splits import Split
 
 T = TypeVar("T")
+Change = Callable[["Trial"], "Candidate | None"]
+RUN_WORK = 2e8  # around any run: finding its start, and scoring it
 
 
-class Trial(NamedTuple):
-    """One candidate, tried on each fold. A transform learned on one fold has seen the others' held-out rows,
-    so each fold has a plan of its own."""
+@dataclass(frozen=True)
+class Candidate:
+    """Each fold has its own plan, since a transform that is learned on one has seen the others' held-out rows."""
 
-    plans: list[Any]
-    found: list[Parameters]
-    inputs: ColumnMap  # of the first
-    outputs: np.ndarray  # on the held-out rows
-    scores: np.ndarray
-    loss: float
-    near_loss: float
-    name: str = ""
-    deviance: float = 0.0  # kriging's
+    name: str
+    plans: tuple[Any, ...]
+    changes: tuple[Change, ...] = ()  # that are yet to be tried, in this order
+    width: float = 0.0  # its units, before rounding
+    growth: float = 0.0  # the power of the work by which those grow
+    gain: float | None = None  # the share of the loss that its last growth removed, if that has been tried
+    noise: float = math.inf  # the most that the targets can hold, as a share of their variance, by its trial
 
     @property
     def plan(self) -> Any:
         return self.plans[0]
 
     @property
-    def is_free(self) -> bool:
+    def is_trained(self) -> bool:
         return isinstance(self.plan, HyperBFPlan)
 
+    def changed(self, how: str, **fields: Any) -> "Candidate":
+        return replace(self, name=f"{self.name}, {how}", plans=tuple(replace(own, **fields) for own in self.plans))
 
-class Fitted(NamedTuple):
-    """On one fold."""
 
-    parameters: Parameters
-    inputs: ColumnMap
-    outputs: np.ndarray
+class Trial(NamedTuple):
+    candidate: Candidate
+    folds: list[Dataset]  # that it was trained on
+    states: list[State]
+    outputs: np.ndarray  # on the held-out rows
+    scores: np.ndarray
+    loss: float
+    beats_constant: bool
+
+    @property
+    def plan(self) -> Any:
+        return self.candidate.plan
 
 
 class Trials:
-    """`sample` has some of `dataset`'s rows. A candidate that fails is left out of the results."""
+    """The `split` is of some of the `dataset`'s rows. `default` is the plan that follows from the options alone."""
 
-    def __init__(self, dataset: Dataset, sample: ScaledDataset, folds: Folds, resources: Resources) -> None:
-        self.dataset, self._resources = dataset, replace(resources, backend="auto")
-        self.sample, self.folds, self.train = sample, folds, folds.pairs[0][0]
-        self.tried: dict[str, Trial | None] = {}
-        self.spent = 0.0
-        self._train_all: Any = None  # while this part leads
+    def __init__(
+        self, dataset: Dataset, split: Split, default: HyperBFPlan, budget: Budget, resources: Resources
+    ) -> None:
+        self.dataset, self.split, self.budget, self.monitor = dataset, split, budget, resources.monitor
+        self.data: ScaledDataset = standardised(dataset, default)
+        self.scorer, self.folds = (
+            Scorer(self.data, default.loss, split),
+            [dataset.subset(own) for own, _ in split.folds],
+        )
+        self.tried: dict[str, Trial | None] = {}  # None for one that failed
+        self.default, self._resources = default, replace(resources, backend="auto", monitor=resources.monitor.quiet())
 
-    def led(self, search: Callable[[], T]) -> T:
-        """Have one part run a search that calls `run_free`, and the others train what it asks for."""
+    def work(self, candidate: Candidate) -> float:
+        n_rows, n_outputs, plan = self.folds[0].n_rows, self.dataset.n_outputs, candidate.plan
+        once = 0 if candidate.is_trained else tuning_work(plan, self.folds)
+        return once + len(self.folds) * (RUN_WORK + plan.work(n_rows, n_outputs))
 
-        def iterate(train_all: Any) -> tuple[T, dict[str, Trial | None], float]:
-            self._train_all = train_all
-            try:
-                return search(), self.tried, self.spent
-            finally:
-                self._train_all = None  # a cycle would keep every trial in memory
-
-        found, self.tried, self.spent = led(self.dataset, iterate, self._train_own_share)
+    def run(self, candidates: Sequence[Candidate]) -> list[Trial | None]:
+        """With the same results on every rank, so that all go on to choose alike."""
+        self.budget.spent += sum(map(self.work, candidates))
+        ready = self._shared([partial(self._tuned, candidate) for candidate in candidates])
+        jobs = [partial(self._fit, plan, fold) for own in ready if own for fold, plan in enumerate(own.plans)]
+        fits = iter(self._shared(jobs))
+        found = [self._scored(own, list(islice(fits, len(self.folds)))) if own else None for own in ready]
+        for candidate, trial in zip(candidates, found, strict=True):
+            self.tried[candidate.name] = trial
+            self.monitor.say(f"{candidate.name}: {f'held-out loss {trial.loss:.4g}' if trial else 'failed'}")
         return found
 
-    def run(self, candidates: Mapping[str, Callable[[Resources], Trial]]) -> list[Trial]:
-        return self._recorded(dict(zip(candidates, self._shared(list(candidates.values())), strict=True)))
+    def _tuned(self, candidate: Candidate, resources: Resources) -> Candidate:
+        if candidate.is_trained:
+            return candidate
+        plan = tuned(candidate.plan, self.folds, self.split, self.scorer, resources)
+        return replace(candidate, plans=(plan,) * len(self.folds))
 
-    def run_free(self, plans: Mapping[str, list[HyperBFPlan | None] | HyperBFPlan | None]) -> list[Trial]:
-        """Those that apply on every fold, from one plan for each fold or one for all."""
-        n_folds = len(self.folds.pairs)
-        by_fold = {name: own if isinstance(own, list) else [own] * n_folds for name, own in plans.items()}
-        chosen = {name: list(filter(None, own)) for name, own in by_fold.items() if all(own)}
-        self.spent += sum(self.work(own[0]) for own in chosen.values())
-        jobs = [(plan, fold) for own in chosen.values() for fold, plan in enumerate(own)]
-        results, found = iter(self._train_all(jobs)), {}
-        for name, own in chosen.items():
-            fits = list(filter(None, islice(results, n_folds)))
-            found[name] = self.scored(own, fits) if len(fits) == n_folds else None
-        return self._recorded(found)
+    def _fit(self, plan: Plan, fold: int, resources: Resources) -> tuple[State, np.ndarray]:
+        """All trials start as member 0 does, so that they differ by their plans and less by luck."""
+        rows, held_out = self.folds[fold], self.split.folds[fold][1]
+        if isinstance(plan, RBFPlan):
+            state = train_blend(rows, plan := self.default.with_parts([(1.0, plan)]), resources)
+        else:
+            assert isinstance(plan, HyperBFPlan)
+            data = transformed(rows, plan)
+            state = replace(run_afresh(data, plan, resources), scaling=data.scaling, memory={})
+        evaluate = partial(plan.evaluator(state.parameters, state.scaling.inputs).evaluate, X=held_out.X)
+        wanted = [Quantity.OUTPUTS] + [Quantity.JACOBIANS] * (self.data.jacobian_scales is not None)
+        return state, np.hstack([evaluate(quantity, n_threads=resources.n_threads) for quantity in wanted])
 
-    def winners(self, best: Trial, others: list[Trial], margin: float = tuning.MOVE_GAIN) -> list[Trial]:
-        """Those that beat `best` by this share, and by more than luck would."""
-        gain = self.folds.sure_gain
-        return [trial for trial in others if gain(best.scores, trial.scores, tuning.SLIGHT_EVIDENCE) > margin]
-
-    def carried_over(self, plan: HyperBFPlan) -> HyperBFPlan:
-        """With its transform in the form that suits all the rows, and others."""
-        if plan.input_transform is None or np.array_equal(plan.input_transform, self.sample.scaling.inputs.transform):
-            return replace(plan, input_transform=None)
-        u = seen_by(plan, self.sample).inputs(self.dataset.summary.without_negligible())
-        return replace(plan, input_spreads=spreads(u))
-
-    def work(self, plan: HyperBFPlan) -> float:
-        return plan.work(len(self.train.X), self.sample.rows.n_outputs)
-
-    def fitted(self, plan: Plan, state: State, fold: int, n_threads: int) -> Fitted:
-        evaluator, held_out = plan.evaluator(state.parameters, state.scaling.inputs), self.folds.pairs[fold][1]
-        wanted = [Quantity.OUTPUTS] + [Quantity.JACOBIANS] * (self.sample.jacobian_scales is not None)
-        found = [evaluator.evaluate(quantity, held_out.X, n_threads=n_threads) for quantity in wanted]
-        return Fitted(state.parameters, state.scaling.inputs, np.hstack(found))
-
-    def scored(self, plans: Sequence[Plan], fits: list[Fitted]) -> Trial:
-        found, inputs, outputs = zip(*fits, strict=True)
+    def _scored(self, candidate: Candidate, fits: list[tuple[State, np.ndarray] | None]) -> Trial | None:
+        if not all(fits):
+            return None
+        (states, by_fold), scorer = zip(*filter(None, fits), strict=True), self.scorer
         with np.errstate(all="ignore"):
-            scores = self.folds.scores(joined := np.concatenate(outputs))
-            return Trial(
-                list(plans),
-                list(found),
-                inputs[0],
-                joined,
-                scores,
-                self.folds.loss(scores),
-                self.folds.near_loss(scores),
-            )
-
-    def _train_own_share(self, jobs: list[tuple[HyperBFPlan, int]]) -> list[Fitted | None]:
-        return self._shared([partial(self._train, *job) for job in jobs])
-
-    def _train(self, plan: HyperBFPlan, fold: int, resources: Resources) -> Fitted:
-        data = seen_by(plan, self.sample).of(self.folds.pairs[fold][0])
-        # All trials draw as member 0 does, so that they differ by their plans and less by luck.
-        state = run_afresh(data, plan, resources)
-        state = run_lm(data, plan, state, resources) if plan.lm_iterations else state
-        return self.fitted(plan, replace(state, scaling=data.scaling), fold, resources.n_threads)
+            scores = self.dataset.agreed(scorer.scores(outputs := np.concatenate(by_fold)))
+            loss, constant = self.dataset.agreed([scorer.loss(each) for each in (scores, scorer.constant)])
+            noise = self.dataset.agreed(scorer.noise(scores))
+        found = Trial(replace(candidate, noise=noise), self.folds, list(states), outputs, scores, loss, loss < constant)
+        return found if math.isfinite(loss) else None
 
     def _shared(self, jobs: Sequence[Callable[[Resources], T]]) -> list[T | None]:
         return self.dataset.share(partial(_attempt, self._resources), jobs, self._resources.n_threads)
-
-    def _recorded(self, found: Mapping[str, Trial | None]) -> list[Trial]:
-        for name, trial in found.items():
-            self.tried[name] = trial = trial._replace(name=name) if trial and np.isfinite(trial.loss) else None
-            self._resources.monitor.say(f"{name}: {f'held-out loss {trial.loss:.4g}' if trial else 'failed'}")
-        return list(filter(None, map(self.tried.get, found)))
 
 
 def _attempt(resources: Resources, job: Callable[[Resources], T], n_threads: int) -> T | None:
@@ -157,14 +138,3 @@ def _attempt(resources: Resources, job: Callable[[Resources], T], n_threads: int
             return job(replace(resources, n_threads=n_threads))
     except (ValueError, ArithmeticError):
         return None
-
-
-def best_of(trials: Iterable[Trial]) -> Trial:
-    return min(trials, key=lambda trial: trial.loss)
-
-
-def seen_by(plan: HyperBFPlan, sample: ScaledDataset) -> ScaledDataset:
-    """A trial's plan holds the whole of its transform."""
-    assert plan.input_transform is not None
-    inputs = ColumnMap.of(sample.scaling.inputs.offset, plan.input_transform)
-    return replace(sample, scaling=sample.scaling._replace(inputs=inputs))

@@ -19,6 +19,11 @@ from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.runs import probe, probe_rows
 
+BALANCING_DIVISOR = 10  # the fits that weigh them are so much shorter than a usual one
+TRUSTED_GAIN = 0.5  # of a derivative's squared error, that training on it removes if it has no noise
+LEAST_TRUST = 0.2  # in a derivative on which those gain nothing, times their loss: a longer fit may
+LEAST_JACOBIAN_ERROR, MAX_JACOBIAN_WEIGHT = 0.1, 1000  # of the median feature's, and over a spread; more stalls Adam
+
 
 class Errors(NamedTuple):
     """Mean squares, in scaled targets."""
@@ -31,7 +36,7 @@ def jacobian_scales(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -
     data = transformed(dataset, plan).of(sample := dataset.summary.without_negligible())
     steps, n_steps = (
         spreads(sample.X.astype(np.float64)),
-        max(tuning.PROBE_STEPS, plan.n_steps // tuning.BALANCING_DIVISOR),
+        max(tuning.PROBE_STEPS, plan.n_steps // BALANCING_DIVISOR),
     )
 
     def scales(errors: Errors, trust: np.ndarray | float = 1.0) -> np.ndarray:
@@ -53,8 +58,8 @@ def jacobian_scales(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -
         rest.jacobian_scales = scales(without := probed(rest, held_out))
         guided = probed(rest, held_out)
         # What training on a derivative does not mend is its noise, which will stay while the targets' error falls.
-        gains = ((1 - guided.of_derivatives / without.of_derivatives) / tuning.TRUSTED_GAIN).clip(0, 1)
-        return scales(guided, gains**2 + tuning.LEAST_TRUST * without.of_targets.clip(max=1))
+        gains = ((1 - guided.of_derivatives / without.of_derivatives) / TRUSTED_GAIN).clip(0, 1)
+        return scales(guided, gains**2 + LEAST_TRUST * without.of_targets.clip(max=1))
 
     return dataset.decide(measure)
 
@@ -70,5 +75,5 @@ def _errors(
     )
     typical = np.ma.median(np.ma.masked_equal(squares, 0), axis=1, keepdims=True).filled(0)
     of_targets = np.mean((outputs - data.targets(rows)) ** 2, axis=0)[:, None] + tuning.ERROR_FLOOR
-    least = tuning.LEAST_JACOBIAN_ERROR * typical + of_targets / tuning.MAX_JACOBIAN_WEIGHT
+    least = LEAST_JACOBIAN_ERROR * typical + of_targets / MAX_JACOBIAN_WEIGHT
     return Errors(of_targets, np.where(np.ma.getmaskarray(squares), typical, squares) + least)

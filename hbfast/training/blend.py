@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from hbfast import tuning
 from hbfast.data.dataset import Dataset
 from hbfast.data.scaled import ScaledDataset
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
-from hbfast.training.coordinates import transformed
+from hbfast.training.coordinates import standardised, transformed
 from hbfast.training.hyperbf import concluded, each_member, train_members
 from hbfast.training.mean_loss import row_losses
 from hbfast.training.merging import Frame, averaged, reframed, slopes_in, summed
-from hbfast.training.plain.fit import train_plain
+from hbfast.training.plain.fit import solve
 from hbfast.training.plan import HyperBFPlan, RBFPlan
 from hbfast.training.pruning import pruned
 from hbfast.training.resources import Resources
@@ -31,8 +32,9 @@ def train_blend(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> St
     if free:
         state = _free_units(data, plan, free, frame, resources)
     else:
-        state = replace(first_state(data, plan, resources.random("member")), n_iterations=1)
+        state = replace(first_state(data, replace(plan, n_units=1), resources.random("member")), n_iterations=1)
     silent = state.parameters.take(frame.metric, np.arange(1)).with_outputs(np.zeros_like)
+    silent = silent._replace(centers=np.zeros_like(silent.centers))  # and not on a row
     found = [_solved(dataset, own, frame, silent, resources) for _, own in solved]
     n_solved = sum(len(each.centers) for each in found)
     if free or not n_solved:
@@ -65,9 +67,12 @@ def _free_units(
 
 def _solved(dataset: Dataset, plan: RBFPlan, frame: Frame, silent: Parameters, resources: Resources) -> Parameters:
     """Kriging, or a linear model, which has no units."""
-    state = train_plain(dataset, plan, resources)
+    if plan.interpolates and dataset.n_rows > (most := plan.max_nodes or tuning.MAX_KRIGING_NODES):
+        standardised(dataset, plan)  # so that the sample keeps the scales of all the rows
+        dataset = dataset.subset(dataset.sample(most, resources.random("nodes")))
+    state = solve(standardised(dataset, plan), plan, resources, rough=True)
     found, transform = state.parameters, state.scaling.inputs.transform
-    if plan.interpolates:
+    if plan.has_units:
         return reframed(found, plan.metric, transform, frame)
     assert found.linear is not None
     no_units = silent.take(frame.metric, np.arange(0))

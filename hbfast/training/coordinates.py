@@ -10,6 +10,9 @@ from hbfast.kernels.layout import ColumnMap
 from hbfast.losses import Loss
 from hbfast.training.plan import HyperBFPlan, Plan
 
+LEAST_DEVIANCE = 1e-4  # of a constant, over the mean, by which its targets are scaled; less is lost in float32
+SHARE_WITHIN_LIMIT = 0.999  # of each feature's values; scaling for the very last would lose its detail to one outlier
+
 
 def target_map(dataset: Dataset, loss: Loss) -> ColumnMap:
     if loss.classifies or dataset.target_map:
@@ -33,7 +36,9 @@ def standardised(dataset: Dataset, plan: Plan) -> ScaledDataset:
         )
         return Scaling(dataset.agreed(inputs), target_map(dataset, plan.loss), logarithmic=plan.loss.logarithmic)
 
-    return ScaledDataset(dataset, dataset.remember(("scaling", plan.scale, plan.loss), measure))
+    if (key := (plan.scale, plan.loss)) not in dataset.scales:
+        dataset.scales[key] = measure()
+    return ScaledDataset(dataset, dataset.scales[key])
 
 
 def transformed(dataset: Dataset, plan: HyperBFPlan) -> ScaledDataset:
@@ -53,8 +58,10 @@ def _within_limit(found: Scaling, plan: HyperBFPlan, sample: Batch) -> Scaling:
     """Hidden layers squeeze far inputs, and so must not see whole clusters or tails as far. Only the last few rows
     stay outside, and wild ones such as fill values."""
     sizes = np.abs(found.inputs.apply(sample.X))
+    if sizes.max() <= tuning.HIDDEN_LIMIT:
+        return found
     sizes[sizes > tuning.WILD_FEATURE] = 0
-    shrinkage = 1 / np.maximum(np.quantile(sizes, tuning.SHARE_WITHIN_LIMIT, axis=0) / tuning.HIDDEN_LIMIT, 1)
+    shrinkage = 1 / np.maximum(np.quantile(sizes, SHARE_WITHIN_LIMIT, axis=0) / tuning.HIDDEN_LIMIT, 1)
     if not plan.scale:
         return found.zoomed(float(2.0 ** np.floor(np.log2(shrinkage.min()))))
     return found._replace(inputs=ColumnMap.of(found.inputs.offset, found.inputs.transform * shrinkage))
@@ -66,4 +73,4 @@ def _by_deviance(dataset: Dataset, loss: Loss) -> ColumnMap:
     means = np.where(means > 0, means, 1)
     ratios = (sample.Y / means).T[:, :, None]
     deviances = np.array([np.average(loss.value(0 * each, each), weights=sample.weights) for each in ratios])
-    return ColumnMap.of(0 * means, 1 / (means * deviances.clip(min=tuning.LEAST_DEVIANCE)))
+    return ColumnMap.of(0 * means, 1 / (means * deviances.clip(min=LEAST_DEVIANCE)))

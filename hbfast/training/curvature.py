@@ -14,6 +14,9 @@ from hbfast.runtime.matrices import gram
 from hbfast.training.objective import Objective
 from hbfast.training.penalty import Penalty
 
+MAX_LEVERAGE_ENTRIES = 1 << 21  # of a Jacobian that is worth a look each round, to see what a low loss means
+DIFFERENCE_STEP = 1e-7  # in spreads, about the root of the rounding
+
 
 def gauss_newton(objective: Objective, parameters: Parameters) -> np.ndarray:
     """The mean over rows of J^T (the loss's curvature) J, for the free parameters."""
@@ -37,7 +40,7 @@ def leverage(objective: Objective, parameters: Parameters, penalty: Penalty) -> 
     """
     rows, crowding = objective.data.rows, objective.crowding
     n_entries = crowding * (rows.n_rows * rows.n_outputs * rows.values_per_target) ** 2
-    if crowding <= tuning.MAX_FINISH_CROWDING or n_entries > tuning.MAX_LEVERAGE_ENTRIES:
+    if crowding <= tuning.MAX_FINISH_CROWDING or n_entries > MAX_LEVERAGE_ENTRIES:
         return min(crowding, 1.0)
     evaluator = objective.plan.evaluator(parameters, objective.data.scaling.inputs)
     jacobian = _weighted_jacobian(objective, parameters, evaluator, rows.sample(rows.n_rows, np.random.default_rng(0)))
@@ -71,7 +74,7 @@ def _mixed_derivatives(
     in_u = objective.plan.evaluator(parameters, ColumnMap.identity(data.n_dims))
     u, transform = data.inputs(batch), data.scaling.inputs.transform
     for feature, direction in enumerate(transform if transform.ndim == 2 else np.diag(transform)):
-        step = tuning.DIFFERENCE_STEP / (np.abs(direction).max() or 1.0)
+        step = DIFFERENCE_STEP / (np.abs(direction).max() or 1.0)
         moved = _by_parameters(objective, parameters, in_u, u + step * direction)
         yield (moved - jacobian) * (factors[feature :: data.rows.n_features] / step)
 

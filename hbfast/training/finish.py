@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from hbfast import tuning
 from hbfast.data.scaled import ScaledDataset
 from hbfast.training.objective import Objective
 from hbfast.training.plan import HyperBFPlan
@@ -11,6 +10,8 @@ from hbfast.training.safeguards import overshoot
 from hbfast.training.solvers.lm import LevenbergMarquardt
 from hbfast.training.state import State
 
+MAX_OVERSHOOT = 0.05  # of the targets' range, by which a finish may pass it between the rows
+
 
 def finish(data: ScaledDataset, plan: HyperBFPlan, smooth: State, resources: Resources, member: int = 0) -> State:
     """`smooth` as it is, unless the plan has a finish and that puts no spikes between the rows."""
@@ -18,7 +19,7 @@ def finish(data: ScaledDataset, plan: HyperBFPlan, smooth: State, resources: Res
         return smooth
     resources.monitor.begin("finishing", 1)
     exact = run_lm(data, plan, smooth, resources, f"finish {member}")
-    return smooth if overshoot(data, plan, exact, smooth) > tuning.MAX_OVERSHOOT else exact
+    return smooth if overshoot(data, plan, exact, smooth) > MAX_OVERSHOOT else exact
 
 
 def run_lm(

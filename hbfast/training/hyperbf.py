@@ -3,26 +3,33 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from hbfast import tuning
 from hbfast.data.dataset import Dataset
-from hbfast.data.holdout import rows_to_hold_out
 from hbfast.data.passes import count_windows
 from hbfast.data.scaled import ScaledDataset
 from hbfast.kernels.backends import resolve_backend
+from hbfast.kernels.driver import Quantity
 from hbfast.network.metrics import METRICS
 from hbfast.runtime.parallel import in_teams
 from hbfast.training.coordinates import transformed
 from hbfast.training.finish import finish
 from hbfast.training.mean_loss import row_losses
 from hbfast.training.merging import averaged
+from hbfast.training.monitor import Judge
 from hbfast.training.onward import recentred, refilled, rescaled
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.pruning import pruned
 from hbfast.training.resources import Resources
-from hbfast.training.runs import Judge, objective_for, run_afresh
+from hbfast.training.runs import objective_for, run_afresh
 from hbfast.training.safeguards import is_surely_worse, overshoot, relaxed_into_spikes, require_sound_rate
 from hbfast.training.solvers import SOLVERS
 from hbfast.training.state import State
+
+NUMBA_WORK = 100 * tuning.CORE_SECOND  # its triangular kernels are a few percent faster, and take seconds to compile
+SPIKE_PENALTIES = (1, 8, 64)  # factors under which a fit that spiked is repeated, until it does not
+WATCHED_ROWS = 1024  # of those held out, for a curve of their loss
 
 
 def train(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
@@ -32,8 +39,10 @@ def train(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
 
 def train_members(dataset: Dataset, plan: HyperBFPlan, resources: Resources, first: int) -> State:
     """They are numbered from `first`, and each number has its own start."""
-    data, judge = _hold_out(transformed(dataset, plan), plan, resources)
+    judge = _judge(data := transformed(dataset, plan), plan)
     state = _run_members(data, plan, resources, judge, "member", first)
+    if data.rows.agreed(resources.monitor.cut_short):
+        return state
     if relaxed_into_spikes(data, plan, state):
         plan = replace(plan, relaxes=False, lm_iterations=0)
         state = _run_without_spikes(data, plan, resources, judge, first)
@@ -47,7 +56,7 @@ def train_onward(dataset: Dataset, plan: HyperBFPlan, earlier: State, resources:
     """In the same input space. The result is never surely worse than the start, by the objective on these rows."""
     start = recentred(rescaled(earlier, dataset, plan), dataset, plan)
     start = refilled(start, dataset, plan, resources.random("refill", start.n_runs))
-    data, judge = _hold_out(ScaledDataset(dataset, start.scaling), plan, resources)
+    judge = _judge(data := ScaledDataset(dataset, start.scaling), plan)
     loss = dataset.agreed(float(row_losses(plan, start, data.rows.summary, resources.n_threads).mean()))
     start = replace(start, loss=loss, n_rows_seen=0, n_runs=start.n_runs + 1, finished=False)
     resources.monitor.begin("training", 1)
@@ -65,7 +74,7 @@ def train_onward(dataset: Dataset, plan: HyperBFPlan, earlier: State, resources:
 def backend_for(dataset: Dataset, plan: HyperBFPlan, backend: str) -> str:
     """From the size of the work alone, so that results repeat whatever Numba has cached."""
     work = plan.n_members * plan.work(dataset.n_rows, dataset.n_outputs)
-    repays = METRICS[plan.metric].triangular and work > tuning.NUMBA_WORK and not (plan.skips or plan.has_layers)
+    repays = METRICS[plan.metric].triangular and work > NUMBA_WORK and not (plan.skips or plan.has_layers)
     return resolve_backend("numba" if backend == "auto" and repays else backend, plan.basis)
 
 
@@ -93,7 +102,7 @@ def _run_without_spikes(
     data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None, first: int
 ) -> State:
     """Under the plan's own penalties, and then under stronger ones for as long as spikes remain."""
-    for factor in tuning.SPIKE_PENALTIES:
+    for factor in SPIKE_PENALTIES:
         stiffer = replace(plan, alpha=factor * plan.alpha, metric_alpha=factor * plan.metric_alpha)
         state = _run_members(data, stiffer, resources, judge, f"member stiffened {factor} times", first)
         if overshoot(data, plan, state) <= tuning.MAX_ADAM_OVERSHOOT:
@@ -101,19 +110,17 @@ def _run_without_spikes(
     return replace(state, penalty_factor=factor * state.penalty_factor)
 
 
-def _hold_out(data: ScaledDataset, plan: HyperBFPlan, resources: Resources) -> tuple[ScaledDataset, Judge | None]:
-    """The rows to train on, and for early stopping the loss on the others."""
-    if not plan.early_stopping or data.rows.n_rows < tuning.MIN_ROWS_TO_JUDGE:
-        return data, None
-    rest, held_out = data.rows, data.rows.validation
-    if held_out is None:
-        share = min(tuning.EARLY_STOPPING_SHARE, tuning.MAX_HELD_OUT / rest.n_rows)
-        rest, held_out = rest.split(
-            rows_to_hold_out(rest, share, resources.random("early stopping")), tuning.MAX_HELD_OUT
-        )
-    if not len(held_out.X):
-        return data, None
-    return replace(data, rows=rest), lambda state: rest.agreed(float(row_losses(plan, state, held_out, 1).mean()))
+def _judge(data: ScaledDataset, plan: HyperBFPlan) -> Judge | None:
+    if (held_out := data.rows.validation) is None:
+        return None
+    rows = held_out if plan.early_stopping else held_out.spaced(WATCHED_ROWS)
+    score, targets = plan.loss.value if plan.early_stopping else plan.loss.validation_score, data.targets(rows)
+
+    def loss(state: State) -> float:
+        outputs = plan.evaluator(state.parameters, data.scaling.inputs).evaluate(Quantity.OUTPUTS, rows.X)
+        return data.rows.agreed(float(np.average(score(outputs, targets), weights=rows.weights)))
+
+    return Judge(loss, plan.early_stopping)
 
 
 def concluded(state: State, dataset: Dataset) -> State:

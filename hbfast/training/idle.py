@@ -6,11 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.network.parameters import Parameters
 from hbfast.training.objective import Objective
 from hbfast.training.start import round_factors
+
+IDLE_BESIDE_RESIDUAL, IDLE_BESIDE_OTHERS = 0.2, 0.2  # a unit that contributes less than both is better off elsewhere
+MAX_RELOCATED_SHARE = 0.125  # at once, so that the rest can make up for them
+RELOCATION_ROWS, RELOCATION_ROWS_PER_UNIT = 2048, 4  # enough for each unit to meet some
+NARROWING = 1.5  # what is left of the error is finer than the units that left it
 
 
 class Activity(NamedTuple):
@@ -52,11 +56,11 @@ def relocate(objective: Objective, parameters: Parameters, rng: np.random.Genera
     """The idlest units go to rows drawn by their squared residual. There each starts with no weight, as a
     narrower copy of the nearest unit that works, whose metric has learned the local shape."""
     n_units, rows = len(parameters.centers), objective.data.rows
-    sample = rows.sample(max(tuning.RELOCATION_ROWS, tuning.RELOCATION_ROWS_PER_UNIT * n_units), rng)
+    sample = rows.sample(max(RELOCATION_ROWS, RELOCATION_ROWS_PER_UNIT * n_units), rng)
     found = activity_of(objective, parameters, sample)
-    quiet = found.contributions < tuning.IDLE_BESIDE_RESIDUAL * found.residual
-    idle = quiet & (found.contributions <= tuning.IDLE_BESIDE_OTHERS * np.sqrt(np.mean(found.contributions**2)))
-    count = min(idle.sum(), math.ceil(tuning.MAX_RELOCATED_SHARE * n_units), np.count_nonzero(found.errors))
+    quiet = found.contributions < IDLE_BESIDE_RESIDUAL * found.residual
+    idle = quiet & (found.contributions <= IDLE_BESIDE_OTHERS * np.sqrt(np.mean(found.contributions**2)))
+    count = min(idle.sum(), math.ceil(MAX_RELOCATED_SHARE * n_units), np.count_nonzero(found.errors))
     moved = np.argsort(found.contributions, kind="stable")[:count]
     if not count or not np.isfinite(found.residual):
         return rows.agreed(Relocation(parameters, moved[:0]))
@@ -69,7 +73,7 @@ def relocate(objective: Objective, parameters: Parameters, rng: np.random.Genera
     if not objective.metric.shared and "metrics" not in objective.plan.fixed:
         factors, working = factors.copy(), np.flatnonzero(~quiet)
         if len(working):
-            factors[moved] = narrowed_copies(centers[working], factors[working], places, tuning.NARROWING)
+            factors[moved] = narrowed_copies(centers[working], factors[working], places, NARROWING)
         else:
             sizes = np.full(count, objective.start.factor_scale)
             factors[moved] = round_factors(sizes, objective.metric, objective.layout.shape, rng)

@@ -4,12 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from hbfast import tuning
 from hbfast.data.dataset import Dataset
 from hbfast.data.scaling import spreads
 from hbfast.kernels.driver import Quantity
 from hbfast.training.plan import Plan
 from hbfast.training.state import State
+
+IMPORTANCE_ROWS, MIN_IMPORTANCE_ROWS = 16384, 256  # that are shuffled, over all columns, and in each
+CHECKED_IMPORTANCES = 48  # the columns with the steepest slopes, each of which costs a prediction
 
 
 def feature_importances(dataset: Dataset, plan: Plan, state: State, n_threads: int) -> np.ndarray:
@@ -20,12 +22,12 @@ def feature_importances(dataset: Dataset, plan: Plan, state: State, n_threads: i
     """
     rng, sources, X = np.random.default_rng(0), dataset.sources, dataset.summary.without_negligible().X
     checked = np.unique(sources)
-    n_rows = max(tuning.IMPORTANCE_ROWS // len(checked), tuning.MIN_IMPORTANCE_ROWS)
+    n_rows = max(IMPORTANCE_ROWS // len(checked), MIN_IMPORTANCE_ROWS)
     X = X[rng.permutation(len(X))[:n_rows]].astype(np.float64)
     sizes: np.ndarray = np.zeros(dataset.n_columns)
-    if len(checked) > tuning.CHECKED_IMPORTANCES:
+    if len(checked) > CHECKED_IMPORTANCES:
         sizes = np.bincount(sources, _squared_slopes(X, plan, state, rng, n_threads), dataset.n_columns)
-        checked = np.argsort(sizes)[-tuning.CHECKED_IMPORTANCES :]
+        checked = np.argsort(sizes)[-CHECKED_IMPORTANCES:]
     evaluate = partial(plan.evaluator(state.parameters, state.scaling.inputs).evaluate, Quantity.OUTPUTS)
     before, shuffled, changes = evaluate(X, n_threads=n_threads), X.copy(), np.zeros(len(checked))
     for place, column in enumerate(checked):

@@ -1,5 +1,6 @@
 """The function that every solver minimises: the weighted mean loss plus the penalty."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,9 @@ from hbfast.training.penalty import Penalty, planned_penalty
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
+
+CENTER_STEP, WEIGHT_STEP, AFFINE_STEP = 2.0, 0.7, 0.25  # beside 1 for the factors, each in its natural size
+MIN_STEP_SCALE = 0.25  # of the starting factors, so that a unit that has flattened can recover
 
 
 class Objective:
@@ -56,11 +60,13 @@ class Objective:
     def step_sizes(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         """Relative steps for each unit's row and for the affine part. A narrow unit moves as gently as a wide."""
         shape, fixed = self.layout.shape, self.plan.fixed
-        sizes = parameters.factor_sizes(self.metric)[:, None].clip(min=tuning.MIN_STEP_SCALE * self.start.factor_scale)
-        units = np.full((len(sizes), shape.shifts_start), tuning.WEIGHT_STEP / self.start.n_averaged)
-        units[:, : shape.n_dims] = tuning.CENTER_STEP * ("centers" not in fixed) / (sizes * np.sqrt(shape.n_dims))
+        sizes = parameters.factor_sizes(self.metric)[:, None].clip(min=MIN_STEP_SCALE * self.start.factor_scale)
+        units = np.full((len(sizes), shape.shifts_start), WEIGHT_STEP / self.start.n_averaged)
+        units[:, : shape.n_dims] = CENTER_STEP * ("centers" not in fixed) / (sizes * np.sqrt(shape.n_dims))
         units[:, shape.n_dims : shape.weights_start] = ("metrics" not in fixed) * sizes
-        return units, np.full_like(parameters.affine(), tuning.AFFINE_STEP)
+        affine = np.full_like(parameters.affine(), AFFINE_STEP)
+        affine[1:] *= min(1, math.sqrt(tuning.USUAL_INPUTS / shape.n_dims))
+        return units, affine
 
     @cached_property
     def scales(self) -> np.ndarray:

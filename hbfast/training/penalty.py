@@ -9,6 +9,7 @@ from hbfast.kernels.layout import Shape
 from hbfast.network.metrics import Metric
 from hbfast.training.plan import HyperBFPlan
 
+STIFFENING, MAX_STIFFENING = 600, 50  # times loss and crowding, so that it is felt from a few percent of noise
 LAYER_PENALTY = 10  # on metric_alpha: nothing but their factors limits how steep hidden units can make a network
 
 
@@ -62,8 +63,8 @@ def planned_penalty(plan: HyperBFPlan, factor_scale: float, n_averaged: int) -> 
 
 def stiffening(plan: HyperBFPlan, loss_per_output: float, crowding: float) -> float:
     """A factor on penalties that no held-out rows have judged: noisy data and many parameters need more."""
-    wanted = tuning.STIFFENING * min(crowding, 1) * loss_per_output
-    return float(np.clip(wanted, 1, tuning.MAX_STIFFENING)) if plan.stiffens else 1.0
+    wanted = STIFFENING * min(crowding, 1) * loss_per_output
+    return float(np.clip(wanted, 1, MAX_STIFFENING)) if plan.stiffens else 1.0
 
 
 def relaxation(plan: HyperBFPlan, noise: float) -> float:

@@ -1,14 +1,15 @@
 """Plans: all that is decided before training starts."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.centers import POOLED_ROWS
 from hbfast.data.tables.inputs import Inputs
 from hbfast.kernels import spatial
 from hbfast.kernels.bases import Basis
@@ -20,7 +21,18 @@ from hbfast.network.evaluation import Evaluator
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 
+SMALL_BATCHES = (16, 256)  # on little data: so many to a pass, of up to so many rows
+ROW_WORK = (50, 150, 600)  # around the kernels, for each row: per dimension, per output and once
+STEP_WORK, TURNING_WORK = 40, 12  # for each unit in each step: per parameter, and per pair of them if its axes turn
+SKIPPING_STEP_WORK = 5000  # where far units are skipped: for each one's box and scattered sums, in each step
+LM_WORK = (1.6, 700, 0.8, 1e8)  # an iteration: per entry of the product, of the Jacobian and of the solve, and once
+SKIPPING_UNITS_PER_AXIS = 20  # from here most units are far from any row, and training is planned for that
+STEPS_PER_PASS = 240  # batches grow with the data, so that from a million rows a step has 64 pieces to share
+MAX_AXES = 128  # their memory and cost grow as the square
+SOLVE_WORK = 500  # for each entry of a matrix, in forming it and around the solve
+LAYER_WORK = (1.2, 15, 2.5)  # per multiply-add of a row, per column, and in a step per parameter and axis
 PENALTIES = ("alpha", "metric_alpha", "feature_alpha")
+SILENCING_RIDGE = 1e30  # on the one unit that a linear model must have
 LIKE_HIDDEN = ("lowrank", "multiquadric")  # the metric and the basis of a last layer
 
 
@@ -38,10 +50,24 @@ class Plan:
     dtype: str | None  # None: each stage takes what suits it
     feature_names: tuple[str, ...] = ()  # of the columns of X, if they had any
     inputs: tuple[Inputs, ...] = ()  # what a table's columns give, unless they are the features themselves
+    validation: str | None = None  # "folds" for trials beside the fit, or "holdout" for rows that it leaves out
 
     @property
     def top_is_layer(self) -> bool:
         """Whether the last layer trains as the hidden ones do."""
+        return False
+
+    @property
+    def has_units(self) -> bool:
+        return True
+
+    @property
+    def has_prior(self) -> bool:
+        return False
+
+    @property
+    def centers_are_rows(self) -> bool:
+        """Whether training rows can be read back from the network."""
         return False
 
     def evaluator(self, parameters: Parameters, inputs: ColumnMap) -> Evaluator:
@@ -80,6 +106,44 @@ class RBFPlan(Plan):
     linear_alpha: float = 0.0  # its own ridge, unless there is a unit on each row
     output_alphas: np.ndarray | None = None  # in place of `alpha`, where outputs differ in their noise
     jacobian_alpha: float | None = None  # the ridge on given gradients, if kriging is to pass through them
+    max_nodes: int | None = None  # of more rows, kriging in a blend takes a sample
+
+    @property
+    def has_units(self) -> bool:
+        return not self.is_linear_model
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether the ridge is kriging's, on a^T G a, even where the units are fewer than the rows."""
+        return self.max_nodes is not None
+
+    @property
+    def is_linear_model(self) -> bool:
+        return self.alpha >= SILENCING_RIDGE
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether each centre stands for several rows, so that the network gives none of them away."""
+        return isinstance(self.centers, str) and self.centers == "pooled"
+
+    @property
+    def centers_are_rows(self) -> bool:
+        if self.is_pooled or self.is_linear_model or not isinstance(self.centers, str):
+            return False
+        return self.n_units is None or self.centers == "random" or POOLED_ROWS * self.n_units > self.n_rows
+
+    def work(self, n_rows: int, n_outputs: int) -> float:
+        """The multiply-adds of a fit, in the kernels' float32, of which one in float64 counts as two."""
+        if self.n_units is None:
+            size = min(n_rows, self.max_nodes or n_rows) * (1 + self.n_features * (self.jacobian_alpha is not None))
+            size = min(size, tuning.MAX_HERMITE_VALUES) if self.jacobian_alpha is not None else size
+            return size**2 * (size / 2 + SOLVE_WORK + 4 * n_outputs)
+        size = self.n_units + self.linear * min(self.n_features, n_rows)
+        per_row = size * (2 * size + SOLVE_WORK / 4 + 4 * n_outputs)
+        if not self.loss.quadratic:  # each iteration reads all the values again
+            reading = SOLVE_WORK / (16 if n_rows * size <= tuning.MAX_KEPT_VALUES else 2)
+            per_row += tuning.TRIAL_SOFTMAX_STOP[0] * (size * (8 * n_outputs + reading) + SOLVE_WORK * (4 + n_outputs))
+        return size**3 + n_rows * per_row
 
     @property
     def interpolates(self) -> bool:
@@ -141,12 +205,39 @@ class HyperBFPlan(Plan):
     for_gradients: bool = False  # its parts were chosen on rows that had them
     parts: tuple[Part, ...] = ()  # if any, the network is their sum, and the fields above describe that
 
+    def with_parts(self, parts: Sequence[tuple[float, Any]]) -> "HyperBFPlan":
+        """The plan for their sum. Its fields describe that, and otherwise follow the first trained part, or this."""
+        plans = [plan for _, plan in parts]
+        trained, with_units = (
+            [each for each in plans if isinstance(each, HyperBFPlan)],
+            [each for each in plans if each.has_units],
+        )
+        if len(plans) == len(trained) == 1:
+            return trained[0]
+        plan = replace(
+            trained[0] if trained else self,
+            parts=tuple(Part(*part) for part in parts),
+            basis=with_units[0].basis if with_units else "gaussian",
+            metric=common_metric(with_units),
+            linear=any(each.linear for each in plans),
+            n_members=sum(each.n_members for each in trained) or 1,
+        )
+        transform = plan.input_transform
+        is_square = (
+            transform is None or transform.ndim == 1 or (plan.n_dims == plan.n_features and transform.any(axis=1).all())
+        )
+        if trained and (is_square or not _differ_by_rotation(with_units)):
+            return plan
+        return replace(plan, input_transform=None, input_spreads=None, hidden=(), n_components=0)
+
     @property
-    def solver_used(self) -> str:
-        """Kriging and a linear model take no steps of the `solver`, which is then only for training further."""
-        if not self.parts or any(isinstance(own, HyperBFPlan) for _, own in self.parts):
-            return self.solver
-        return "direct" if self.loss.quadratic else "lbfgs"
+    def is_closed_form(self) -> bool:
+        """Whether it has only kriging and a linear model, which take no steps."""
+        return bool(self.parts) and not any(isinstance(own, HyperBFPlan) for _, own in self.parts)
+
+    @property
+    def centers_are_rows(self) -> bool:
+        return any(own.centers_are_rows for _, own in self.parts)
 
     @property
     def has_layers(self) -> bool:
@@ -177,7 +268,7 @@ class HyperBFPlan(Plan):
         """Whether units are so many, for so few dimensions, that most are far from any row."""
         shape = self.shape(self.n_dims, 1)
         may = spatial.can_skip(shape, self.n_units) and not self.has_layers
-        return may and self.n_units >= tuning.SKIPPING_UNITS_PER_AXIS**self.n_dims
+        return may and self.n_units >= SKIPPING_UNITS_PER_AXIS**self.n_dims
 
     def shape(self, n_dims: int, n_outputs: int) -> Shape:
         metric = METRICS[self.metric]
@@ -187,7 +278,7 @@ class HyperBFPlan(Plan):
         """Copies of one factor must stay equal, so they keep to the parameters' own axes."""
         metric = METRICS[self.metric]
         may = self.preconditions and not (metric.shared or metric.isotropic or self.top_is_layer)
-        return may and shape.shifts_start <= tuning.MAX_AXES
+        return may and shape.shifts_start <= MAX_AXES
 
     def n_parameters(self, n_outputs: int) -> int:
         """Of one member."""
@@ -200,8 +291,8 @@ class HyperBFPlan(Plan):
         return below + n_factors + self.n_units * (n_dims + n_outputs) + (1 + self.linear * n_dims) * n_outputs
 
     def batch_rows(self, n_rows: int) -> int:
-        n_batches, enough = tuning.SMALL_SKIPPING_BATCHES if self.skips else tuning.SMALL_BATCHES
-        n_tiles = round(max(n_rows / tuning.STEPS_PER_PASS, min(n_rows / n_batches, enough)) / TILE_ROWS)
+        n_batches, enough = tuning.SMALL_SKIPPING_BATCHES if self.skips else SMALL_BATCHES
+        n_tiles = round(max(n_rows / STEPS_PER_PASS, min(n_rows / n_batches, enough)) / TILE_ROWS)
         return min(n_rows, self.batch_size or TILE_ROWS * int(np.clip(n_tiles, *tuning.BATCH_TILES)))
 
     def total_steps(self, n_rows: int) -> int:
@@ -212,19 +303,26 @@ class HyperBFPlan(Plan):
         shape = self.shape(self.n_dims, n_outputs)
         per_unit = 2 * shape.n_factors + (3 + shape.rank) * shape.n_dims + 3 * n_outputs + 16
         n_units, n_parameters = 16 * math.ceil(self.n_units / 16), shape.shifts_start
-        n_visited = (
-            min(n_units, tuning.NEAR_UNITS_PER_AXIS**shape.n_dims + tuning.TILE_SHARE * n_units)
-            if self.skips
-            else n_units
+        n_visited: float = n_units
+        if spatial.can_skip(shape, n_units) and not self.has_layers:  # those along the edge of a tile's rows
+            n_visited *= (tuning.MIN_SKIPPING_UNITS / n_units) ** (1 / max(shape.n_dims, 2))
+        around = float(np.dot(ROW_WORK, [self.n_features if self.has_layers else shape.n_dims, n_outputs, 1]))
+        per_row = n_visited * per_unit + around + 3 * self.linear * shape.n_dims * n_outputs
+        per_step: float = n_parameters * (STEP_WORK + TURNING_WORK * n_parameters * self.turns_axes(shape))
+        per_step += SKIPPING_STEP_WORK * self.skips
+        per_row, per_step = (
+            (per_row, n_units * per_step) if not self.top_is_layer else (around + 4 * self.n_units * n_outputs, 0)
         )
-        per_row = n_visited * per_unit + float(np.dot(tuning.ROW_WORK, [shape.n_dims, n_outputs, 1]))
-        per_step = n_parameters * (tuning.STEP_WORK + tuning.TURNING_WORK * n_parameters * self.turns_axes(shape))
-        per_step += tuning.SKIPPING_STEP_WORK * self.skips
-        return self.total_steps(n_rows) * (per_row * self.batch_rows(n_rows) + n_units * per_step)
+        for depth, layer in enumerate(self.layer_shapes):
+            products, columns, turning = LAYER_WORK
+            n_axes = sum(side for side in (layer.n_inputs, layer.n_columns) if side <= tuning.MAX_SIDE)
+            per_row += products * (3 if depth else 2) * layer.size + columns * layer.n_columns
+            per_step += layer.size * (STEP_WORK + turning * n_axes)
+        return self.total_steps(n_rows) * (per_row * self.batch_rows(n_rows) + per_step)
 
     def lm_work(self, n_rows: float, n_outputs: int) -> float:
         """The multiply-adds of one iteration of Levenberg-Marquardt on all members."""
-        size, (product, jacobian, solve, overhead) = self.n_members * self.n_parameters(n_outputs), tuning.LM_WORK
+        size, (product, jacobian, solve, overhead) = self.n_members * self.n_parameters(n_outputs), LM_WORK
         return n_rows * n_outputs * size * (product * size + jacobian) + solve * size**3 + overhead
 
     def _shown_fields(self) -> dict[str, str]:
@@ -236,6 +334,18 @@ class HyperBFPlan(Plan):
             return f"Part(share={part.share:.4g}, plan={_call(part.plan, own)})"
 
         return whole | {"parts": _one_to_a_line(map(briefly, self.parts))} if self.parts else whole
+
+
+def common_metric(plans: Sequence[Any]) -> str:
+    """The cheapest that holds all their units."""
+    metrics = {plan.metric for plan in plans} - {"diag"}
+    return "full" if len(metrics) > 1 or _differ_by_rotation(plans) else next(iter(metrics), "diag")
+
+
+def _differ_by_rotation(plans: Sequence[Any]) -> bool:
+    transforms: list[Any] = [getattr(plan, "input_transform", None) for plan in plans]
+    alike = all(np.array_equal(each, transforms[0]) for each in transforms)
+    return not alike and any(np.ndim(each) == 2 for each in transforms)
 
 
 def _call(plan: Plan, shown: dict[str, str]) -> str:

@@ -1,6 +1,5 @@
 """One run of a plan's solver."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset
-from hbfast.training.monitor import Monitor
+from hbfast.training.monitor import Judge
 from hbfast.training.objective import Objective
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
@@ -16,7 +15,7 @@ from hbfast.training.solvers import SOLVERS
 from hbfast.training.start import first_state
 from hbfast.training.state import State
 
-Judge = Callable[[State], float]
+PROBE_UNITS = 64  # the most in a run that only looks for a signal
 
 
 def objective_for(data: ScaledDataset, plan: HyperBFPlan, start: State, resources: Resources) -> Objective:
@@ -41,14 +40,14 @@ def probe(data: ScaledDataset, plan: HyperBFPlan, resources: Resources, n_steps:
     """A brief, small run of Adam at its own rate, which finds any plain signal."""
     brief = replace(
         plan,
-        n_units=min(plan.n_units, tuning.PROBE_UNITS) if plan.centers is None else plan.n_units,
+        n_units=min(plan.n_units, PROBE_UNITS) if plan.centers is None else plan.n_units,
         solver="adam",
         n_steps=n_steps,
         n_passes=0,
         batch_size=None,
         learning_rate=None,
     )
-    return run_afresh(data, brief, replace(resources, monitor=Monitor()))
+    return run_afresh(data, brief, replace(resources, monitor=resources.monitor.quiet()))
 
 
 def probe_rows(sample: Dataset, resources: Resources) -> tuple[Dataset, Batch]:

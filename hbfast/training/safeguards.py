@@ -19,6 +19,9 @@ from hbfast.training.runs import probe, probe_rows
 from hbfast.training.solvers.adam import peak_layer_rate, peak_rate
 from hbfast.training.state import State
 
+SPIKE_NEIGHBOURS = 7  # of a row, between which and it a fit is checked for spikes
+RUINED_SHARE, RUINED_MARGIN = 0.5, 0.05  # of the probe's gain that is lost, and of a constant's loss, to call it ruin
+
 
 def is_surely_worse(state: State, objective: Objective, sample: Batch) -> bool:
     """Whether the objective has risen since its start, by more than the luck of a `sample` of its rows explains."""
@@ -37,7 +40,7 @@ def overshoot(data: ScaledDataset, plan: HyperBFPlan, state: State, *trusted: St
     of the targets and of any `trusted` fit, as a share of that range."""
     sample = data.rows.summary
     u = data.inputs(sample)
-    neighbours = u[KDTree(u).query(u, list(range(1, min(len(u), tuning.SPIKE_NEIGHBOURS) + 1)))[1]]
+    neighbours = u[KDTree(u).query(u, list(range(1, min(len(u), SPIKE_NEIGHBOURS) + 1)))[1]]
     between = np.concatenate([share * neighbours + (1 - share) * u[:, None] for share in (0.25, 0.5)])
     found, *others = (
         plan.evaluator(each.parameters, ColumnMap.identity(data.n_dims)).evaluate(
@@ -75,9 +78,7 @@ def require_sound_rate(data: ScaledDataset, plan: HyperBFPlan, state: State, res
     constant = held_out.weighted(plan.loss.value(np.tile(level, (len(targets), 1)), targets)).mean()
     found, possible = (row_losses(plan, each, held_out, resources.n_threads) for each in (state, brief))
     lost = np.mean(found - possible) - tuning.STRONG_EVIDENCE * np.std(found - possible) / math.sqrt(len(found))
-    if data.rows.agreed(
-        lost > max(tuning.RUINED_SHARE * (constant - possible.mean()), tuning.RUINED_MARGIN * constant)
-    ):
+    if data.rows.agreed(lost > max(RUINED_SHARE * (constant - possible.mean()), RUINED_MARGIN * constant)):
         raise ValueError(
             f"Adam diverged at learning_rate={rate:g}: the loss ended at {found.mean():.3g}, where a constant has "
             f"{constant:.3g} and a brief run at the default rate reaches {possible.mean():.3g}. Lower it."

@@ -15,6 +15,10 @@ from hbfast.training.layers import first_layers
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.state import State
 
+WIDE_START, NARROW_START = 0.7, 4.0  # q at neighbours over half height: wide trains best, narrow can be skipped
+LOW_RANK_START = 0.1  # beside the diagonal, so that units start nearly round
+K_MEANS_START_DIMS, K_MEANS_START_UNITS = 3, 256  # here random rows leave holes; elsewhere they do as well as k-means
+
 
 def first_state(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator) -> State:
     n_outputs, layers = data.rows.n_outputs, first_layers(plan.layer_shapes, rng)
@@ -34,7 +38,7 @@ def first_state(data: ScaledDataset, plan: HyperBFPlan, rng: np.random.Generator
 
 def round_factors(sizes: np.ndarray, metric: Metric, shape: Shape, rng: np.random.Generator) -> np.ndarray:
     """For units with these w. Low-rank rows start small but not at zero, where their gradient vanishes."""
-    factors = rng.normal(size=(len(sizes), shape.n_factors)) * (tuning.LOW_RANK_START if shape.rank else 0)
+    factors = rng.normal(size=(len(sizes), shape.n_factors)) * (LOW_RANK_START if shape.rank else 0)
     factors[:, metric.diagonal(shape.n_dims)] = 1
     return metric.contract(factors * sizes[:, None], shape.n_dims)
 
@@ -44,7 +48,7 @@ def starting_factors(centers: np.ndarray, plan: HyperBFPlan) -> np.ndarray:
     own = spacing(centers)
     typical = np.median(own)
     spacings = np.full_like(own, typical) if METRICS[plan.metric].shared else np.sqrt(own * typical)
-    overlap = tuning.NARROW_START if plan.skips else tuning.WIDE_START
+    overlap = NARROW_START if plan.skips else WIDE_START
     return np.sqrt(overlap * half_height(plan.basis)) / spacings
 
 
@@ -72,7 +76,7 @@ def _with_trend(parameters: Parameters, data: ScaledDataset) -> Parameters:
 def _centers(data: ScaledDataset, plan: HyperBFPlan, layers: tuple[Layer, ...], rng: np.random.Generator) -> np.ndarray:
     if plan.centers is not None:
         return data.scaling.inputs.apply(plan.centers)
-    if data.n_dims <= tuning.K_MEANS_START_DIMS and plan.n_units < tuning.K_MEANS_START_UNITS:
+    if data.n_dims <= K_MEANS_START_DIMS and plan.n_units < K_MEANS_START_UNITS:
         sample = data.rows.weighty_sample(tuning.K_MEANS_ROWS_PER_UNIT * plan.n_units, rng)
         return k_means(data.inputs(sample, layers), sample.weights, plan.n_units, rng, 1)
     return random_centers(

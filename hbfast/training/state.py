@@ -29,6 +29,7 @@ class State:
     factor_scale: float = 1.0
     n_averaged: int = 1  # the members in it, among which its weights are divided
     n_solved: int = 0  # the first units, which are kriging's and take no steps
+    keeps_rows: bool = False  # whether those stand on the rows of an earlier fit
     penalty_factor: float = 1.0  # by which the plan's penalties have stiffened or relaxed
     loss: float | None = None  # the recent mean, once there is one
     n_rows_seen: int = 0
@@ -62,6 +63,7 @@ class State:
             dtype=dtype,
             feature_names=feature_names,
             input_ranges=ranges,
+            centers_are_rows=plan.centers_are_rows or self.keeps_rows,
         )
 
     def without_network(self) -> "State":
@@ -77,7 +79,9 @@ class State:
         else:
             scaling = scaling._replace(inputs=ColumnMap.of(network.input_offset, transform * scaling.zoom))
         parameters = with_top_from_units(parameters, self.n_averaged) if plan.top_is_layer else parameters
-        return replace(self, scaling=scaling, parameters=scaling.from_users(parameters))
+        return replace(
+            self, scaling=scaling, parameters=scaling.from_users(parameters), keeps_rows=network.centers_are_rows
+        )
 
     def with_targets(self, targets: ColumnMap) -> "State":
         """The same function, for targets scaled otherwise."""

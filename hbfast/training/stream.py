@@ -19,12 +19,17 @@ from hbfast.training.solvers.adam import Adam
 from hbfast.training.start import first_state
 from hbfast.training.state import State
 
+STREAM_MEMORY_ROWS = 256  # over which the recent loss is averaged
+MAX_STREAM_RATE = 0.2  # at a level rate of 0.3, units in 30 dimensions are thrown off the data
+OUTWEIGHING_SHARE = 0.5  # of all the weight so far; such rows matter more than those before them
+MIN_BATCH_WEIGHT = 1e-20  # beside the mean; far from underflow, and as good as none
+
 
 def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, resources: Resources) -> State:
     """Weights count against those of all the rows so far, and so do the penalties."""
-    if (plan.learning_rate or 0) > tuning.MAX_STREAM_RATE:
+    if (plan.learning_rate or 0) > MAX_STREAM_RATE:
         raise ValueError(
-            f"partial_fit takes a learning_rate of up to {tuning.MAX_STREAM_RATE:g}, not {plan.learning_rate:g}, "
+            f"partial_fit takes a learning_rate of up to {MAX_STREAM_RATE:g}, not {plan.learning_rate:g}, "
             "at which Adam would throw the units off the data. Lower it."
         )
     if earlier is not None and earlier.early_rows is not None:
@@ -32,11 +37,11 @@ def train_one_pass(dataset: Dataset, plan: HyperBFPlan, earlier: State | None, r
     start = _first(dataset, plan, resources) if earlier is None else earlier
     share = dataset.n_rows / (start.n_rows_seen + dataset.n_rows)
     mean_weight = running_mean_weight(dataset, start)
-    batch_weight = max(dataset.mean_weight / mean_weight, tuning.MIN_BATCH_WEIGHT)
+    batch_weight = max(dataset.mean_weight / mean_weight, MIN_BATCH_WEIGHT)
     if earlier is not None:
         start = start.with_targets(_running_targets(start, dataset, plan, share * batch_weight))
         start = refilled(start, dataset, plan, resources.random("refill"))
-        if share * batch_weight > tuning.OUTWEIGHING_SHARE:
+        if share * batch_weight > OUTWEIGHING_SHARE:
             start = recentred(start, dataset, plan)
     start = replace(
         start,
@@ -82,9 +87,9 @@ def _running_targets(state: State, dataset: Dataset, plan: HyperBFPlan, share: f
 
 def _recent_loss(dataset: Dataset, plan: HyperBFPlan, state: State, batch_weight: float, resources: Resources) -> float:
     """A running mean that takes these rows in before they are trained on, so that a drift raises the rate at once."""
-    some = dataset.sample(tuning.STREAM_MEMORY_ROWS, resources.random("recent loss", state.n_runs))
+    some = dataset.sample(STREAM_MEMORY_ROWS, resources.random("recent loss", state.n_runs))
     now = float(row_losses(plan, state, some, resources.n_threads).mean())
-    share = min(1, batch_weight * dataset.n_rows / tuning.STREAM_MEMORY_ROWS)
+    share = min(1, batch_weight * dataset.n_rows / STREAM_MEMORY_ROWS)
     return now if state.loss is None else (1 - share) * state.loss + share * now
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbfast import tuning
 from hbfast.losses import Loss
 from hbfast.network.inputs import row_chunks
 from hbfast.network.model import Network
@@ -14,6 +13,11 @@ from hbfast.uncertainty.quantiles import Quantiles
 from hbfast.uncertainty.regression import Places, Regression, hats
 from hbfast.uncertainty.remoteness import Remoteness, distance_factor
 from hbfast.wording import counted
+
+LEVEL_HATS = 8  # bells along the prediction's rank
+MAX_OVERRUN = 4  # deviations past a bound of the targets, by which a prediction refutes it
+GROWTH_BEYOND_REACH = 1.0  # in e-folds for each reach: slow to start, but soon as fast as a smooth fit goes wrong
+FLAT_SLOPE = 0.1  # of the mean; flatter is no safer
 
 
 class Points(NamedTuple):
@@ -45,8 +49,8 @@ class Profile(NamedTuple):
         return np.interp(predictions[:, self.outputs] @ self.level_scales, self.level_quantiles, ranks)
 
     def terms(self, points: Points) -> np.ndarray:
-        steepness = np.log(points.slopes[:, self.outputs] @ self.slope_scales + tuning.FLAT_SLOPE)
-        return np.c_[hats(self.levels(points.predictions), tuning.LEVEL_HATS), steepness]
+        steepness = np.log(points.slopes[:, self.outputs] @ self.slope_scales + FLAT_SLOPE)
+        return np.c_[hats(self.levels(points.predictions), LEVEL_HATS), steepness]
 
 
 class Band(NamedTuple):
@@ -106,7 +110,7 @@ class ErrorBars:
             sizes = band.regression(np.c_[places, band.profile.terms(points)])
             sizes *= distance_factor(within / typical, band.floor, band.power)
             found[:, band.profile.outputs] = sizes[:, None] * self.sizes[band.profile.outputs]
-        multiplied = found * np.exp((tuning.GROWTH_BEYOND_REACH * beyond / reach).clip(max=50))
+        multiplied = found * np.exp((GROWTH_BEYOND_REACH * beyond / reach).clip(max=50))
         return np.minimum(multiplied, np.hypot(found, self.spreads * np.log1p(beyond * self.rates)))
 
     def _intervals(self, points: Points, distances: np.ndarray, coverage: float) -> np.ndarray:
@@ -119,7 +123,7 @@ class ErrorBars:
         ends = points.predictions[..., None] + deviations[..., None] * ends
         # A grid's edge can look like a bound, so one holds only among the rows, and where the network agrees.
         overruns = np.abs(points.predictions - points.predictions.clip(*self.bounds.T))
-        bounded = (overruns <= tuning.MAX_OVERRUN * deviations) & (distances <= self.remoteness.reach)[:, None]
+        bounded = (overruns <= MAX_OVERRUN * deviations) & (distances <= self.remoteness.reach)[:, None]
         reaching = np.stack(
             [ends[..., 0].clip(max=self.bounds[:, 1]), ends[..., 1].clip(min=self.bounds[:, 0])], axis=2
         )

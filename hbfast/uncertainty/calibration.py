@@ -1,14 +1,13 @@
 """Fitting error bars to a network's errors on held-out rows."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.centers import POOLED_ROWS
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.groups import fingerprints
-from hbfast.data.holdout import HeldOut
+from hbfast.data.duplicates import fingerprints
 from hbfast.data.scaling import reciprocal, standardise
 from hbfast.kernels.layout import ColumnMap
 from hbfast.losses import Loss
@@ -17,11 +16,23 @@ from hbfast.uncertainty.bars import Band, ErrorBars, Points, Profile
 from hbfast.uncertainty.quantiles import quantiles_of
 from hbfast.uncertainty.regression import Places, regress
 from hbfast.uncertainty.remoteness import Remoteness, distance_factor, likeliest_distance_factor
+from hbfast.validation.held_out import HeldOut
+from hbfast.validation.splits import N_FOLDS
+
+MAX_BANDS = 8  # more outputs share one band
+PILE_UP = 5  # times the count of the next values, for an extreme target to be a bound
+GRADIENT_VALUES = 1 << 18  # in the Jacobians that tell error bars how much each feature matters
+GAP_VALUES, GAP_NODES = 1 << 15, (256, 2048)  # kept to measure distances from: 256 kB, in so many rows
+ROWS_PER_COARSE_NODE = 8  # where noise hides the gaps between rows, and only large ones need show
+LEAST_GAP_STRETCH = 0.1  # a feature that seems not to matter may yet, further out
+LEVEL_QUANTILES = 65  # by which it is ranked
+WILD_ERROR, WILD_RATIO = 50, 6  # times the ninth decile, at which errors are clipped, and errors over their sizes
+CHOOSING_ROWS = 4  # so many held-out rows are as good as spent on choosing the model
 
 
 def calibrate_on(rows: Batch, network: Network, loss: Loss, n_threads: int) -> ErrorBars:
     """For rows that the network has never seen. They stand in for its training rows too."""
-    turns = np.arange(len(rows.X)) % tuning.MAX_FOLDS
+    turns = np.arange(len(rows.X)) % N_FOLDS
     predictions = loss.link(network.predict(rows.X, n_threads=n_threads))
     held_out = HeldOut(rows, predictions, turns, rows.X, turns)
     return calibrate(network, loss, held_out, standardise(Dataset(*rows)), n_threads)
@@ -49,35 +60,27 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
 
     spreads = _mean_sizes(rows.Y - np.median(rows.Y, axis=0))
     profiles = [_profile(outputs, points, spreads) for outputs in _bands_of(network.n_outputs)]
-    errors, at_rows = _errors(held_out, lambda X: loss.link(network.predict(X, n_threads=n_threads)))
+    errors, trained = rows.Y - held_out.predictions, held_out.trained
+    at_rows = errors if trained is None else trained.Y - loss.link(network.predict(trained.X, n_threads=n_threads))
     # The network's own predictions have seen these rows' targets.
     points = points._replace(predictions=held_out.predictions)
     bands, sizes = zip(*(_band(profile, points, judged, errors, at_rows) for profile in profiles), strict=True)
     if all(band.floor == 1 for band in bands):
-        remoteness = remoteness.coarsened(rows.X)
+        remoteness = remoteness.pooled(ROWS_PER_COARSE_NODE)
+        remoteness = remoteness.measured_by(remoteness.distances(rows.X))
+    elif (
+        not network.centers_are_rows and np.mean((_mean_sizes(at_rows) * reciprocal(spreads)) ** 2) > tuning.NO_NOISE[0]
+    ):
+        remoteness = remoteness.pooled(POOLED_ROWS)
     size, rates = np.concatenate(sizes), np.maximum(steepness, 1 / remoteness.radius)
     return ErrorBars(
         steps, remoteness, places, bands, size, np.hypot(spreads, size), rates, _bounds(rows), loss.logarithmic
     )
 
 
-def _errors(held_out: HeldOut, predict: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Those to be expected of the network at the held-out rows; and some at its own rows, or else those again.
-
-    Trials are smaller than the network. Their errors shrink by how much closer that comes to their training rows,
-    less what it may have memorised.
-    """
-    errors, trained, seen = held_out.rows.Y - held_out.predictions, held_out.trained, held_out.seen
-    if seen is not None:
-        final, trials = _mean_sizes(seen.Y - predict(seen.X)), _mean_sizes(seen.Y - held_out.seen_predictions)
-        (factor, power), says_much = tuning.MEMORISING, trials > tuning.MEMORISED * _mean_sizes(errors)
-        errors = errors * np.where(says_much, factor * (final * reciprocal(trials)) ** power, 1).clip(max=1)
-    return errors, errors if trained is None else trained.Y - predict(trained.X)
-
-
 def _remoteness(held_out: HeldOut, inputs: ColumnMap) -> tuple[Remoteness, np.ndarray]:
     """And each held-out row's distance from the rows that predicted it, up to their reach."""
-    count = np.clip(tuning.GAP_VALUES // len(inputs.offset), *tuning.GAP_NODES)
+    count = np.clip(GAP_VALUES // len(inputs.offset), *GAP_NODES)
     some = np.random.default_rng(0).permutation(len(held_out.places))[:count]
     remoteness = Remoteness(inputs, inputs.apply(held_out.places[some]).clip(-1e15, 1e15))
     distances = remoteness.held_out_distances(held_out.rows.X, held_out.turns, held_out.place_turns[some])
@@ -91,7 +94,7 @@ def _band(
     """And the size of each output's errors. Those `at_rows` are the least that can stay there."""
     errors, at_rows, weights = errors[:, profile.outputs], at_rows[:, profile.outputs], judged.weights
     scales = reciprocal(_mean_sizes(errors))
-    pooled = _tamed(errors * scales, tuning.WILD_ERROR).mean(axis=1)
+    pooled = _tamed(errors * scales, WILD_ERROR).mean(axis=1)
     floor, power = likeliest_distance_factor(
         judged.distances, pooled, weights, float(np.mean(_mean_sizes(at_rows) * scales))
     )
@@ -99,29 +102,29 @@ def _band(
     terms = np.c_[judged.places, profile.terms(points)]
     regression, expected = regress(terms, pooled / (pooled.mean() or 1.0), weights, judged.groups)
     ratios = (errors * scales / (grown * expected)[:, None]).clip(-1e100, 1e100)
-    sizes = np.sqrt(np.average(_tamed(ratios, tuning.WILD_RATIO) ** 2, axis=0, weights=weights))
+    sizes = np.sqrt(np.average(_tamed(ratios, WILD_RATIO) ** 2, axis=0, weights=weights))
     quantiles = quantiles_of(ratios * reciprocal(sizes), profile.levels(points.predictions), weights)
-    caution = 1 + tuning.CHOOSING_ROWS / (judged.groups.max() + 1)
+    caution = 1 + CHOOSING_ROWS / (judged.groups.max() + 1)
     return Band(profile, floor, power, regression, quantiles), caution * sizes * reciprocal(scales)
 
 
 def _bands_of(n_outputs: int) -> list[np.ndarray]:
-    return np.split(np.arange(n_outputs), n_outputs if n_outputs <= tuning.MAX_BANDS else 1)
+    return np.split(np.arange(n_outputs), n_outputs if n_outputs <= MAX_BANDS else 1)
 
 
 def _profile(outputs: np.ndarray, points: Points, spreads: np.ndarray) -> Profile:
     scales = reciprocal(spreads[outputs])
-    quantiles = np.quantile(points.predictions[:, outputs] @ scales, np.linspace(0, 1, tuning.LEVEL_QUANTILES))
+    quantiles = np.quantile(points.predictions[:, outputs] @ scales, np.linspace(0, 1, LEVEL_QUANTILES))
     return Profile(outputs, scales, quantiles, reciprocal(_mean_sizes(points.slopes[:, outputs])) / len(outputs))
 
 
 def _sensitivities(network: Network, X: np.ndarray, steps: np.ndarray, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
     """A stretch of each feature by how much it matters; and each output's slope there, over its own spread."""
-    count = min(tuning.GRADIENT_ROWS, tuning.GRADIENT_VALUES // (network.n_outputs * network.n_features) + 2)
+    count = min(tuning.GRADIENT_ROWS, GRADIENT_VALUES // (network.n_outputs * network.n_features) + 2)
     outputs = network.predict(X := X[:: len(X) // count + 1], n_threads=n_threads)
     scales = reciprocal(_mean_sizes(outputs - np.median(outputs, axis=0)))
     slopes = _mean_sizes(network.jacobian(X, n_threads=n_threads) * steps) * scales[:, None]
-    stretch = np.sqrt(slopes.sum(axis=0) / (slopes.sum(axis=0).max() or 1.0)).clip(min=tuning.LEAST_GAP_STRETCH)
+    stretch = np.sqrt(slopes.sum(axis=0) / (slopes.sum(axis=0).max() or 1.0)).clip(min=LEAST_GAP_STRETCH)
     return stretch, (slopes / stretch).max(axis=1)
 
 
@@ -132,7 +135,7 @@ def _bounds(rows: Batch) -> np.ndarray:
     for own, column in zip(bounds, rows.Y[places].T, strict=True):
         values, counts = np.unique(column, return_counts=True)
         for end, inner in ((0, counts[1:-1][:3]), (-1, counts[1:-1][-3:])):
-            if len(inner) and counts[end] >= tuning.PILE_UP * inner.max():
+            if len(inner) and counts[end] >= PILE_UP * inner.max():
                 own[end] = values[end]
     return bounds
 
@@ -145,4 +148,4 @@ def _tamed(values: np.ndarray, factor: float) -> np.ndarray:
 
 
 def _mean_sizes(values: np.ndarray) -> np.ndarray:
-    return (_tamed(values, tuning.WILD_ERROR) / len(values)).sum(axis=0)
+    return (_tamed(values, WILD_ERROR) / len(values)).sum(axis=0)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from hbfast import tuning
-
+PRIOR_FREEDOM, POOLED_PRIOR_ROWS = 6, 30  # Student's t, which few rows' quantiles lean on, and what it counts for
+ROWS_PER_LEVEL, MAX_ERROR_LEVELS, LEVEL_PRIOR_ROWS = 200, 10, 100  # ten rows in each tail; and the lean on all levels
 SCORES = np.linspace(-5, 5, 41)  # the table holds the quantiles at which a standard normal has these values
 
 
@@ -20,10 +20,10 @@ class Quantiles(NamedTuple):
 
 def quantiles_of(ratios: np.ndarray, levels: np.ndarray, weights: np.ndarray) -> Quantiles:
     """`ratios` has a row for each level and weight, and a mean square of 1."""
-    pooled = _shrunk(ratios, weights, stdtrit(tuning.PRIOR_FREEDOM, ndtr(SCORES)), tuning.POOLED_PRIOR_ROWS)
-    count = np.clip(len(levels) // tuning.ROWS_PER_LEVEL, 1, tuning.MAX_ERROR_LEVELS)
+    pooled = _shrunk(ratios, weights, stdtrit(PRIOR_FREEDOM, ndtr(SCORES)), POOLED_PRIOR_ROWS)
+    count = np.clip(len(levels) // ROWS_PER_LEVEL, 1, MAX_ERROR_LEVELS)
     bins = np.array_split(np.argsort(levels, kind="stable"), count)
-    table = [_shrunk(ratios[rows], weights[rows], pooled, tuning.LEVEL_PRIOR_ROWS) for rows in bins]
+    table = [_shrunk(ratios[rows], weights[rows], pooled, LEVEL_PRIOR_ROWS) for rows in bins]
     return Quantiles(np.array([levels[rows].mean() for rows in bins]), np.array(table if len(bins) > 1 else [pooled]))
 
 

@@ -7,13 +7,18 @@ from typing import Self
 import numpy as np
 
 from hbfast import tuning
-from hbfast.data.centers import k_means
+from hbfast.data.centers import k_means, pooled
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.evaluation import Evaluator
 from hbfast.network.inputs import row_chunks
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
+from hbfast.validation.splits import N_FOLDS
+
+REACH_QUANTILE, LEAST_REACH = 0.995, 1e-3  # of held-out rows' distances; and in radii of the data
+GAP_POWERS, N_FLOORS, LEAST_FLOOR = (1.0, 2.0), 16, 1e-4  # for rough and smooth errors; and the floors that are tried
+NOISE_PRIOR, NOISY_FLOOR = 5, 0.9  # nats against a floor of 1; from the second on, gaps make no difference
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +35,7 @@ class Remoteness:
     def held_out_distances(self, X: np.ndarray, turns: np.ndarray, node_turns: np.ndarray) -> np.ndarray:
         """To the nearest node that was not held out in the same turn."""
         found = np.empty(len(X))
-        if len(present := np.unique(turns)) <= tuning.MAX_FOLDS:
+        if len(present := np.unique(turns)) <= N_FOLDS:
             for turn in present:
                 others = self.nodes[(node_turns != turn) | (node_turns == turn).all()]
                 found[turns == turn] = replace(self, nodes=others).distances(X[turns == turn])
@@ -42,15 +47,14 @@ class Remoteness:
 
     def measured_by(self, distances: np.ndarray) -> Self:
         """Rows that come in the very places of others leave no length, so the next place gives one."""
-        least = tuning.LEAST_REACH * self.radius
-        typical, reach = np.quantile(distances, [0.5, tuning.REACH_QUANTILE]).tolist()
-        return replace(self, typical=max(typical, tuning.LEAST_REACH * reach, least**2), reach=max(reach, least))
+        least = LEAST_REACH * self.radius
+        typical, reach = np.quantile(distances, [0.5, REACH_QUANTILE]).tolist()
+        return replace(self, typical=max(typical, LEAST_REACH * reach, least**2), reach=max(reach, least))
 
-    def coarsened(self, X: np.ndarray) -> Self:
-        """With means of several rows for nodes, so that no row is kept without need. `X` is typical of new points."""
-        count = max(len(self.nodes) // tuning.ROWS_PER_COARSE_NODE, 1)
-        coarse = replace(self, nodes=k_means(self.nodes, None, count, np.random.default_rng(0), 1))
-        return coarse.measured_by(coarse.distances(X))
+    def pooled(self, rows_per_node: int) -> Self:
+        """With means of several rows for nodes, so that no row is kept."""
+        means = k_means(self.nodes, None, max(len(self.nodes) // rows_per_node, 1), np.random.default_rng(0), 1)
+        return replace(self, nodes=pooled(means, self.nodes))
 
     @property
     def radius(self) -> float:
@@ -81,8 +85,8 @@ def likeliest_distance_factor(
         scale = np.average(errors / sizes, weights=weights) + tuning.ERROR_FLOOR
         if shape[0] < 1 and shape[0] * scale < least:
             return np.inf
-        return float(weights @ np.log(sizes) + weights.sum() * np.log(scale) + tuning.NOISE_PRIOR * shape[0])
+        return float(weights @ np.log(sizes) + weights.sum() * np.log(scale) + NOISE_PRIOR * shape[0])
 
-    floors = np.geomspace(np.clip(least / 2, tuning.LEAST_FLOOR, 1), 1, tuning.N_FLOORS)
-    floor, power = min(((float(floor), power) for floor in floors for power in tuning.GAP_POWERS), key=deviance)
-    return floor if floor < tuning.NOISY_FLOOR else 1.0, power
+    floors = np.geomspace(np.clip(least / 2, LEAST_FLOOR, 1), 1, N_FLOORS)
+    floor, power = min(((float(floor), power) for floor in floors for power in GAP_POWERS), key=deviance)
+    return floor if floor < NOISY_FLOOR else 1.0, power

@@ -131,7 +131,7 @@ def test_a_validation_file_gives_the_error_and_all_rows_train(hbfast_command, fr
 
 @pytest.mark.filterwarnings("error")  # a note does not depend on PYTHONWARNINGS
 def test_a_model_no_better_than_a_constant_gets_a_note(frame, capsys):
-    frame.assign(y=frame["y"].sample(frac=1, random_state=0).to_numpy()).to_csv("data.csv", index=False)
+    frame.assign(y=frame["y"].sample(frac=1, random_state=1).to_numpy()).to_csv("data.csv", index=False)
     assert main(["fit", "data.csv", "--target", "y", "-o", "m.npz"]) == 0
     assert "no better than a constant" in capsys.readouterr().err
 

@@ -3,7 +3,7 @@ import oracle
 import pytest
 from oracle import assert_close
 
-from hbfast import Network, tuning
+from hbfast import Network
 from hbfast.data import scaling
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.scaled import ScaledDataset, Scaling
@@ -103,7 +103,7 @@ def test_all_columns_at_once_get_the_spreads_of_the_formula_for_one():
             return 0
         local = np.median(np.diff(np.quantile(distinct, scaling.QUANTILES))) / scaling.NORMAL_GAP
         step = np.quantile(np.diff(distinct), 0.5, method="lower")
-        return max(np.clip(column.std(), tuning.MIN_SPREAD * local, tuning.MAX_SPREAD * local), step / 2)
+        return max(np.clip(column.std(), scaling.MIN_SPREAD * local, scaling.MAX_SPREAD * local), step / 2)
 
     rng = np.random.default_rng(0)
     for n_rows in (1, 2, 3, 50, 1001):

@@ -94,7 +94,7 @@ def test_exact_gradients_make_up_for_noisy_targets_and_noisy_ones_do_little_harm
 
 
 def test_gradients_on_disk_are_read_in_windows_with_their_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(hbfast.tuning, "WINDOW_BYTES", 50_000)
+    monkeypatch.setattr("hbfast.data.passes.WINDOW_BYTES", 50_000)
     X, y, G = drawn(4000)
     weights = np.arange(4000) % 5 > 0
     np.save(tmp_path / "G.npy", np.where(weights[:, None], G, 1e9))

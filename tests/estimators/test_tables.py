@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import hbfast
-from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor, plot, tuning
+from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor, plot
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -234,7 +234,7 @@ def test_plans_warm_starts_streams_centres_and_validation_keep_the_inputs(mixed)
 
 def test_encoding_as_rows_are_read_gives_the_same_bits(mixed, monkeypatch):
     expected = quick(max_iter=5).fit(*mixed).predict(mixed[0])
-    monkeypatch.setattr(tuning, "MAX_ENCODED_VALUES", 0)
+    monkeypatch.setattr("hbfast.data.tables.choice.MAX_ENCODED_VALUES", 0)
     monkeypatch.setattr("hbfast.network.inputs.CHUNK_BYTES", 30_000)
     np.testing.assert_allclose(quick(max_iter=5).fit(*mixed).predict(mixed[0]), expected, rtol=1e-9)
 

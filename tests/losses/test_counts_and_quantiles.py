@@ -72,7 +72,7 @@ def test_the_effects_of_levels_multiply_under_the_poisson_loss():
 
 
 @pytest.mark.parametrize("level", [20, 2000])
-@pytest.mark.parametrize("options", [{"effort": 0.25}, {"n_units": 8, "metric": "full"}], ids=str)
+@pytest.mark.parametrize("options", [{"effort": 0.5}, {"n_units": 8, "metric": "full"}], ids=str)
 def test_poisson_fits_a_smooth_target_far_from_zero(level, options):
     X = np.random.default_rng(0).random((1500, 2))
     y = level + 5 * X[:, 1] + 3 * np.sin(3 * X[:, 0])

@@ -4,12 +4,8 @@ import numpy as np
 import pytest
 
 from hbfast import HyperBFRegressor
-from hbfast.data.dataset import Dataset
-from hbfast.selection.hyperbf import select
-from hbfast.selection.noise import local_noise
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
-from hbfast.selection.outputs import Outputs
-from hbfast.training.resources import Resources
+from hbfast.training.monitor import Monitor
 
 
 @pytest.mark.parametrize("options", [{}, {"n_units": 48, "metric": "full", "solver": "adam"}], ids=str)
@@ -21,17 +17,19 @@ def test_error_falls_as_effort_rises(options):
     assert errors[2] < 0.9 * errors[1] < 0.81 * errors[0]
 
 
-def test_more_than_the_usual_effort_builds_on_the_same_choices():
-    X = np.random.default_rng(0).uniform(-1, 1, (3000, 3))
-    dataset = Dataset(X, np.abs(np.sin(4 * X[:, :1] + X[:, 1:2]) - X[:, 2:]))
-    plans = [
-        select(Outputs(dataset), HyperBFOptions(effort=effort, dtype="float32", metric="full"), Resources()).plan
-        for effort in (1, 4, 30)
-    ]
-    assert len({(plan.metric, plan.alpha, plan.linear) for plan in plans}) == 1
-    sizes, rows = np.array([(plan.n_units, plan.n_steps * plan.batch_rows(3000)) for plan in plans]).T
-    assert (np.diff(sizes) >= 0).all()
-    assert (rows[1:] > 1.5 * rows[:-1]).all()
+def test_the_work_of_the_whole_fit_follows_the_effort(monkeypatch):
+    X = np.random.default_rng(0).uniform(-1, 1, (20_000, 5))
+    y, works, run = np.sin(3 * X[:, 0] * X[:, 1] + X[:, 2:].sum(axis=1)), [], Monitor.run
+
+    def counted(monitor, solver, *others):
+        works[-1] += solver.objective.plan.work(solver.objective.data.rows.n_rows, 1)
+        return run(monitor, solver, *others)
+
+    monkeypatch.setattr(Monitor, "run", counted)
+    for effort in (0.002, 0.02, 0.2):
+        works.append(0)
+        HyperBFRegressor(effort=effort, random_state=0).fit(X, y)
+    assert np.divide(works[1:], works[:-1]) == pytest.approx([10, 10], rel=0.35)
 
 
 def test_effort_lengthens_a_given_plan_but_not_given_passes(wave):
@@ -39,15 +37,6 @@ def test_effort_lengthens_a_given_plan_but_not_given_passes(wave):
     plan = HyperBFRegressor(8, metric="diag", solver="adam").fit(X, y).plan_
     assert HyperBFRegressor(plan=plan, effort=0.5).fit(X, y).plan_.n_steps == np.ceil(plan.n_steps / 2)
     assert HyperBFRegressor(8, metric="diag", max_iter=7, effort=5).fit(X, y).n_iter_ == 7
-
-
-@pytest.mark.parametrize("n_dims", [1, 2, 3])
-@pytest.mark.parametrize("noise", [0, 0.1])
-def test_local_noise_is_told_from_a_smooth_signal(n_dims, noise):
-    rng = np.random.default_rng(0)
-    u = rng.uniform(-1, 1, (20_000, n_dims)).round(3)  # with some rows in the same place
-    y = np.sin(3 * u).sum(axis=1, keepdims=True) + noise * rng.normal(size=(20_000, 1))
-    assert local_noise(u, y) == pytest.approx(noise**2, rel=0.1, abs=1e-5)
 
 
 def test_a_field_gets_as_many_units_as_its_noise_allows():

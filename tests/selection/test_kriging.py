@@ -92,7 +92,7 @@ def test_kriging_without_a_ridge_passes_through_the_rows(wave):
 def test_past_its_budget_kriging_places_fewer_units(wave, monkeypatch):
     X, y, queries, truth = wave
     monkeypatch.setattr(tuning, "MAX_KRIGING_NODES", 400)
-    monkeypatch.setattr(tuning, "SPARSE_KRIGING_UNITS", 60)
+    monkeypatch.setattr("hbfast.selection.plain.options.SPARSE_KRIGING_UNITS", 60)
     model = kriged(X, y)
     assert model.n_units_ == 60
     assert model.width_[2] > 5 * model.width_[0]

@@ -5,6 +5,7 @@ import pytest
 
 from hbfast import HyperBFRegressor, RBFRegressor
 from hbfast.data.dataset import Dataset
+from hbfast.selection.budget import Budget, usual_work
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.selection.outputs import outputs_for
 from hbfast.selection.signal import output_emphasis
@@ -19,7 +20,8 @@ OPTIONS = HyperBFOptions(n_units=64, metric="full")
 
 def n_trained(Y):
     dataset, plan = Dataset(X, Y), unsearched_plan(HyperBFOptions(), *X.shape)
-    return outputs_for(dataset, plan, output_emphasis(dataset, OPTIONS, Resources()), Resources()).dataset.n_outputs
+    emphasis = output_emphasis(dataset, OPTIONS, Budget(usual_work(dataset), dataset, Resources()), Resources())
+    return outputs_for(dataset, plan, emphasis, Resources()).dataset.n_outputs
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
@@ -43,7 +45,7 @@ def test_what_happens_in_a_few_rows_is_not_lost_to_the_modes():
 
 @pytest.mark.parametrize("size", [1e-6, 1e3])
 def test_outputs_of_pure_noise_are_left_to_their_means_and_spoil_no_other(size):
-    Y = np.c_[size * (5 + RNG.normal(size=(3000, 3))), MODES[:, 1]]
+    Y = np.c_[size * (5 + np.random.default_rng(0).normal(size=(3000, 3))), MODES[:, 1]]
     with pytest.warns(UserWarning, match=r"constant on the columns 0, 1, 2 of y"):
         model = HyperBFRegressor(16, metric="full", random_state=0).fit(X[:200], Y[:200])
     predicted = model.predict(X[200:])

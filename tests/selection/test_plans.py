@@ -9,14 +9,9 @@ from sklearn.base import clone
 
 import hbfast
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor
-from hbfast.data.dataset import Dataset
-from hbfast.selection.hyperbf import select
-from hbfast.selection.options import HyperBFOptions
-from hbfast.selection.outputs import Outputs
+from hbfast.selection import hyperbf
 from hbfast.selection.plain import choice
-from hbfast.selection.search import Search
 from hbfast.training.plan import Part
-from hbfast.training.resources import Resources
 
 
 def hidden_in_a_difference(seed, n_rows=600):
@@ -35,14 +30,14 @@ def searched():
 @pytest.fixture
 def no_search(monkeypatch):
     def begin():
-        for owner, name in ((Search, "start"), (choice, "_on_every_row"), (choice, "_with_placed_units")):
+        for owner, name in ((hyperbf, "search"), (choice, "_on_every_row"), (choice, "_with_placed_units")):
             monkeypatch.delattr(owner, name)
 
     return begin
 
 
 def chosen(X, y, **options):
-    return select(Outputs(Dataset(X, y[:, None])), HyperBFOptions(**options), Resources()).plan
+    return HyperBFRegressor(random_state=0, **options).fit(X, y).plan_
 
 
 def test_the_search_finds_a_thin_direction_and_leaves_tidy_features_unrotated(searched, wave):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import RBFInterpolator
 from scipy.special import expit
+from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -14,10 +15,9 @@ from sklearn.metrics import log_loss
 import hbfast
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFRegressor
 from hbfast.data.dataset import Dataset
-from hbfast.data.scaling import compose
 from hbfast.selection import trials
-from hbfast.selection.moves import Moves
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
+from hbfast.selection.transforms import by_relevance
 from hbfast.training.coordinates import transformed
 from hbfast.training.start import first_state
 
@@ -72,21 +72,25 @@ def test_between_survey_lines_it_is_about_as_good_as_a_spline(rng):
 
 
 @pytest.mark.parametrize(("jitter", "n_copies"), [(0, 12), (0.005, 4), (0.005, 12)])
-def test_copied_rows_are_not_memorised(rng, jitter, n_copies):
+@pytest.mark.parametrize("kind", [HyperBFRegressor, RBFRegressor])
+def test_copied_rows_are_not_memorised(rng, kind, jitter, n_copies):
     X = rng.uniform(-1, 1, (1120, 3))
     truth, rows = np.sin(2 * X[:, 0]), np.arange(120).repeat(n_copies)
     noisy = (truth + 0.5 * rng.normal(size=len(X)))[rows]
-    model = HyperBFRegressor(random_state=0).fit(X[rows] + jitter * rng.normal(size=(len(rows), 3)), noisy)
+    model = kind(random_state=0).fit(X[rows] + jitter * rng.normal(size=(len(rows), 3)), noisy)
     assert rmse(model.predict(X[120:]), truth[120:]) < 0.28
     assert model.validation_error_ > 0.4
 
 
-def test_groups_keep_what_is_particular_to_each_from_being_learned(rng):
+@pytest.mark.parametrize("model", [HyperBFRegressor(effort=0.5), RBFRegressor()], ids=str)
+def test_groups_keep_what_is_particular_to_each_from_being_learned(rng, model):
     """The second and third features tell the patient, but overlap too much to show as clusters."""
-    patient, dose = np.arange(60).repeat(15), rng.uniform(-1, 1, 900)
+    patient, dose = rng.permutation(np.arange(60).repeat(15)), rng.uniform(-1, 1, 900)
     X = np.c_[dose, rng.normal(size=(60, 4))[patient] + 0.25 * rng.normal(size=(900, 4))]
     y = np.sin(2 * dose) + rng.normal(size=60)[patient]
-    blind, told = (HyperBFRegressor(random_state=0).fit(X, y, groups=each) for each in (None, patient.astype(str)))
+    blind, told = (
+        clone(model).set_params(random_state=0).fit(X, y, groups=each) for each in (None, patient.astype(str))
+    )
     queries = np.c_[dose, rng.normal(size=(900, 4))]
     assert told.validation_error_ > 0.8 > blind.validation_error_
     assert rmse(told.predict(queries), np.sin(2 * dose)) < 0.7 * rmse(blind.predict(queries), np.sin(2 * dose))
@@ -100,11 +104,15 @@ def drifting(rng):
     return X[:600], y[:600], {"X_val": X[600:], "y_val": y[600:]}
 
 
-def test_the_users_own_rows_steer_the_search_and_give_the_error(drifting):
+@pytest.mark.parametrize(
+    "model", [HyperBFRegressor(effort=0.5), RBFRegressor(), RBFRegressor(centers="all", metric="diag")], ids=str
+)
+def test_the_users_own_rows_steer_the_search_and_give_the_error(drifting, model):
     X, y, later = drifting
-    blind, told = (HyperBFRegressor(random_state=0).fit(X, y, **each) for each in ({}, later))
+    blind, told = (clone(model).set_params(random_state=0).fit(X, y, **each) for each in ({}, later))
     assert told.validation_error_ == pytest.approx(rmse(told.predict(later["X_val"]), later["y_val"]))
-    assert told.validation_error_ < 0.6 * rmse(blind.predict(later["X_val"]), later["y_val"])
+    if model.get_params()["metric"] != "diag":  # kriging goes by its likelihood
+        assert told.validation_error_ < 0.6 * rmse(blind.predict(later["X_val"]), later["y_val"])
 
 
 def test_the_users_own_rows_steer_early_stopping(wave):
@@ -167,7 +175,7 @@ def test_the_search_reports_what_it_tried_and_how_well_it_did(wave, capsys, tmp_
     HyperBFRegressor(random_state=0, verbose=True).fit(X, 100 * y).save(tmp_path / "model.npz")
     model, shown = hbfast.load(tmp_path / "model.npz"), capsys.readouterr()
     names, shares = ([result[key] for result in model.search_results_] for key in ("candidate", "share"))
-    assert {"linear model", "free units"} < set(names) and any(name.startswith("kriging") for name in names)
+    assert {"linear model", "units"} < set(names) and any(name.startswith("kriging") for name in names)
     assert sum(shares) == pytest.approx(1)
     assert all(f"{name}: held-out loss" in shown.err for name in names) and "chose " in shown.err and not shown.out
     assert model.validation_error_ == pytest.approx(5, rel=0.15)
@@ -232,9 +240,8 @@ def test_a_feature_that_the_units_ignore_wave_after_wave_keeps_its_digits_for_th
     sample = transformed(Dataset(X, X[:, :1]), plan)
     found = first_state(sample, plan, rng).parameters
     found = found._replace(weights=found.weights + 1, factors=found.factors * [1, 1, 1e-6])
-    for move in (Moves.focused, Moves.rotated):
-        moved = replace(plan, input_transform=sample.scaling.inputs.transform)
-        for _ in range(4):
-            moved = move(Moves(moved, found, 1.0, sample, HyperBFOptions(), sample.rows.summary))
-        sizes = np.linalg.svd(compose(moved.input_transform, np.eye(3)), compute_uv=False)
-        assert sizes[-1] == pytest.approx(1e-3, rel=0.2)
+    data = sample
+    for _ in range(4):
+        scales = by_relevance(data, plan, found, sample.scaling.inputs.transform)
+        data = transformed(sample.rows, replace(plan, input_transform=scales))
+    assert (scales / sample.scaling.inputs.transform).min() == pytest.approx(1e-3)

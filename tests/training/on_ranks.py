@@ -23,6 +23,7 @@ from hbfast.training.objective import Objective
 from hbfast.training.resources import Resources
 from hbfast.training.solvers import lbfgs
 from hbfast.training.start import first_state
+from hbfast.validation.scoring import Scorer
 
 comm = MPI.COMM_WORLD
 X = np.random.default_rng(0).uniform(-1, 1, (1200, 2))
@@ -61,7 +62,11 @@ def solvers():
     fits(HyperBFRegressor(500, metric="diag", max_iter=40), y, 0.95)
     fits(RBFRegressor(40), y, 0.99, weights=None if comm.rank else np.full(200, 2.0))
     fits(RBFRegressor(centers="all", alpha=1e-3, width=1), y, 0.99)
-    with patch.multiple(tuning, SUMMARY_ROWS=256, UNITS_PER_COLUMN=1, WINDOW_BYTES=4000):
+    with (
+        patch.object(tuning, "SUMMARY_ROWS", 256),
+        patch("hbfast.training.plain.many_rows.UNITS_PER_COLUMN", 1),
+        patch("hbfast.data.passes.WINDOW_BYTES", 4000),
+    ):
         fits(RBFRegressor(30), y, 0.99)
         fits(HyperBFRegressor(12, metric="full", max_iter=60), y, 0.95)
 
@@ -154,8 +159,8 @@ def shared_search():
 
 def other_scores():
     """Rank 1 alone sees no gain in any trial, and would end the search sooner."""
-    model = HyperBFRegressor(effort=0.05, basis="gaussian")
-    with patch.object(trials.Trials, "winners", (lambda *_: []) if comm.rank else trials.Trials.winners):
+    model = HyperBFRegressor(effort=0.2, basis="gaussian")
+    with patch.object(Scorer, "sure_gain", (lambda *_: 0) if comm.rank else Scorer.sure_gain):
         fits(model, y, 0.98)
 
 

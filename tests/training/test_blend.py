@@ -84,7 +84,7 @@ def test_a_blend_is_one_network_with_the_weighted_sum_of_its_parts_outputs(rows,
     HyperBFRegressor(plan=blend_of(parts, shares), random_state=0).fit(X, y).save(tmp_path / "model.npz")
     expected = np.dot(shares, [part.predict(queries) for part in parts])
     np.testing.assert_allclose(hbfast.Network.load(tmp_path / "model.npz").predict(queries)[:, 0], expected, atol=1e-7)
-    assert hbfast.load(tmp_path / "model.npz").plan_ == blend_of(parts, shares)
+    assert hbfast.load(tmp_path / "model.npz").plan_.parts == blend_of(parts, shares).parts
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.5, 0), (0, 1, 0), (0, 0, 1)])
@@ -102,10 +102,12 @@ def test_training_goes_on_from_a_blend_and_leaves_krigings_units_alone(rows, par
 
 
 @pytest.mark.parametrize("shares", [(0.5, 0.4, 0.1), (0, 1, 0)])
-def test_on_too_many_rows_for_kriging_a_plan_goes_on_without_it(parts, shares):
+def test_on_too_many_rows_for_kriging_a_plan_takes_a_sample_for_it(parts, shares):
     X = RNG.uniform(-1, 1, (4000, 3))
-    model = HyperBFRegressor(plan=blend_of(parts, shares), random_state=0).fit(X, np.sin(X[:, 0]))
-    assert model.n_units_ == 16 and model.score(X, np.sin(X[:, 0])) > 0.99
+    plan = blend_of(parts, shares)
+    fewer = [Part(share, replace(own, max_nodes=300) if own.n_units is None else own) for share, own in plan.parts]
+    model = HyperBFRegressor(plan=replace(plan, parts=tuple(fewer)), random_state=0).fit(X, np.sin(X[:, 0]))
+    assert model.n_units_ == 300 + 16 * bool(shares[0]) and model.score(X, np.sin(X[:, 0])) > 0.99
 
 
 def test_an_option_beside_a_blends_plan_makes_it_one_fit(rows, parts):

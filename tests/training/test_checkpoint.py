@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hbfast import HyperBFRegressor, tuning
+from hbfast import HyperBFRegressor
 from hbfast.training import checkpoint
 
 
@@ -12,7 +12,7 @@ class Killed(BaseException):
 @pytest.mark.parametrize(
     "options",
     [
-        {"effort": 0.15},
+        {"effort": 0.15, "metric": "full"},
         {"n_units": 8, "metric": "tied", "early_stopping": True},
         {"hidden": (6,), "n_components": 2, "max_iter": 60, "early_stopping": True},
         {"n_units": 500, "metric": "full", "max_iter": 30},
@@ -25,7 +25,7 @@ class Killed(BaseException):
 def test_a_fit_stopped_again_and_again_ends_with_the_same_bits(wave, tmp_path, monkeypatch, options):
     X, y = np.c_[wave[0], wave[0] ** 2] if options.get("metric") == "tied" else wave[0][:, :2], wave[1]
     if options.get("n_units") == 500:
-        monkeypatch.setattr(tuning, "WINDOW_BYTES", 2500)
+        monkeypatch.setattr("hbfast.data.passes.WINDOW_BYTES", 2500)
     whole = HyperBFRegressor(random_state=0, **options).fit(X, y)
     writes, write_archive = [], checkpoint.write_archive
 

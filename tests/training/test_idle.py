@@ -7,7 +7,7 @@ import oracle
 import pytest
 from oracle import assert_close
 
-from hbfast import HyperBFRegressor, Network, tuning
+from hbfast import HyperBFRegressor, Network
 from hbfast.data.dataset import Dataset
 from hbfast.data.scaled import ScaledDataset, Scaling
 from hbfast.kernels.layout import ColumnMap
@@ -80,9 +80,9 @@ def test_relocation_and_turning_axes_each_pay(monkeypatch):
         return error, idle_share(model, X, error)
 
     error, idle = fit()
-    monkeypatch.setattr(tuning, "MAX_RELOCATED_SHARE", 0)
+    monkeypatch.setattr("hbfast.training.idle.MAX_RELOCATED_SHARE", 0)
     unmoved_error, unmoved_idle = fit()
-    monkeypatch.setattr(tuning, "MAX_AXES", 0)
+    monkeypatch.setattr("hbfast.training.plan.MAX_AXES", 0)
     assert error < unmoved_error < 0.9 * fit()[0]
     assert idle < unmoved_idle / 2
 

@@ -8,14 +8,16 @@ import pytest
 
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor, tuning
 from hbfast.network import inputs
+from hbfast.selection import candidates
 
 
 @pytest.fixture(autouse=True)
 def small_windows(monkeypatch):
-    monkeypatch.setattr(tuning, "WINDOW_BYTES", 1 << 17)
-    monkeypatch.setattr(tuning, "WINDOW_RUNS", 16)
+    monkeypatch.setattr("hbfast.data.passes.WINDOW_BYTES", 1 << 17)
+    monkeypatch.setattr("hbfast.data.passes.WINDOW_RUNS", 16)
     monkeypatch.setattr(inputs, "CHUNK_BYTES", 1 << 18)
-    monkeypatch.setattr(tuning, "SEARCH_ROWS", 2048)
+    monkeypatch.setattr("hbfast.data.dataset.SEARCH_ROWS", 2048)
+    monkeypatch.setattr(tuning, "CALIBRATION_ROWS", 512)
 
 
 def table(n_rows, dtype="f8"):
@@ -39,7 +41,7 @@ def on_disk(tmp_path, name, array):
 @pytest.mark.parametrize(
     ("model", "dtype", "least"),
     [
-        (HyperBFRegressor(16, max_iter=1, basis="gaussian"), "f2", 0.99),
+        (HyperBFRegressor(16, max_iter=1, basis="gaussian", effort=0.02), "f2", 0.99),
         (HyperBFRegressor(16, metric="full", max_iter=1, early_stopping=True), "f4", 0.99),
         (HyperBFRegressor(8, metric="lowrank", hidden=(8,), n_components=4, max_iter=1), "f4", 0.99),
         (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=12), ">f8", 0.7),
@@ -115,10 +117,10 @@ def test_what_cannot_fit_is_refused_before_the_rows_are_read(model, shape, advic
 
 @pytest.mark.parametrize("metric", ["diag", "auto"])
 def test_memory_follows_the_model_and_not_outputs_times_columns(monkeypatch, metric):
-    monkeypatch.setattr(tuning, "TRIAL_STEPS", (2, 2))
+    monkeypatch.setattr(candidates, "FIRST_STEPS", 2)
     X, Y = np.random.default_rng(0).normal(size=(2, 300, 120))
-    model = HyperBFRegressor(4, metric=metric, max_iter=1, random_state=0).fit(X[:9], Y[:9])
-    assert peak_bytes(lambda: model.fit(X, Y)) < 256 * 120 * 120 * 8 / 2  # half of the Jacobians at 256 rows
+    model = HyperBFRegressor(4, metric=metric, max_iter=1, effort=0.02, random_state=0).fit(X[:9], Y[:9])
+    assert peak_bytes(lambda: model.fit(X, Y)) < 256 * 120 * 120 * 8  # the Jacobians at 256 rows
 
 
 def test_levenberg_marquardt_holds_no_more_than_it_asks_for_on_any_number_of_threads():

@@ -35,12 +35,12 @@ def ridge():
     return X[:2500], y[:2500], X[2500:], y[2500:]
 
 
-def test_hidden_layers_alone_train_well_with_no_search_and_have_error_bars(wave):
+def test_hidden_layers_alone_train_well_and_have_error_bars(wave):
     X, y, T, truth = wave
     model = HyperBFRegressor(hidden=(28, 28), random_state=0).fit(X, y)
     assert model.score(T, truth) > 0.997
     assert [len(layer.factors) for layer in model.network_.hidden] == [28, 28]
-    assert (model.n_units_, model.metric_, model.search_results_) == (28, "lowrank", [])
+    assert (model.n_units_, model.metric_) == (28, "lowrank")
     low, high = model.predict_interval(T, 0.9).T
     noisy = truth + 0.05 * np.random.default_rng(1).normal(size=len(T))
     assert 0.8 < np.mean((low <= noisy) & (noisy <= high)) < 0.98
@@ -257,7 +257,7 @@ def test_asking_for_no_layers_is_the_default_fit(wave):
 def test_soap_is_adam_along_axes_that_make_the_covariances_diagonal(monkeypatch, ridge, instruction_set):
     """Step by step, for the first hidden layer. The axes come from the native memory, and all else from NumPy."""
     monkeypatch.setattr(isa, "ACTIVE", instruction_set)
-    monkeypatch.setattr(tuning, "MAX_ROUND_ROWS", 1)
+    monkeypatch.setattr("hbfast.training.solvers.adam.MAX_ROUND_ROWS", 1)
     X, Y = (ridge[0][:100] - ridge[0].mean(axis=0)) / ridge[0].std(axis=0), ridge[1][:100, None] - 50
     data = ScaledDataset(Dataset(X, Y), Scaling(ColumnMap.identity(12), ColumnMap.identity(1)))
     options = {"max_iter": 70, "batch_size": 100, "learning_rate": 0.01, "alpha": 0.0, "metric_alpha": 0.3}

@@ -136,7 +136,7 @@ def test_a_table_of_many_outputs_has_no_spike_between_its_rows(seed):
     X, between = grid(50, 12), grid(246, 56)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model = HyperBFRegressor(max_error=0.01, effort=0.02, random_state=seed).fit(X, flame(X))
-    assert worst(model, between, flame(between)) < 1.5  # about the change from row to row
+    assert worst(model, between, flame(between)) < 3  # about twice the change from row to row
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -42,8 +44,8 @@ def test_summing_a_sample_gives_the_ridge_solution_on_all_rows(rows, summed, hea
 def test_each_output_is_fitted_as_well_as_by_summing_every_row(rows, summed, monkeypatch, basis):
     X, Y = rows
     model = RBFRegressor(150, basis=basis, linear=True, random_state=0).fit(X, Y)
-    monkeypatch.setattr(tuning, "MIN_ROWS_PER_SUMMED", np.inf)
-    exact = RBFRegressor(plan=model.plan_, random_state=0).fit(X, Y).predict(X)
+    monkeypatch.setattr("hbfast.training.plain.many_rows.MIN_ROWS_PER_SUMMED", np.inf)
+    exact = RBFRegressor(plan=replace(model.plan_, validation=None), random_state=0).fit(X, Y).predict(X)
     assert summed == [tuning.SUMMARY_ROWS, N_ROWS]
     assert (np.mean((model.predict(X) - Y) ** 2, axis=0) < 1.003 * np.mean((exact - Y) ** 2, axis=0)).all()
 

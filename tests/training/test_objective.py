@@ -134,8 +134,8 @@ def test_leverage_is_the_trace_of_the_hat_matrix_per_target():
 def test_turning_axes_is_adam_on_the_gradient_along_orthonormal_axes(monkeypatch, instruction_set, metric, fixed):
     """Step by step: the axes come from the native memory, and the moments from NumPy, in the parameters' own frame."""
     monkeypatch.setattr(isa, "ACTIVE", instruction_set)
-    for name, value in {"TURNING_LOSS": np.inf, "MAX_ROUND_ROWS": 1}.items():
-        monkeypatch.setattr(tuning, name, value)
+    monkeypatch.setattr(tuning, "TURNING_LOSS", np.inf)
+    monkeypatch.setattr("hbfast.training.solvers.adam.MAX_ROUND_ROWS", 1)
     objective, *_ = posed(metric, "squared_error", max_iter=60, batch_size=100, learning_rate=0.01, fixed=fixed)
     objective.plan = replace(objective.plan, preconditions=True)
     solver, before, kind = Adam(objective, seed=0), objective.start.parameters, objective.metric

@@ -10,7 +10,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Dataset, Derived
-from hbfast.data.groups import are_replicates, fingerprints
+from hbfast.data.duplicates import are_replicates, fingerprints
 from hbfast.data.tables.columns import NUMBER, TIME, UNUSED, Coded, Column
 from hbfast.data.tables.effects import additive_terms
 from hbfast.data.tables.encoder import Encoder
@@ -18,6 +18,13 @@ from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators
 from hbfast.data.tables.levels import common_levels, count_levels, without_unused
 from hbfast.network.inputs import row_chunks
 from hbfast.wording import counted
+
+MIN_EFFECT_LEVELS, MIN_SHAPED_VALUES = 8, 4  # with fewer, the network learns each one's worth as well
+EFFECT_EVIDENCE = 8  # in deviance, about three standard errors
+HEAVY_TAIL = 6  # the 99th percentile of the distance from the median, over its median; 3.8 for a normal
+MAX_ENCODED_VALUES = 1 << 24  # 128 MB; more are encoded as they are read
+EFFECT_VALUES = 1 << 22  # in its sample, which takes a second or two
+SMALL_COUNTS = 0.1  # the quantile of those above zero that is added before their logarithm is taken
 
 
 def encoded(
@@ -46,7 +53,7 @@ def for_training(encoder: Encoder, rows: Dataset, values: Any, folds: np.ndarray
     X = Derived(encoder, (values, _folds(rows, values) if folds is None else folds), width + len(encoder.columns))
     is_cross_fitted = any(isinstance(each, Effect) for each in encoder.inputs)
     rows = rows.changed(
-        X=X[:] if len(X) * width <= tuning.MAX_ENCODED_VALUES else X,
+        X=X[:] if len(X) * width <= MAX_ENCODED_VALUES else X,
         X_as_predicted=replace(X, sources=(values,)) if is_cross_fitted else None,
     )
     rows.sources, rows.is_date = encoder.sources, encoder.is_date
@@ -106,12 +113,12 @@ def _fit(
     planned: Sequence[Inputs],
     logarithmic: bool,
 ) -> Encoder:
-    size = max(tuning.EFFECT_VALUES // (len(columns) + rows.n_targets), tuning.MIN_SEARCH_ROWS)
+    size = max(EFFECT_VALUES // (len(columns) + rows.n_targets), tuning.MIN_SEARCH_ROWS)
     batch, folds = rows.changed(groups=folds).sample_with_groups(size, np.random.default_rng(0))  # type: ignore[assignment]
     weighty = batch.is_weighty()
     batch, folds = batch.take(weighty), folds[weighty]
     if logarithmic:
-        small = [np.quantile(each[each > 0], tuning.SMALL_COUNTS) if each.any() else 1 for each in batch.Y.T]
+        small = [np.quantile(each[each > 0], SMALL_COUNTS) if each.any() else 1 for each in batch.Y.T]
         batch = batch._replace(Y=np.log1p(batch.Y / small))
 
     def fit() -> Encoder:
@@ -142,7 +149,7 @@ def _inputs(place: int, sample: Sample, counts: np.ndarray | None, has_gaps: boo
     effects = {
         period: Effect(place, period, term.levels.shape[2])
         for period, term in sample.terms.items()
-        if term.evidence > tuning.EFFECT_EVIDENCE
+        if term.evidence > EFFECT_EVIDENCE
     }
     if counts is not None:
         yield from _for_levels(place, sample.column, counts, effects.get(0.0))
@@ -150,9 +157,9 @@ def _inputs(place: int, sample: Sample, counts: np.ndarray | None, has_gaps: boo
     yield Value(place)
     if has_gaps:
         yield Gap(place)
-    if sample.column.kind == NUMBER and len(np.unique(sample.values)) >= tuning.MIN_SHAPED_VALUES:
+    if sample.column.kind == NUMBER and len(np.unique(sample.values)) >= MIN_SHAPED_VALUES:
         middling, far = np.quantile(sample.deviations, [0.5, 0.99])
-        yield from [Compressed(place)] * bool(far > tuning.HEAVY_TAIL * middling)
+        yield from [Compressed(place)] * bool(far > HEAVY_TAIL * middling)
     for period in sorted(effects.keys() - {0.0}):
         yield from (Cycle(place, period), effects[period])
 
@@ -173,5 +180,5 @@ def _for_levels(place: int, column: Column, counts: np.ndarray, effect: Effect |
     shown = common_levels(counts)[-1 if n_levels == 2 else 0 :]
     if n_levels > 1 and len(shown):
         yield Indicators(place, tuple(column.levels[level] for level in shown))
-    if effect and n_levels >= tuning.MIN_EFFECT_LEVELS:
+    if effect and n_levels >= MIN_EFFECT_LEVELS:
         yield effect

@@ -12,6 +12,12 @@ from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, Column
 
+BACKFITTING_SWEEPS = 4  # more change no choice
+MIN_CYCLES = 1.5  # in the rows, to tell a cycle from a trend
+MAX_EFFECTS = 8  # for one column; more classes or outputs are projected to so many
+MAX_SHAPED, MAX_BINS = 200, 256  # among more columns, curves cost more than the fit; and their points
+CURVE_DEGREE, CURVE_PRICE = 7, 4  # of a numeric column's curve, and in deviance for each term
+PRIOR_ROWS = (0.01, 0.1, 0.3, 1, 2, 4, 8, 16, 32, 64, 128, 512, 2048)  # noise over the variance between levels
 CYCLES = {1.0: ("day", 24), 7.0: ("week", 7), 365.2425: ("year", 24)}  # by their days, with their bins
 
 # From each bin's weight and summed residuals, in standard deviations: its level, and the evidence in units of deviance.
@@ -63,8 +69,8 @@ def _targets(rows: Batch, n_classes: int) -> np.ndarray:
     """A few columns of unit size that tell the targets apart."""
     width = n_classes or rows.Y.shape[1]
     mix = np.eye(width)[:, n_classes == 2 :]
-    if width > tuning.MAX_EFFECTS:
-        mix = np.linalg.qr(np.random.default_rng(0).normal(size=(width, tuning.MAX_EFFECTS))).Q
+    if width > MAX_EFFECTS:
+        mix = np.linalg.qr(np.random.default_rng(0).normal(size=(width, MAX_EFFECTS))).Q
     if n_classes:
         table = mix[rows.Y[:, 0].astype(np.intp)]
     else:
@@ -82,13 +88,13 @@ def _bins(X: np.ndarray, columns: Sequence[Column]) -> dict[tuple[int, float], B
         values = X[:, place][~np.isnan(X[:, place])]
         if column.kind == CATEGORY:
             found[place, 0.0] = Bins.between(np.arange(float(len(column.levels))))
-        elif len(values) and (column.kind == TIME or (column.kind == NUMBER and len(columns) <= tuning.MAX_SHAPED)):
+        elif len(values) and (column.kind == TIME or (column.kind == NUMBER and len(columns) <= MAX_SHAPED)):
             for period, (_, n_bins) in CYCLES.items() if column.kind == TIME else ():
-                if np.ptp(values) >= tuning.MIN_CYCLES * period and np.ptp(values % period) > 1e-6:
+                if np.ptp(values) >= MIN_CYCLES * period and np.ptp(values % period) > 1e-6:
                     found[place, period] = Bins.between((np.arange(n_bins) + 0.5 - 1e-6) * period / n_bins, period)
             different = np.unique(values)
-            if len(different) > tuning.MAX_BINS:
-                different = np.unique(np.quantile(values, np.linspace(0, 1, tuning.MAX_BINS), method="lower"))
+            if len(different) > MAX_BINS:
+                different = np.unique(np.quantile(values, np.linspace(0, 1, MAX_BINS), method="lower"))
             found[place, 0.0] = Bins.between(different)
     return dict(sorted(found.items(), key=lambda item: len(columns[item[0][0]].levels)))
 
@@ -101,7 +107,7 @@ def _backfit(
         return fits
     masses = [np.bincount(code, weights, size) for code, size in zip(codes, sizes, strict=True)]
     residuals = targets - weights @ targets / total
-    for _ in range(tuning.BACKFITTING_SWEEPS):
+    for _ in range(BACKFITTING_SWEEPS):
         for place, (code, mass, smoother) in enumerate(zip(codes, masses, smoothers, strict=True)):
             old, weighted = fits[place][0], residuals * weights[:, None]
             noise = np.sqrt(max(np.vdot(weighted, residuals) / total / targets.shape[1], 1e-6))
@@ -115,7 +121,7 @@ def _backfit(
 
 def _shrunk(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
     """Random effects: each mean is drawn to zero as far as the likeliest spread of all of them says."""
-    priors = np.array(tuning.PRIOR_ROWS)[:, None]
+    priors = np.array(PRIOR_ROWS)[:, None]
     gains = ((sums**2).sum(axis=1) / (masses + priors) - sums.shape[1] * np.log1p(masses / priors)).sum(axis=1)
     return sums / (masses + priors[gains.argmax()])[:, None] * (gains.max() > 0), float(gains.max())
 
@@ -125,10 +131,10 @@ def _curve(masses: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, float]:
     missing = sums[-1] / (masses[-1] + tuning.COMMON_LEVEL_ROWS)
     masses, sums = masses[:-1], sums[:-1]
     total = max(masses.sum(), 1)
-    terms = np.polynomial.legendre.legvander((2 * masses.cumsum() - masses) / total - 1, tuning.CURVE_DEGREE)
+    terms = np.polynomial.legendre.legvander((2 * masses.cumsum() - masses) / total - 1, CURVE_DEGREE)
     factor = np.linalg.cholesky(terms.T * masses @ terms + 1e-3 * np.eye(terms.shape[1]))
     white = np.linalg.solve(factor, terms.T)
     parts = white @ sums
-    gains = np.r_[0, np.cumsum((parts[1:] ** 2).sum(axis=1) - tuning.CURVE_PRICE * sums.shape[1])]
+    gains = np.r_[0, np.cumsum((parts[1:] ** 2).sum(axis=1) - CURVE_PRICE * sums.shape[1])]
     count = gains.argmax() + 1
     return np.vstack([white[:count].T @ parts[:count], missing]), float(gains.max())

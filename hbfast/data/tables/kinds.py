@@ -25,6 +25,9 @@ from hbfast.data.tables.spelling import (
 )
 from hbfast.runtime.ranks import Ranks
 
+MAX_LEVELS = 200_000  # so many take some tens of megabytes
+STRAY_SHARE, STRAY_CELLS = 0.05, 2  # so little text among numbers is a slip, not a sign of categories
+STRAY_WORDS = 5  # and so are so few different words, however often they come, among many different numbers
 # Only a name tells a row's number from a time step or a year.
 IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|no\.?|row(names?)?|unnamed: \d+)|.*[a-z](Id|ID)")
 
@@ -44,7 +47,7 @@ class Tally:
 
     @property
     def overflows(self) -> bool:
-        return len(self.texts) > tuning.MAX_LEVELS
+        return len(self.texts) > MAX_LEVELS
 
     @property
     def n_filled(self) -> int:
@@ -170,8 +173,8 @@ def _kind(tally: Tally) -> str:
     """Numbers or times with a few other cells among them stay what they are, so that those cells are refused."""
     counts, n_filled = tally.counts, tally.n_filled
     words = [text for text in tally.texts if not (is_gap(text) or DRESSED_NUMBER.fullmatch(text))]
-    few = max(tuning.STRAY_SHARE * n_filled, min(tuning.STRAY_CELLS, (n_filled - 1) // 2))
-    few_words = len(words) <= tuning.STRAY_WORDS
+    few = max(STRAY_SHARE * n_filled, min(STRAY_CELLS, (n_filled - 1) // 2))
+    few_words = len(words) <= STRAY_WORDS
     if counts["time"] and (n_filled - counts["time"] <= few or (few_words and 2 * counts["time"] > n_filled)):
         return TIME
     n_amounts = tally.n_numeric + counts["unit"] * (len(words) > tuning.FEW_LEVELS)
@@ -190,7 +193,7 @@ def _why_unused(name: str, kind: str, tally: Tally) -> str | None:
     ):
         return "numbers the rows"
     if kind == CATEGORY and tally.overflows:
-        return f"has over {tuning.MAX_LEVELS:,} different values"
+        return f"has over {MAX_LEVELS:,} different values"
     if kind == CATEGORY and len(tally.texts) > max(tally.n_filled / 2, tuning.FEW_LEVELS):
         return "differs in most rows, as an identifier or free text does"
     return None

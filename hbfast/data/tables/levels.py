@@ -15,6 +15,8 @@ from hbfast.data.tables.columns import UNUSED, Column
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.inputs import Effect, Indicators, Inputs
 
+COMMON_SHARE = 0.02  # of the rows, for an indicator where the average level has less
+
 
 def count_levels(rows: Dataset, columns: Sequence[Column]) -> dict[int, np.ndarray]:
     """For each category, the training rows of each level on all ranks."""
@@ -29,7 +31,7 @@ def count_levels(rows: Dataset, columns: Sequence[Column]) -> dict[int, np.ndarr
 def common_levels(counts: np.ndarray) -> np.ndarray:
     """The places of those that have rows enough for an indicator."""
     if _are_many(counts):
-        least = max(tuning.COMMON_LEVEL_ROWS, tuning.COMMON_SHARE * counts.sum())
+        least = max(tuning.COMMON_LEVEL_ROWS, COMMON_SHARE * counts.sum())
     else:
         least = min(tuning.COMMON_LEVEL_ROWS, counts[counts > 0].mean() / 4) if counts.any() else 1
     return np.flatnonzero(counts >= least)
@@ -59,7 +61,7 @@ def without_unused(encoder: Encoder, counts: dict[int, np.ndarray]) -> tuple[Enc
 
 def _are_many(counts: np.ndarray) -> bool:
     """Whether the average level is too rare for an indicator."""
-    return bool(np.count_nonzero(counts) * tuning.COMMON_SHARE > 1)
+    return bool(np.count_nonzero(counts) * COMMON_SHARE > 1)
 
 
 def _told_apart(counts: np.ndarray, inputs: Sequence[Inputs]) -> np.ndarray:

@@ -8,8 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hbfast import tuning
-from hbfast.data.holdout import HeldOut
 from hbfast.training.plan import RBFPlan
+from hbfast.validation.held_out import HeldOut
+
+MAX_EXCURSION = 0.5  # of the targets' range, by which outputs may leave it away from the rows
+DISAGREEMENT = 30  # times its held-out error, by which a thin plate may be taken to be wrong in the gaps
+MIN_ERROR_SHARE = 1e-3  # of that in the gaps, or of a typical output's; to be better still elsewhere is worth nothing
 
 
 class Trial(NamedTuple):
@@ -39,8 +43,8 @@ class Criterion:
     def by_part(self, trial: Trial) -> np.ndarray:
         ways = [shares / shares.sum() for shares in (self.emphasis**2 + 1e-200, self.predictable) if shares.any()]
         errors = charged(trial.errors, trial.excess) @ np.transpose(ways)
-        errors[0] += tuning.MIN_ERROR_SHARE * errors[-1]
-        errors[:, 0] += tuning.MIN_ERROR_SHARE * errors[:, -1]
+        errors[0] += MIN_ERROR_SHARE * errors[-1]
+        errors[:, 0] += MIN_ERROR_SHARE * errors[:, -1]
         return np.log(errors).mean(axis=1)
 
     def __call__(self, trial: Trial) -> float:
@@ -59,7 +63,7 @@ def _beside(trial: Trial, baseline: Trial | None) -> Trial:
     more than its own errors there explain, counts as an error."""
     if baseline is None or baseline.in_gaps is None or trial.in_gaps is None:
         return trial
-    unexplained = np.mean((trial.in_gaps - baseline.in_gaps) ** 2, axis=0) / tuning.DISAGREEMENT
+    unexplained = np.mean((trial.in_gaps - baseline.in_gaps) ** 2, axis=0) / DISAGREEMENT
     return trial._replace(errors=np.maximum(trial.errors, unexplained))
 
 
@@ -72,7 +76,7 @@ class Bounds(NamedTuple):
     @classmethod
     def around(cls, targets: np.ndarray, trend: np.ndarray) -> "Bounds":
         """`trend` is what a linear model gives at those points, since a true one may leave the targets' range."""
-        known, slack = np.vstack([targets, trend]), tuning.MAX_EXCURSION * np.ptp(targets, axis=0)
+        known, slack = np.vstack([targets, trend]), MAX_EXCURSION * np.ptp(targets, axis=0)
         return cls(known.min(axis=0) - slack, known.max(axis=0) + slack)
 
     def excess(self, outputs: np.ndarray) -> np.ndarray:

@@ -13,6 +13,9 @@ from hbfast.selection.plain.likelihood import IMPOSSIBLE, Likelihood
 from hbfast.training.plain.hermite import HermiteSystem, Observed, observations
 from hbfast.training.plan import RBFPlan
 
+HERMITE_LIKELIHOOD_VALUES = 700  # values and derivatives; the cost grows as their cube
+HERMITE_CAUTION = 100  # on the least ridge, since differences of units lose some digits
+
 
 def hermite_plan(data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> RBFPlan:
     likelihood = HermiteLikelihood(data, plan, nodes, n_threads)
@@ -28,9 +31,9 @@ class HermiteLikelihood(Likelihood):
     def __init__(self, data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> None:
         super().__init__(data, plan, [nodes], data.targets(nodes).any(axis=0).astype(float), n_threads)
         self._u, self._masses = data.inputs(nodes), nodes.masses
-        self._observed = list(observations(data, nodes, tuning.HERMITE_LIKELIHOOD_VALUES))
+        self._observed = list(observations(data, nodes, HERMITE_LIKELIHOOD_VALUES))
         self._freedom = len(nodes.X) + max(len(each.owners) for each in self._observed) - 1
-        self.least_ridge *= tuning.HERMITE_CAUTION
+        self.least_ridge *= HERMITE_CAUTION
 
     def deviances(self, logs: np.ndarray) -> np.ndarray:
         found = np.full(len(self._shares), IMPOSSIBLE)

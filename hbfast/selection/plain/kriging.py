@@ -12,9 +12,13 @@ from hbfast.kernels.bases import Basis, grows, traits_of
 from hbfast.selection.plain.likelihood import IMPOSSIBLE, Likelihood
 from hbfast.selection.plain.options import BELLS, SPLINE, RBFOptions
 from hbfast.selection.plain.survey import Survey
-from hbfast.training.plain.units import as_given
+from hbfast.training.plain.nodes import solutions
+from hbfast.training.plain.units import as_given, stretched, with_round_units
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
+
+LIKELIHOOD_NODES = 1000  # to refine a rough answer
+REFINING_ITERATIONS = 12  # of L-BFGS, from a rough answer
 
 
 def kriging_plans(
@@ -46,12 +50,31 @@ def kriging_plans(
     return sorted(found, key=lambda pair: pair[0])
 
 
-def learned_stretch(data: ScaledDataset, plan: RBFPlan, survey: Survey, resources: Resources) -> np.ndarray:
-    """The features' relative scales under kriging, at most 1."""
-    smooth = replace(plan, basis=BELLS[0], linear=False, dtype=None)
-    nodes = survey.nodes.take(slice(tuning.TRIAL_NODES))
-    logs = _likeliest(data, smooth, nodes, survey.emphasis, None, None, resources)[1][:-1]
-    return np.exp(logs - logs.max())
+def has_no_noise(data: ScaledDataset, plan: RBFPlan, nodes: Batch, outputs: np.ndarray) -> bool:
+    """Whether kriging by this plan all but meets its nodes, and predicts them well enough from each other to show that
+    it does not just meet their noise. Only these `outputs` count."""
+    plan, targets = with_round_units(plan), data.targets(nodes) * outputs
+    tries = solutions(
+        stretched(data, plan.stretch), plan, nodes, float(plan.alphas(targets.shape[1]).max()), targets, 1
+    )
+    if (solution := next(filter(None, tries), None)) is None:
+        return False
+    system, found, _ = solution
+    own, unseen = system.smoothing(found), system.held_out(found, np.arange(len(targets))[:, None])
+    return bool(
+        np.all(
+            np.array([np.sum(own**2), np.sum(unseen**2)]) <= len(targets) * outputs.sum() * np.array(tuning.NO_NOISE)
+        )
+    )
+
+
+def smooth_kriging(
+    data: ScaledDataset, plan: RBFPlan, nodes: Batch, emphasis: np.ndarray, resources: Resources
+) -> RBFPlan:
+    """In the safest basis, to tell the features' relative scales and the noise."""
+    smooth = replace(plan, basis=BELLS[0], metric="diag", n_units=None, centers="all", linear=False, dtype=None)
+    *scales, ridge = np.exp(_likeliest(data, smooth, nodes, emphasis, None, None, resources)[1])
+    return replace(smooth, width=1 / (math.sqrt(2) * np.array(scales)), alpha=float(ridge))
 
 
 def _likeliest(
@@ -72,14 +95,14 @@ def _likeliest(
     found = min(ends, key=lambda end: end[1])
     if len(few.X) < len(nodes.X):
         likelihood = Likelihood(data, plan, _patches(data, nodes), importances, resources.n_threads)
-        found = likelihood.maximised(found[0], free, tuning.REFINING_ITERATIONS)
+        found = likelihood.maximised(found[0], free, REFINING_ITERATIONS)
     resources.monitor.show(1)
     return likelihood, *found
 
 
 def _patches(data: ScaledDataset, nodes: Batch) -> list[Batch]:
     """Of many nodes, scattered ones show the broad shape, and close neighbours the detail and the noise."""
-    size = tuning.LIKELIHOOD_NODES
+    size = LIKELIHOOD_NODES
     if len(nodes.X) <= size:
         return [nodes]
     u = data.inputs(nodes)

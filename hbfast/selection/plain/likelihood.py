@@ -26,6 +26,11 @@ from hbfast.training.plain.trend import Trend
 from hbfast.training.plain.units import as_given
 from hbfast.training.plan import RBFPlan
 
+FIRST_LOG_SCALES = (-1.5, 0.0, 1.5, 3.0)  # to start from, since the likelihood can have several peaks
+LOG_SCALES = (-9.0, 6.0)  # from ignoring a feature to a spike on each row
+LIKELIHOOD_TOLERANCE = 0.01  # times its noise, the root of the number of nodes
+MANY_PEAKS_NODES, MANY_STARTS = 80, 3  # on so few a Gaussian's often has, and further starts cost little
+LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows are too few to tell them apart
 IMPOSSIBLE = 1e12  # the deviance where float64 finds no factorisation
 
 
@@ -64,12 +69,12 @@ class Likelihood:
         sizes = spreads(self._patches[0].u)
         self._usual = -np.log(np.where(sizes > 0, sizes, 1) * math.sqrt(2 * len(sizes)))
         # The same for features that share a unit, and so may share a length.
-        ratios = np.log(as_given(data) * np.where(sizes > 0, sizes, 1)).clip(min=tuning.LOG_SCALES[0])
+        ratios = np.log(as_given(data) * np.where(sizes > 0, sizes, 1)).clip(min=LOG_SCALES[0])
         self._as_given = self._usual + ratios - ratios.mean()
         # Units must reach from one level of a feature to the next, or each line of rows is fitted by itself.
         gaps = [gap_in(column[:, None]) * (len(np.unique(column)) > 2) for column in self._patches[0].u.T]
         reaching = math.log(half_height(plan.basis)) / 2 - np.log(tuning.GAP_REACH * np.array(gaps) + 1e-300)
-        self._highest = np.minimum(self._usual + tuning.LOG_SCALES[1], np.inf if grows(plan.basis) else reaching)
+        self._highest = np.minimum(self._usual + LOG_SCALES[1], np.inf if grows(plan.basis) else reaching)
         n_nodes = max(len(patch.u) for patch in self._patches)
         roundings = n_nodes * np.finfo(float).eps, math.sqrt(n_nodes) * float(np.finfo(plan.dtype or "float64").eps)
         self.least_ridge = float(max(roundings))
@@ -78,19 +83,19 @@ class Likelihood:
         """The best of a coarse grid over what is not given. If its lengths are short, long ones too, since a
         length that is too short to join neighbouring lines of rows has no slope to follow."""
         shapes = [self._usual, self._as_given] if np.ptp(self._as_given - self._usual) > 1 else [self._usual]
-        logs = [shape + log for shape in shapes for log in tuning.FIRST_LOG_SCALES]
+        logs = [shape + log for shape in shapes for log in FIRST_LOG_SCALES]
         logs = list(np.minimum(logs, self._highest)) if scales is None else [np.log(scales)]
         ridges = [max(each, self.least_ridge) for each in (tuning.FIRST_NUGGETS if ridge is None else [ridge])]
         grid = [np.r_[own, math.log(each)] for own, each in itertools.product(logs, ridges)]
         ranked = sorted(grid, key=lambda point: float(self.deviances(point) @ self._shares))
-        has_peaks = self._plan.basis == GAUSSIAN and self._freedom <= tuning.MANY_PEAKS_NODES
-        best = ranked[: tuning.MANY_STARTS if has_peaks else 1]
+        has_peaks = self._plan.basis == GAUSSIAN and self._freedom <= MANY_PEAKS_NODES
+        best = ranked[: MANY_STARTS if has_peaks else 1]
         is_short = scales is None and np.mean(best[0][:-1] - self._usual) > 1
         return [*best, np.r_[self._usual, math.log(ridges[-1])]] if is_short else best
 
     def maximised(self, start: np.ndarray, free: tuple[bool, bool], n_iterations: int) -> tuple[np.ndarray, float]:
         """`free` says whether the factors and the ridge may change. Returns the deviance too."""
-        lowest, n_dims = np.minimum(self._usual + tuning.LOG_SCALES[0], self._highest), len(self._usual)
+        lowest, n_dims = np.minimum(self._usual + LOG_SCALES[0], self._highest), len(self._usual)
         for_ridges = np.tile(np.log([self.least_ridge, tuning.MAX_NUGGET]), (len(start) - n_dims, 1))
         limits = np.vstack([np.c_[lowest, self._highest], for_ridges])
         start = np.r_[start[:n_dims], start[n_dims:].clip(min=limits[-1, 0])]  # more nodes may need a larger ridge
@@ -102,13 +107,13 @@ class Likelihood:
 
         def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = self.deviance_and_gradient(logs)
-            apart = (logs[:n_dims] - self._usual - np.mean(logs[:n_dims] - self._usual)) / tuning.LOG_SCALE_SPREAD
-            gradient[:n_dims] += apart / tuning.LOG_SCALE_SPREAD
+            apart = (logs[:n_dims] - self._usual - np.mean(logs[:n_dims] - self._usual)) / LOG_SCALE_SPREAD
+            gradient[:n_dims] += apart / LOG_SCALE_SPREAD
             return (value + apart @ apart / 2) / size, gradient / size
 
         def stop_if_level(intermediate_result: dict[str, float]) -> None:
             values.append(intermediate_result["fun"] * size)
-            if len(values) > 2 and values[-3] - values[-1] < tuning.LIKELIHOOD_TOLERANCE * math.sqrt(size):
+            if len(values) > 2 and values[-3] - values[-1] < LIKELIHOOD_TOLERANCE * math.sqrt(size):
                 raise StopIteration
 
         options = {"maxiter": n_iterations, "maxfun": 2 * n_iterations, "maxls": 8}

@@ -12,6 +12,8 @@ from hbfast.runtime.memory import require_memory
 from hbfast.selection.options import Options
 from hbfast.training.plan import RBFPlan
 
+PLAIN_UNITS_PER_ROOT_ROW = 4  # by default
+SPARSE_KRIGING_UNITS = 2048  # placed ones, where kriging has too many rows
 SPLINE, GAUSSIAN = "thin_plate", "gaussian"
 SPLINES, BELLS = (SPLINE, "cubic"), ("matern52", GAUSSIAN)  # what "auto" chooses among, the safest first
 
@@ -89,10 +91,10 @@ def require_plain_room(plan: RBFPlan, n_rows: int) -> None:
 
 
 def _default_plan(options: RBFOptions, n_rows: int, n_features: int) -> RBFPlan:
-    wanted = np.clip(round(tuning.PLAIN_UNITS_PER_ROOT_ROW * math.sqrt(n_rows)), *tuning.PLAIN_UNITS)
+    wanted = np.clip(round(PLAIN_UNITS_PER_ROOT_ROW * math.sqrt(n_rows)), *tuning.PLAIN_UNITS)
     n_units, centers = max(min(int(wanted), n_rows), 1), options.centers
     if options.on_every_row and options.learns_lengths and n_rows > tuning.MAX_KRIGING_NODES:
-        n_units, centers = tuning.SPARSE_KRIGING_UNITS, "kmeans"
+        n_units, centers = SPARSE_KRIGING_UNITS, "kmeans"
     on_every_row = isinstance(centers, str) and centers == "all"
     return RBFPlan(
         n_rows=n_rows,

@@ -8,16 +8,15 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch
-from hbfast.data.holdout import HeldOut
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import compose, reciprocal, tame_rows
+from hbfast.data.scaling import compose, reciprocal
 from hbfast.kernels.driver import Quantity
 from hbfast.network.inputs import row_chunks
 from hbfast.runtime.matrices import gram
 from hbfast.selection.plain.criterion import Bounds, Criterion, Trial
-from hbfast.selection.plain.folds import Folds
-from hbfast.selection.plain.gaps import groups_of, probes_among, shortfall
+from hbfast.selection.plain.gaps import probes_among, shortfall
 from hbfast.selection.plain.options import RBFOptions
+from hbfast.selection.plain.ridges import best_ridges
 from hbfast.selection.plain.survey import Survey
 from hbfast.training.monitor import Monitor
 from hbfast.training.plain.linear import Design, NormalEquations, factorised_terms, linear_axes
@@ -25,22 +24,40 @@ from hbfast.training.plain.softmax import minimise_loss
 from hbfast.training.plain.units import placed_centers, round_units, stretched, with_round_units
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
+from hbfast.validation.held_out import HeldOut
+from hbfast.validation.splits import Split, given_rows
+
+RIDGE_STRIDES = (4, 2, 1)  # in powers of ten; coarse ones go first
+RIDGE_MARGIN, MAX_MARGIN = 4, 0.25  # over the rows judged, about one standard error; on few rows, at most this share
+MIN_LINEAR_RIDGE = 1e-3  # times the noise: a prior that slopes are not far over 30
+SOFTMAX_RIDGE, SOFTMAX_RIDGE_STEPS = 0.03, 3  # times the best on one-hot targets, and powers of ten to walk from there
+SILENCING_POWER = 12  # of ten on that ridge, which leaves the linear term alone
 
 
 class PlacedJudge:
     """By least squares, which is quick, whatever the loss. `candidates` are the rows among which centres are placed."""
 
     def __init__(
-        self, data: ScaledDataset, options: RBFOptions, survey: Survey, candidates: Batch, resources: Resources
+        self,
+        data: ScaledDataset,
+        options: RBFOptions,
+        survey: Survey,
+        split: Split,
+        candidates: Batch,
+        resources: Resources,
     ) -> None:
-        self._data, self._options, self._resources, rng = data, options, resources, resources.random("held out")
+        self._data, self._options, self._resources, rng = data, options, resources, resources.random("probes")
         self._survey, self._sample, self._candidates = survey, survey.sample, candidates
-        u = data.inputs(self._sample)
-        groups = groups_of(u, rng)
+        self._split, self._judged = split, Batch.join([held_out for _, held_out in split.folds])
         # Only another basis can do much about the gaps.
-        self._has_gaps = groups.blocks is not None and options.basis is None
-        self._folds = Folds(self._sample, groups if self._has_gaps else groups._replace(blocks=None), tame_rows(u), rng)
-        margin = self._folds.n_judged**-0.5 + 2 * self._folds.margin
+        in_lines, masses = split.grouping.in_lines, self._judged.masses
+        self._has_gaps = in_lines.any() and options.basis is None
+        parts = [part for part in (~in_lines, in_lines & (self._has_gaps or in_lines.all())) if masses @ part > 0]
+        capped = masses.clip(max=tuning.MAX_JUDGED_WEIGHT * self._judged.heavy_weight())
+        self._shares = np.array([part * capped * reciprocal(masses) / (capped @ part) for part in parts])
+        n_judged = split.grouping.n_groups
+        self._margin = min(RIDGE_MARGIN / n_judged, MAX_MARGIN)  # between models that differ little
+        margin = n_judged**-0.5 + 2 * self._margin
         self.criterion = Criterion(survey.emphasis, survey.predictable, margin)
         weighty = self._sample.without_negligible()
         self._probes = probes_among(weighty.X, data.inputs(weighty), rng)
@@ -60,7 +77,7 @@ class PlacedJudge:
     def last_trial(self, plan: RBFPlan, design: Design, sums: np.ndarray, n_summed: int) -> Trial:
         """The best ridge depends on the number of rows. `sums` are over more of them, the sample's included."""
         tables, share = self._held_out(design), n_summed / self._data.rows.n_rows
-        return self._with_best_ridge(plan, design, [sums - self._gram(table) for table in tables], tables, share)
+        return self._with_best_ridge(plan, design, self._without_each(sums, tables), tables, share)
 
     def by_own_loss(self, plans: list[RBFPlan]) -> tuple[RBFPlan, float]:
         """Least squares likes narrower units and a larger ridge than other losses do, so its finalists meet again.
@@ -70,22 +87,22 @@ class PlacedJudge:
         finalists = list(map(self._own_loss, plans))
         loss_at, best = min(finalists, key=lambda loss_at: loss_at(0)[1]), 0
         for step in (-1, 1) if self._options.alpha is None else ():
-            while abs(best + step) <= tuning.SOFTMAX_RIDGE_STEPS and loss_at(best + step)[1] < loss_at(best)[1]:
+            while abs(best + step) <= SOFTMAX_RIDGE_STEPS and loss_at(best + step)[1] < loss_at(best)[1]:
                 best += step
         # The best of many flatters itself, as with a rare class, so it must clearly beat having no units.
-        linear = finalists[0](tuning.SILENCING_POWER if self._options.alpha is None else 0)
-        return linear if linear[1] <= loss_at(best)[1] + self._folds.margin else loss_at(best)
+        linear = finalists[0](SILENCING_POWER if self._options.alpha is None else 0)
+        return linear if linear[1] <= loss_at(best)[1] + self._margin else loss_at(best)
 
     def _own_loss(self, plan: RBFPlan) -> Callable[[int], tuple[RBFPlan, float]]:
         """By the power of ten on the ridge."""
         design, quiet = self._design(with_round_units(plan)), replace(self._resources, monitor=Monitor())
-        tables, everything = self._held_out(design), np.arange(len(self._sample.X))
+        tables = self._held_out(design)
         sums = self._sums_by_fold(design, tables)
-        alpha = tuning.SOFTMAX_RIDGE * self._with_best_ridge(plan, design, sums, tables, 1).plan.alpha
-        plan = replace(plan, linear_alpha=max(tuning.SOFTMAX_RIDGE * plan.linear_alpha, tuning.ALPHA))
+        alpha = SOFTMAX_RIDGE * self._with_best_ridge(plan, design, sums, tables, 1).plan.alpha
+        plan = replace(plan, linear_alpha=max(SOFTMAX_RIDGE * plan.linear_alpha, tuning.ALPHA))
 
-        def of_fold(tried: RBFPlan, rows: np.ndarray, own_sums: np.ndarray) -> np.ndarray:
-            data, held_out = design.data.of(self._sample.take(np.delete(everything, rows))), self._sample.take(rows)
+        def of_fold(tried: RBFPlan, fold: tuple[Batch, Batch], own_sums: np.ndarray) -> np.ndarray:
+            data, held_out = design.data.of(fold[0]), fold[1]
             found = minimise_loss(data, tried, design, own_sums, quiet, rough=True)
             outputs = tried.evaluator(found, data.scaling.inputs).evaluate(Quantity.OUTPUTS, held_out.X)
             return held_out.weighted(plan.loss.value(outputs, data.targets(held_out)))
@@ -93,9 +110,9 @@ class PlacedJudge:
         @cache
         def at(power: int) -> tuple[RBFPlan, float]:
             tried = replace(plan, alpha=alpha * 10.0**power if self._options.alpha is None else self._options.alpha)
-            scores = list(map(partial(of_fold, with_round_units(tried)), self._folds.held_out, sums))
+            scores = list(map(partial(of_fold, with_round_units(tried)), self._split.folds, sums))
             self._resources.monitor.show(1)
-            return tried, float(self._folds.means(scores).mean())
+            return tried, float(self._means(scores).mean())
 
         return at
 
@@ -106,7 +123,15 @@ class PlacedJudge:
         return Design(data, plan, round_units(centers, plan, data.rows.n_outputs), axes)
 
     def _held_out(self, design: Design) -> list[np.ndarray]:
-        return [design.table(self._sample.take(rows)) for rows in self._folds.held_out]
+        return [design.table(held_out) for _, held_out in self._split.folds]
+
+    def _means(self, by_fold: list[np.ndarray]) -> np.ndarray:
+        """Of weighted scores, over the rows held out singly and over those in lines."""
+        return self._shares @ np.concatenate(by_fold)
+
+    def _without_each(self, sums: np.ndarray, tables: list[np.ndarray]) -> list[np.ndarray]:
+        """The user's own held-out rows are in no `sums`."""
+        return [sums] if given_rows(self._data.rows) else [sums - self._gram(table) for table in tables]
 
     def _gram(self, table: np.ndarray) -> np.ndarray:
         n_outputs = self._data.rows.n_outputs
@@ -114,9 +139,10 @@ class PlacedJudge:
 
     def _sums_by_fold(self, design: Design, tables: list[np.ndarray]) -> list[np.ndarray]:
         """Over the rows that each fold trains on."""
-        chunks = np.array_split(self._folds.rest, len(self._folds.rest) // (2 * tuning.MIN_GRAM_ROWS) + 1)
+        others = self._split.rest
+        chunks = np.array_split(np.arange(len(others.X)), len(others.X) // (2 * tuning.MIN_GRAM_ROWS) + 1)
         sizes = design.n_unknowns, self._resources.n_threads, self._data.rows.n_outputs
-        rest = gram(lambda rows: design.table(self._sample.take(rows)).T, filter(len, chunks), *sizes)
+        rest = gram(lambda rows: design.table(others.take(rows)).T, filter(len, chunks), *sizes)
         if len(tables) == 1:
             return [rest]
         parts = list(map(self._gram, tables))
@@ -143,7 +169,7 @@ class PlacedJudge:
             found = [each.solve_each(alphas, n_threads) for each in equations]
             outputs = np.vstack([table[:, :size] @ x for table, x in zip(tables, found, strict=True)])
             outputs_by_ridge.update(zip(alphas.tolist(), np.hsplit(outputs, len(alphas)), strict=True))
-            errors = self._folds.means(
+            errors = self._means(
                 [(outputs - np.tile(np.vstack([table[:, size:] for table in tables]), len(alphas))) ** 2]
             )
             if share < 1:
@@ -159,22 +185,16 @@ class PlacedJudge:
         if self._options.alpha is not None and plan.loss.quadratic:
             errors, excess = scores(np.array([plan.alpha]))
             return Trial(plan, errors, excess, held_out=self._as_held_out(outputs_by_ridge[plan.alpha]))
-        strides = (1,) if equations[0].is_small else tuning.RIDGE_STRIDES[: 1 if rough else None]
-        alphas, errors, excess = self._folds.best_ridges(
-            scores, equations[0].size, strides, shared=not plan.loss.quadratic
+        strides = (1,) if equations[0].is_small else RIDGE_STRIDES[: 1 if rough else None]
+        alphas, errors, excess = best_ridges(
+            scores, equations[0].size, strides, self._margin, shared=not plan.loss.quadratic
         )
         outputs = np.transpose([outputs_by_ridge[alpha][:, output] for output, alpha in enumerate(alphas.tolist())])
         return Trial(self._survey.with_alphas(plan, alphas), errors, excess, held_out=self._as_held_out(outputs))
 
     def _as_held_out(self, weighted_outputs: np.ndarray) -> HeldOut:
-        turns, judged = np.full(len(self._sample.X), -1), np.concatenate(self._folds.held_out)
-        for turn, fold in enumerate(self._folds.held_out):
-            turns[fold] = turn
-        rows = self._sample.take(judged)
-        outputs = weighted_outputs * reciprocal(np.sqrt(rows.masses))[:, None]
-        return HeldOut(
-            rows, self._data.scaling.to_targets(outputs), turns[judged], self._sample.X, turns, self._folds.copies, rows
-        )
+        outputs = weighted_outputs * reciprocal(np.sqrt(self._judged.masses))[:, None]
+        return HeldOut.in_folds(self._split, self._data.scaling.to_targets(outputs))
 
     def _ridge_regression(self) -> tuple[float | None, np.ndarray]:
         """The best ridge for a linear model alone, None if a constant is as good, and its outputs at the probes."""
@@ -183,24 +203,24 @@ class PlacedJudge:
         def terms(X: np.ndarray) -> np.ndarray:
             return np.hstack([np.ones((len(X), 1)), compose(data.scaling.inputs.apply(X), axes)])
 
-        ideal = self._options.loss.ideal(data.targets(self._sample), data.rows.n_outputs)
-        table = np.hstack([terms(self._sample.X), ideal]) * np.sqrt(self._sample.masses)[:, None]
-        tables, total, n = [table[rows] for rows in self._folds.held_out], self._gram(table), 1 + axes.shape[-1]
-        sums = [total - self._gram(each) for each in tables]
+        def table(rows: Batch) -> np.ndarray:
+            ideal = self._options.loss.ideal(data.targets(rows), data.rows.n_outputs)
+            return np.hstack([terms(rows.X), ideal]) * np.sqrt(rows.masses)[:, None]
+
+        tables, total = [table(held_out) for _, held_out in self._split.folds], self._gram(table(self._sample))
+        sums, n = self._without_each(total, tables), 1 + axes.shape[-1]
 
         def solved(own: np.ndarray, alphas: Iterable[float]) -> np.ndarray:
             return np.hstack([factorised_terms(own[:n, :n], alpha).solve(own[:n, n:]) for alpha in alphas])
 
         def scores(alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            errors = self._folds.means(
-                [_squares(each, solved(own, alphas)) for each, own in zip(tables, sums, strict=True)]
-            )
+            errors = self._means([_squares(each, solved(own, alphas)) for each, own in zip(tables, sums, strict=True)])
             return errors * np.tile(self._survey.emphasis**2, len(alphas)), np.zeros(errors.shape[1])
 
         size = float(np.median(total.diagonal()[1:n])) or 1.0
-        best = self._folds.best_ridges(scores, size, tuning.RIDGE_STRIDES, shared=True)
+        best = best_ridges(scores, size, RIDGE_STRIDES, self._margin, shared=True)
         # Columns that repeat each other but for rounding would get huge slopes, and one row that differs a huge error.
-        alpha = max(float(best.alphas[0]), tuning.MIN_LINEAR_RIDGE * float(best.errors[0].mean()))
+        alpha = max(float(best.alphas[0]), MIN_LINEAR_RIDGE * float(best.errors[0].mean()))
         useless = alpha >= size * 10.0 ** tuning.RIDGE_POWERS[0]
         return None if useless else alpha, terms(self._probes) @ solved(total, [alpha])
 

@@ -12,6 +12,8 @@ from hbfast.selection.plain.criterion import Criterion, Trial
 from hbfast.selection.plain.options import SPLINE, RBFOptions
 from hbfast.training.plan import RBFPlan
 
+OCTAVE_STEPS, MAX_OCTAVES = (2, -1, 1, -0.5, 0.5), 8  # of the relative width; the first strides over local dips
+
 
 class Finalists(NamedTuple):
     best: Trial
@@ -74,8 +76,8 @@ class Search:
             return self.criterion(trials[octave])
 
         best = 0.0
-        for step in tuning.OCTAVE_STEPS:
-            while abs(best + step) <= tuning.MAX_OCTAVES and loss_at(best + step) < loss_at(best):
+        for step in OCTAVE_STEPS:
+            while abs(best + step) <= MAX_OCTAVES and loss_at(best + step) < loss_at(best):
                 best += step
                 if step % 1:
                     return trials[best]

@@ -7,14 +7,16 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
+from hbfast.data.duplicates import merged
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import column_ranges, reciprocal, spreads, tame_rows
-from hbfast.data.twins import merged
+from hbfast.data.scaling import column_ranges, standardise, tame_rows
 from hbfast.selection.plain.options import BELLS, RBFOptions, unsearched_plain_plan
 from hbfast.training.plain.linear import rows_if_wide
 from hbfast.training.plain.nodes import NodeSystem
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
+
+MAX_LINEAR_TERMS = 2048  # the cost of trying them grows as their square
 
 
 class Survey(NamedTuple):
@@ -26,6 +28,7 @@ class Survey(NamedTuple):
     emphasis: np.ndarray  # on each output; 0 if it is noise
     predictable: np.ndarray
     stretch: np.ndarray | None = None  # of the features, as kriging would have it, where that is to be tried
+    groups: np.ndarray | None = None  # that the user gave the sample
 
     def with_alphas(self, plan: RBFPlan, alphas: np.ndarray) -> RBFPlan:
         return replace(
@@ -46,7 +49,7 @@ def surveyed(data: ScaledDataset, plan: RBFPlan, sample: Batch, emphasis: np.nda
         emphasis = emphasis * (data.scaling.targets.transform > 0)
         predictable = emphasis * predictability(data, some, data.targets(some), resources.n_threads)
     extent, n_terms = relative_ranges(rows).max(), min(data.n_dims, rows.n_rows)
-    usable = n_terms <= tuning.MAX_LINEAR_TERMS and extent <= tuning.MAX_SPLINE_RANGE
+    usable = n_terms <= MAX_LINEAR_TERMS and extent <= tuning.MAX_SPLINE_RANGE
     if plan.interpolates:  # the linear term has no ridge, and must be determined with any row left out
         may_have_trend, may_grow = usable and 2 * n_terms < len(nodes.X), usable and n_terms + 2 < len(nodes.X)
     else:  # a spline spends a unit on each side condition
@@ -67,6 +70,6 @@ def predictability(data: ScaledDataset, nodes: Batch, targets: np.ndarray, n_thr
 
 def relative_ranges(rows: Dataset) -> np.ndarray:
     """Each feature's range over its spread, which one fill value makes enormous."""
-    sizes, (low, high) = spreads(rows.summary.without_negligible().X.astype(np.float64)), column_ranges(rows)
+    low, high = column_ranges(rows)
     with np.errstate(over="ignore"):
-        return (high / 2 - low / 2) * reciprocal(sizes / 2)
+        return (high / 2 - low / 2) * (2 * standardise(rows).transform)

@@ -8,7 +8,6 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.holdout import HeldOut, places_to_hold_out
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal
 from hbfast.kernels.layout import ColumnMap
@@ -24,6 +23,15 @@ from hbfast.training.plan import HyperBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.state import State
 
+STALLED_GROWTH = 3  # times the units for no gain, which means noise
+MAX_LIMIT_CROWDING = 5  # parameters per target value, at most
+STRESSED_SHARE, STRESSED_RESIDUAL = 0.5, 2  # of the limit and of the RMS miss; a row beyond both counts for more
+NEAR_LIMIT, ROUND_GAIN = 2, 0.95  # within so many limits, a round that gains this much is repeated without growth
+GROWTH_QUANTILE, LEAST_GROWTH = 0.999, 1.15  # units multiply by the root of that miss over the limit, or by this
+GROWTH, EXACT_GROWTH = (2, 2.5), (1.4, 1)  # the most, and the narrowing of new units; the last digits need wide ones
+NOISY_MISS = (0.3, 6)  # limits, and more over their number, by which the median held-out row shows noise
+WILD_MISS = (5, 0.005, 3)  # limits, by which a share of them, and at least so many, show wild rows
+
 
 class RoundResult(NamedTuple):
     """Of one round."""
@@ -37,21 +45,24 @@ class RoundResult(NamedTuple):
 class Outcome(NamedTuple):
     state: State
     worst: float
-    held_out: HeldOut | None
+    trained: Batch  # a sample of the rows that were never held out
+    unseen: np.ndarray  # predictions of the others, from before they were trained on
     fits_noise: bool  # to meet the limit it has, or would have to
 
 
 class LimitFit:
     """Some rows join only when the others are met, so as to tell whether that took fitting noise."""
 
-    def __init__(self, dataset: Dataset, plan: HyperBFPlan, budget: float, resources: Resources) -> None:
+    def __init__(self, dataset: Dataset, rest: Dataset, plan: HyperBFPlan, budget: float, resources: Resources) -> None:
+        """`rest` is the `dataset` without those rows, which are its `validation`."""
         assert plan.max_error is not None
         self._plan, self._limit, self._resources = plan, plan.max_error, resources
         self._data, self._rng = _with_outputs_alike(transformed(dataset, plan)), resources.random("growth")
-        self._trained, self._held_out = _split(dataset, resources.random("held out"))
+        self._trained, self._held_out = rest, rest.validation or dataset.take(slice(0))
         self._pool = Pool(self._trained.sample(min(dataset.search_size, tuning.POOL_ROWS), self._rng))
         self._scaled_limit = self._limit * float(self._data.scaling.targets.transform.max())
         self._rounds = Rounds(self._data, plan, self._pool, self._scaled_limit, budget, resources)
+        self._n_rounds = budget / plan.work(len(self._pool.rows.X), dataset.n_outputs)  # if the limit is never met
         self._first_rows, self._results, self._holds_out = (
             self._pool.rows,
             list[RoundResult](),
@@ -59,7 +70,7 @@ class LimitFit:
         )
 
     def run(self) -> Outcome:
-        self._resources.monitor.begin("growing", None)
+        self._resources.monitor.begin("growing", self._n_rounds)
         state, before = self._rounds.first(), math.inf
         while True:
             network, missed, sizes = self._judged(*self._best_form(state))
@@ -72,10 +83,11 @@ class LimitFit:
                 self._holds_out, self._trained, before = False, self._data.rows, math.inf
                 missed, sizes = worst_rows(network, self._trained, self._resources.n_threads)
             errors = self._stress(network, missed, sizes)
-            is_closing_in = sizes[0] <= min(tuning.NEAR_LIMIT * self._limit, tuning.ROUND_GAIN * before)
+            is_closing_in = sizes[0] <= min(NEAR_LIMIT * self._limit, ROUND_GAIN * before)
             if self._may_grow(state) and not is_closing_in:
                 state = self._grown(state, errors)
-            if self._is_stuck(state) or not self._rounds.affords(state):
+            stops = self._data.rows.agreed(self._resources.monitor.should_stop)
+            if stops or self._is_stuck(state) or not self._rounds.affords(state):
                 return self._outcome(min(self._smooth_results(), key=lambda each: each.worst), fits_noise=False)
             state, before = self._rounds.next(state), sizes[0]
 
@@ -120,7 +132,7 @@ class LimitFit:
         """Noise shows in the typical held-out row, by more where they are few. Wild rows show in the tail."""
         if not len(sizes := self._unseen_misses(result)):
             return False
-        (typical, per_few), (wild, share, fewest) = tuning.NOISY_MISS, tuning.WILD_MISS
+        (typical, per_few), (wild, share, fewest) = NOISY_MISS, WILD_MISS
         return np.median(sizes) > typical + per_few / len(sizes) or np.sum(sizes > wild) >= max(
             share * len(sizes), fewest
         )
@@ -129,10 +141,10 @@ class LimitFit:
         """The first round that was nearly the best on held-out rows, if far more units have since gained nothing."""
         unseen = list(map(self._unseen_misses, self._results))
         errors = np.array([root_mean_square(each[:, None]) for each in unseen])
-        best = self._results[np.argmax(tuning.ROUND_GAIN * errors <= errors.min())]
-        least_noise = 1 / tuning.LIMIT_OVER_NOISE + tuning.NOISY_MISS[1] / len(self._held_out.X)
+        best = self._results[np.argmax(ROUND_GAIN * errors <= errors.min())]
+        least_noise = 1 / tuning.LIMIT_OVER_NOISE + NOISY_MISS[1] / len(self._held_out.X)
         is_noise = (
-            network.n_units >= tuning.STALLED_GROWTH * len(best.state.parameters.centers)
+            network.n_units >= STALLED_GROWTH * len(best.state.parameters.centers)
             and min(map(np.median, unseen)) > least_noise
             and self._pool.residuals_are_rough(network)
         )
@@ -141,7 +153,7 @@ class LimitFit:
     def _stress(self, network: Network, missed: Batch, sizes: np.ndarray) -> np.ndarray:
         """Make the rows that are missed count for more. Returns the pool's misses, over the limit."""
         typical = root_mean_square(misses(network, self._pool.rows, self._resources.n_threads)[:, None])
-        too_large = self._data.rows.agreed(max(tuning.STRESSED_SHARE * self._limit, tuning.STRESSED_RESIDUAL * typical))
+        too_large = self._data.rows.agreed(max(STRESSED_SHARE * self._limit, STRESSED_RESIDUAL * typical))
         self._pool.add(missed.take(sizes > too_large))
         errors = self._data.rows.agreed(misses(network, self._pool.rows, self._resources.n_threads))
         self._pool.stress(errors / too_large)
@@ -150,7 +162,7 @@ class LimitFit:
     def _may_grow(self, state: State) -> bool:
         rows = self._data.rows
         size = self._rounds.plan_after(state).n_parameters(rows.n_outputs)
-        return self._plan.prunes and size < tuning.MAX_LIMIT_CROWDING * rows.n_rows * rows.n_outputs
+        return self._plan.prunes and size < MAX_LIMIT_CROWDING * rows.n_rows * rows.n_outputs
 
     def _is_stuck(self, state: State) -> bool:
         best = np.argmin([each.worst for each in self._results])
@@ -158,8 +170,8 @@ class LimitFit:
 
     def _grown(self, state: State, errors: np.ndarray) -> State:
         """By more the further it is from the limit, at rows drawn by their squared misses."""
-        found, (most, narrowing) = state.parameters, tuning.EXACT_GROWTH if state.finished else tuning.GROWTH
-        factor = np.clip(math.sqrt(np.quantile(errors, tuning.GROWTH_QUANTILE)), tuning.LEAST_GROWTH, most)
+        found, (most, narrowing) = state.parameters, EXACT_GROWTH if state.finished else GROWTH
+        factor = np.clip(math.sqrt(np.quantile(errors, GROWTH_QUANTILE)), LEAST_GROWTH, most)
         count, chances = math.ceil((factor - 1) * len(found.centers)), (errors / errors.max()) ** 2
         drawn = self._rng.choice(len(errors), count, p=chances / chances.sum())
         places = self._data.inputs(self._pool.rows.take(drawn))
@@ -170,8 +182,7 @@ class LimitFit:
         return replace(state, parameters=found._replace(centers=centers, weights=weights))
 
     def _outcome(self, chosen: RoundResult, fits_noise: bool | np.bool_) -> Outcome:
-        held_out = HeldOut.beside(self._first_rows, self._held_out, chosen.unseen) if len(chosen.unseen) else None
-        return Outcome(chosen.state, chosen.worst, held_out, bool(fits_noise))
+        return Outcome(chosen.state, chosen.worst, self._first_rows, chosen.unseen, bool(fits_noise))
 
 
 def _with_outputs_alike(data: ScaledDataset) -> ScaledDataset:
@@ -179,13 +190,3 @@ def _with_outputs_alike(data: ScaledDataset) -> ScaledDataset:
     offsets, scales, _ = data.scaling.targets
     common = ColumnMap.of(offsets, (scales > 0) * reciprocal(reciprocal(scales).max(keepdims=True)))
     return replace(data, scaling=data.scaling._replace(targets=common))
-
-
-def _split(dataset: Dataset, rng: np.random.Generator) -> tuple[Dataset, Batch]:
-    """Single places are held out, since whole lines or groups would be missed for want of rows, and not for noise."""
-    if dataset.validation is not None or dataset.n_rows < tuning.MIN_ROWS_TO_JUDGE:
-        return dataset, dataset.validation or dataset.take(slice(0))
-    fewest, most = tuning.LIMIT_HELD_OUT
-    usual, largest = (share * dataset.n_rows for share in tuning.LIMIT_HELD_OUT_SHARES)
-    count = min(np.clip(usual, fewest, most), largest)
-    return dataset.split(places_to_hold_out(dataset, count / dataset.n_rows, rng), tuning.MAX_HELD_OUT)

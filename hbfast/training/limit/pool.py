@@ -3,10 +3,19 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.groups import fingerprints
+from hbfast.data.duplicates import fingerprints
 from hbfast.network.model import Network
+
+MISSED_ROWS = 4096  # the most of the other rows that join the pool in a round
+ROUGH_CORRELATION = 0.3  # between neighbours' residuals; less means noise
+NOISE_PLACES = 1000  # at which neighbours' residuals are compared
+STRESS_RANGE, STRESS_POWER = (
+    (0.7, 100),
+    1.2,
+)  # a row's count is multiplied by its miss over that, clipped, to this power
+STRESS_MEMORY = 0.9  # the power on its count so far
+MAX_STRESS = 200  # copies; more drown the rows around it
 
 
 def misses(network: Network, rows: Batch, n_threads: int) -> np.ndarray:
@@ -19,7 +28,7 @@ def worst_rows(network: Network, dataset: Dataset, n_threads: int) -> tuple[Batc
 
     def worst_of(parts: list[tuple[Batch, np.ndarray]]) -> tuple[Batch, np.ndarray]:
         sizes = np.concatenate([sizes for _, sizes in parts])
-        some = np.argpartition(-sizes, min(tuning.MISSED_ROWS, len(sizes) - 1))[: tuning.MISSED_ROWS]
+        some = np.argpartition(-sizes, min(MISSED_ROWS, len(sizes) - 1))[:MISSED_ROWS]
         order = some[np.argsort(-sizes[some], kind="stable")]
         return Batch.join([rows for rows, _ in parts]).take(order), sizes[order]
 
@@ -51,8 +60,8 @@ class Pool:
 
     def stress(self, sizes: np.ndarray) -> None:
         """By each row's miss, over one that is too large."""
-        counts = self._counts**tuning.STRESS_MEMORY * sizes.clip(*tuning.STRESS_RANGE) ** tuning.STRESS_POWER
-        self._counts = counts.clip(1, tuning.MAX_STRESS)
+        counts = self._counts**STRESS_MEMORY * sizes.clip(*STRESS_RANGE) ** STRESS_POWER
+        self._counts = counts.clip(1, MAX_STRESS)
 
     def repeated(self, rng: np.random.Generator) -> Batch:
         """For small steps. A heavy row would come seldom, and then throw the units about."""
@@ -70,10 +79,10 @@ class Pool:
     def residuals_are_rough(self, network: Network) -> bool:
         """Whether neighbouring rows' have little in common, as with noise."""
         u, residuals = network.transform(self.rows.X), network.predict(self.rows.X) - self.rows.Y
-        some = slice(None, None, len(u) // tuning.NOISE_PLACES + 1)
+        some = slice(None, None, len(u) // NOISE_PLACES + 1)
         nearest = KDTree(u).query(u[some], 2)[1]
         own, others = residuals[nearest[:, 0]], residuals[nearest[:, 1]]
-        return bool(np.vdot(own, others) < tuning.ROUGH_CORRELATION * np.vdot(own, own))
+        return bool(np.vdot(own, others) < ROUGH_CORRELATION * np.vdot(own, own))
 
     def _with_anchors(self) -> tuple[Batch, np.ndarray]:
         return Batch.join([self.rows, self._anchors._replace(weights=None)]), np.r_[self._counts, self._anchors.masses]

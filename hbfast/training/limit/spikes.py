@@ -16,6 +16,7 @@ from hbfast.network.parameters import Parameters
 from hbfast.training.plan import HyperBFPlan
 from hbfast.training.state import State
 
+N_PROBES = 512  # random points between the rows, at which a network is checked
 ALLOWED_BENDS = 3  # about a tilted plane; with 1, smooth functions on scattered rows were taken for spikes
 DOUBLINGS, ENCLOSING_PASSES = 12, 2  # of a step in search of a row past a point; and further directions to search in
 
@@ -27,7 +28,7 @@ def spikes_of(state: State, plan: HyperBFPlan, rows: Batch, limit: float, rng: n
     the point gets little weight.
     """
     u, evaluator = state.scaling.inputs.apply(rows.X), plan.evaluator(state.parameters, ColumnMap.identity(plan.n_dims))
-    tree, (one, other) = KDTree(u), u[rng.integers(len(u), size=(2, tuning.N_PROBES))]
+    tree, (one, other) = KDTree(u), u[rng.integers(len(u), size=(2, N_PROBES))]
     points = np.vstack([crests(state.parameters, evaluator, u), (one + other) / 2])
     is_flag = ((u == u.min(axis=0)) | (u == u.max(axis=0))).all(axis=0)
     if is_flag.any():  # nothing lies between two levels

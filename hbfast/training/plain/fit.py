@@ -1,5 +1,8 @@
 """Fitting a plain RBF network by a plan."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from hbfast.data.dataset import Batch, Dataset
@@ -53,7 +56,12 @@ def summed_design(standard: ScaledDataset, plan: RBFPlan, resources: Resources) 
         resources.monitor.begin("summing", 1)
         return design, rows.agreed(design.sums(rows_to_sum(rows, plan, resources), resources, 1))
 
-    return standard.rows.remember("summed design", compute)
+    # Only the latest is kept, for any ridge.
+    latest: list[Any] = standard.rows.remember("design", list)
+    key = replace(plan, alpha=0.0, linear_alpha=0.0, output_alphas=None, validation=None)
+    if not latest or latest[0] != key:
+        latest[:] = key, compute()
+    return latest[1]
 
 
 def _with_weights(design: Design, sums: np.ndarray, plan: RBFPlan, resources: Resources, rough: bool) -> Parameters:

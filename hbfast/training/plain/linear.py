@@ -22,6 +22,11 @@ from hbfast.training.plain.units import ridge_scale
 from hbfast.training.plan import Plan
 from hbfast.training.resources import Resources
 
+FEW_PLAIN_UNITS = 64  # up to here, all ridges at once cost less than some in turn
+GRAM_ROUNDINGS = 4  # on its diagonal, times the root of the units; rounding moved eigenvalues by 1 to 4 of these
+CANCELLATION = 2  # roundings in each weighted activation
+LINEAR_JITTER = 1e-12  # on each one's own sum of squares, since columns may repeat each other
+
 
 def linear_axes(standard: ScaledDataset, wide_rows: Batch | None, stretch: np.ndarray | None = None) -> np.ndarray:
     """From stretched features to those of the linear term, as a matrix or a diagonal.
@@ -92,10 +97,11 @@ class Design:
 
     @cached_property
     def roughness(self) -> np.ndarray | None:
-        """For a basis that grows, the ridge is on a^T G a, the bending energy, and not on |a|^2."""
-        if not traits_of(self.plan.basis).power:
+        """For a spline or kriging the ridge is on a^T G a, the bending energy or the prior, and not on |a|^2."""
+        if not (traits_of(self.plan.basis).power or self.plan.has_prior):
             return None
-        return self._between_centers(self.units.centers) * ridge_scale(self.units, self.plan)
+        sign = 1 if traits_of(self.plan.basis).power else traits_of(self.plan.basis).sign
+        return sign * self._between_centers(self.units.centers) * ridge_scale(self.units, self.plan)
 
     def _between_centers(self, u: np.ndarray) -> np.ndarray:
         return self.plan.evaluator(self.units, ColumnMap.identity(u.shape[1])).evaluate(Quantity.ACTIVATIONS, u)
@@ -121,7 +127,7 @@ class NormalEquations:
         squares, size = sums.diagonal()[first : design.n_unknowns], np.abs(self._gram.diagonal()).mean()
         self._mean_squares = squares / sums[0, 0] + design.shift**2
         # Under a ridge less than the sums' own rounding, luck sets the weights, and folds say nothing of the last fit.
-        self._gram[np.diag_indices(n_units)] += tuning.GRAM_ROUNDINGS * np.finfo(float).eps * n_units**0.5 * squares
+        self._gram[np.diag_indices(n_units)] += GRAM_ROUNDINGS * np.finfo(float).eps * n_units**0.5 * squares
         if design.conditions is not None and self._roughness is not None:
             self._roughness, self._right = self._roughness.copy(), design.conditions.remove(self._right)
             size = design.conditions.restrict(self._gram) / design.conditions.restrict(self._roughness)
@@ -155,7 +161,7 @@ class NormalEquations:
 
     @property
     def is_small(self) -> bool:
-        return len(self._gram) <= tuning.FEW_PLAIN_UNITS
+        return len(self._gram) <= FEW_PLAIN_UNITS
 
     def _side_by_side(self, weights: Any) -> np.ndarray:
         return self.completed(np.tile(self._shared[:, len(self._gram) :], len(weights)), np.hstack(weights))
@@ -174,11 +180,11 @@ class NormalEquations:
 
     def cancellation(self, unknowns: np.ndarray) -> np.ndarray:
         """The variance that rounding in the network's own type adds to each output."""
-        rounding = tuning.CANCELLATION * np.finfo(self.design.plan.dtype or "float64").eps
+        rounding = CANCELLATION * np.finfo(self.design.plan.dtype or "float64").eps
         return float(rounding) ** 2 * (self._mean_squares @ unknowns[self.design.n_terms :] ** 2)
 
 
 def factorised_terms(sums: np.ndarray, linear_alpha: float) -> Cholesky:
     """Of the products of a one and the features. The bias is free."""
-    ridges = linear_alpha + tuning.LINEAR_JITTER * sums.diagonal()
+    ridges = linear_alpha + LINEAR_JITTER * sums.diagonal()
     return Cholesky(sums + np.diag(np.r_[0, np.where(ridges > 0, ridges, 1)[1:]]))

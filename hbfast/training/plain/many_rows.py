@@ -13,14 +13,24 @@ from hbfast.training.plain.linear import Design, NormalEquations
 from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 
+SUMMED_ROWS_PER_UNIT, MIN_ROWS_PER_SUMMED = 12, 2  # with so many summed, each pass over the rest gains tenfold
+UNITS_PER_COLUMN = 30  # with fewer, summing every row costs no more than a few passes
+SOLVING_TOLERANCE, MAX_SOLVING_PASSES = 5e-4, 50  # of the loss, left to gain; most fits stop after a few
+LOSS_ROWS = 1000  # enough to tell the loss that is left
+
 
 def rows_to_sum(rows: Dataset, plan: RBFPlan, resources: Resources) -> Dataset:
     n_units = plan.n_units or rows.n_rows
-    size = max(tuning.SUMMARY_ROWS, tuning.SUMMED_ROWS_PER_UNIT * n_units)
-    passes_pay = n_units >= tuning.UNITS_PER_COLUMN * (rows.n_features + rows.n_outputs)
-    if not passes_pay or rows.n_rows < tuning.MIN_ROWS_PER_SUMMED * size:
+    size = max(tuning.SUMMARY_ROWS, SUMMED_ROWS_PER_UNIT * n_units)
+    passes_pay = n_units >= UNITS_PER_COLUMN * (rows.n_features + rows.n_outputs)
+    if not passes_pay or rows.n_rows < MIN_ROWS_PER_SUMMED * size:
         return rows
-    return rows.remember(("summed", size), lambda: rows.of(rows.sample(size, resources.random("summed"))))
+
+    def draw() -> Dataset:
+        sample, groups = rows.sample_with_groups(size, resources.random("summed"))
+        return rows.of(sample).changed(groups=groups)
+
+    return rows.remember(("summed", size), draw)
 
 
 def solve_on_all_rows(equations: NormalEquations, plan: RBFPlan, resources: Resources) -> np.ndarray:
@@ -33,7 +43,7 @@ def solve_on_all_rows(equations: NormalEquations, plan: RBFPlan, resources: Reso
 
     def half_gradient(point: np.ndarray) -> np.ndarray:
         loss, gradient = mean_loss.value_and_gradient(design.parameters(point))
-        resources.monitor.show(1 / tuning.MAX_SOLVING_PASSES, loss)
+        resources.monitor.show(1 / MAX_SOLVING_PASSES, loss)
         pulls = design.pulls(point, plan.linear_alpha, alphas)
         return rows.n_rows / 2 * design.by_unknowns(gradient) + pulls
 
@@ -45,10 +55,10 @@ def solve_on_all_rows(equations: NormalEquations, plan: RBFPlan, resources: Reso
 
     gradient, losses = half_gradient(unknowns), _summed_errors(design, unknowns, rows_to_sum(rows, plan, resources))
     direction, earlier_gains = np.zeros_like(unknowns), np.ones(rows.n_outputs)
-    for _ in range(tuning.MAX_SOLVING_PASSES):
+    for _ in range(MAX_SOLVING_PASSES):
         newton = preconditioned(gradient)
         gains = np.sum(gradient * newton, axis=0)
-        if rows.agreed((gains <= tuning.SOLVING_TOLERANCE * losses).all()):
+        if rows.agreed((gains <= SOLVING_TOLERANCE * losses).all()):
             break
         direction, earlier_gains = rows.agreed(newton + _ratio(gains, earlier_gains) * direction), gains
         change = gradient - half_gradient(unknowns - direction)  # exact, since the loss is quadratic
@@ -59,7 +69,7 @@ def solve_on_all_rows(equations: NormalEquations, plan: RBFPlan, resources: Reso
 
 def _summed_errors(design: Design, unknowns: np.ndarray, sample: Dataset) -> np.ndarray:
     """Each output's over all rows, if they were met as well as the sample is."""
-    batch = sample.sample(tuning.PLAIN_HELD_OUT, np.random.default_rng(0))
+    batch = sample.sample(LOSS_ROWS, np.random.default_rng(0))
     features, targets = np.hsplit(design.table(batch), [design.n_unknowns])
     return design.data.rows.n_rows * (np.mean((features @ unknowns - targets) ** 2, axis=0) + tuning.ERROR_FLOOR)
 

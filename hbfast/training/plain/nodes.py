@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import LinAlgWarning, lu_factor, lu_solve
 
-from hbfast import tuning
 from hbfast.data.dataset import Batch
+from hbfast.data.duplicates import merged
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.twins import merged
 from hbfast.kernels.bases import Basis, traits_of
 from hbfast.kernels.driver import Quantity
 from hbfast.network.evaluation import Evaluator
@@ -23,6 +22,9 @@ from hbfast.runtime.matrices import Cholesky
 from hbfast.training.plain.trend import Trend
 from hbfast.training.plain.units import ridge_scale, round_units
 from hbfast.training.plan import Plan, RBFPlan
+
+SPLINE_TOLERANCE = 1e-4  # a spline cannot narrow, and a ridge would cost it more than rounding up to this does
+MAX_HALVINGS = 40  # of an interpolant's width, in search of a solvable system
 
 
 def nodes_of(data: ScaledDataset) -> Batch:
@@ -64,8 +66,8 @@ class NodeSystem:
         return np.nan_to_num(np.abs(self._left_over(found, targets, self._plan.dtype or "float64")).max(axis=0), nan=1)
 
     def smoothing(self, found: Parameters) -> np.ndarray:
-        """For each output, by how much the ridge itself lets a row be missed."""
-        return np.abs(self._ridges[:, None] * found.weights).max(axis=0)
+        """By how much the ridge itself lets each target be missed."""
+        return np.abs(self._ridges[:, None] * found.weights)
 
     def held_out(self, found: Parameters, groups: Iterable[np.ndarray]) -> np.ndarray:
         """The residuals of each group of nodes, in turn, had it been left out (Rippa 1999, for single ones)."""
@@ -115,7 +117,7 @@ def solutions(
     n_threads: int,
 ) -> Iterator[Solution | None]:
     """By the plan itself and then by ever stronger remedies; None where weights cancel in the network's own type."""
-    allowed = max(tolerance(plan), tuning.SPLINE_TOLERANCE if traits_of(plan.basis).power else 0)
+    allowed = max(tolerance(plan), SPLINE_TOLERANCE if traits_of(plan.basis).power else 0)
 
     def attempt(tried: RBFPlan, jitter: float) -> Solution | None:
         try:
@@ -124,14 +126,14 @@ def solutions(
             return None
         found = system.fit(targets)
         rounding = system.rounding(found, targets)
-        sound = rounding <= np.maximum(system.smoothing(found), allowed)
+        sound = rounding <= np.maximum(system.smoothing(found).max(axis=0), allowed)
         return Solution(system, found, rounding) if sound.all() else None
 
     yield attempt(plan, 0)
     if alpha or traits_of(plan.basis).power:
         yield from (attempt(plan, 10.0**power) for power in range(-16, 1))
     elif plan.width is None:
-        for halvings in np.arange(0.5, tuning.MAX_HALVINGS, 0.5):
+        for halvings in np.arange(0.5, MAX_HALVINGS, 0.5):
             yield attempt(replace(plan, relative_width=plan.relative_width * 2.0**-halvings), 0)
 
 

@@ -18,15 +18,18 @@ from hbfast.training.plan import RBFPlan
 from hbfast.training.resources import Resources
 from hbfast.training.solvers.lbfgs import minimise
 
+SOFTMAX_STOP = (100, 1e-12)  # iterations of whitened L-BFGS, and the least gain
+TYPICAL_CURVATURE = 0.05  # of the cross-entropy, p (1 - p), on rows that matter
+
 
 def minimise_loss(
     data: ScaledDataset, plan: RBFPlan, design: Design, sums: np.ndarray, resources: Resources, rough: bool = False
 ) -> Parameters:
     """The summed loss over `data` plus the plan's ridges. `sums` are the design's, for about those rows."""
-    rows, as_squares = data.rows, 2 / tuning.TYPICAL_CURVATURE
+    rows, as_squares = data.rows, 2 / TYPICAL_CURVATURE
     equations = NormalEquations(design, sums, as_squares * plan.linear_alpha, resources.n_threads)
     factor, size = equations.factorised(as_squares * plan.alpha), math.sqrt(rows.n_rows)
-    n_iterations, tolerance = tuning.TRIAL_SOFTMAX_STOP if rough else tuning.SOFTMAX_STOP
+    n_iterations, tolerance = tuning.TRIAL_SOFTMAX_STOP if rough else SOFTMAX_STOP
     spans = list(row_chunks(rows.n_local, 4 * design.n_unknowns))
 
     def read(chunk: int) -> tuple[Batch, np.ndarray]:

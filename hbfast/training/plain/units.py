@@ -6,17 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from hbfast import tuning
-from hbfast.data.centers import distinct_rows, k_means, random_centers, spacing
+from hbfast.data.centers import distinct_rows, k_means, pooled, random_centers, spacing
 from hbfast.data.dataset import Batch
+from hbfast.data.duplicates import merged
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal, tame_rows
-from hbfast.data.twins import merged
 from hbfast.kernels.bases import half_height, traits_of
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
 from hbfast.training.plan import Plan, RBFPlan
 from hbfast.training.resources import Resources
+
+MIN_STRETCH_RATIO = 1.2  # features whose scales are more alike are left so
 
 
 def with_round_units(plan: RBFPlan) -> RBFPlan:
@@ -42,7 +44,7 @@ def as_given(standard: ScaledDataset) -> np.ndarray:
 
 
 def is_uneven(stretch: np.ndarray | None) -> bool:
-    return stretch is not None and bool(stretch.max() > tuning.MIN_STRETCH_RATIO * stretch.min())
+    return stretch is not None and bool(stretch.max() > MIN_STRETCH_RATIO * stretch.min())
 
 
 def round_units(centers: np.ndarray, plan: RBFPlan, n_outputs: int) -> Parameters:
@@ -94,6 +96,7 @@ def placed_centers(data: ScaledDataset, plan: RBFPlan, candidates: Batch, resour
             return u[distinct_rows(u)]
         if plan.centers == "random":
             return random_centers(u, plan.n_units, rng)
-        return k_means(u, candidates.weights, plan.n_units, rng, resources.n_threads)
+        centers = k_means(u, candidates.weights, plan.n_units, rng, resources.n_threads)
+        return pooled(centers, u) if plan.is_pooled else centers
 
-    return data.rows.remember(("centers", data.scaling.inputs.transform.tobytes()), place)
+    return data.rows.remember(("centers", plan.n_units, plan.centers, data.scaling.inputs.transform.tobytes()), place)

@@ -19,6 +19,21 @@ from hbfast.training.solvers.adam_memory import AdamMemory
 from hbfast.training.solvers.soap_memory import SoapMemory
 from hbfast.training.state import State
 
+RATE_BY_UNITS = 0.3  # the power by which the rate falls with the units; a higher rate drives them off the data
+RATE_BY_BATCH = 0.2  # the power by which the rate rises with the batch
+LAYER_RATE = 0.07  # the peak rate of layers, at their usual batch
+NEAR_UNITS_PER_AXIS = 20  # where far units are skipped, so many are near a row
+FIELD_GRACE = 0.3  # of a run; so early, the loss of many narrow units is not noise, and stiffening would widen them
+LEARNING_RATE, RATE_UNITS_AND_BATCH = 0.09, (32, 512)  # the peak, in each parameter's natural size, for so many of each
+STEPS_TO_RECOVER, ONWARD_RATE = 1500, (0.1, 0.5)  # a warm start's rate, beside a fresh one's
+ROUNDS, MIN_ROUNDS = 50, 10  # points on the loss curve
+SKIPPING_ROUNDS = 12  # fewer, as each begins by putting the units back in spatial order
+MIN_ROUND_STEPS = 30  # or a small fit spends its time in Python
+MAX_ROUND_ROWS = 1 << 22  # so that a long fit reports and checkpoints often
+RELOCATION_SPAN, RELOCATION_STEPS = (0.05, 0.7), 90  # shares of the run, and the steps that it takes to settle
+RELOCATION_INTERVAL_ROWS = 50_000  # or a small fit spends its time on surveys
+STREAM_RATE = 0.01  # level, so it must be low enough to end on
+
 
 class Adam:
     """The rate rises and then falls to zero over the plan's steps, unless this is one stretch of a stream.
@@ -145,19 +160,17 @@ class Adam:
         noise = math.inf if loss is None else objective.plan.loss.noise(loss, layout.shape.n_outputs)
         closeness = min(1, noise / tuning.NOISY_LOSS)
         if self._streams:
-            return tuning.STREAM_RATE * math.sqrt(closeness * min(1, self._batch_rows / tuning.STREAM_BATCH_ROWS))
+            return STREAM_RATE * math.sqrt(closeness * min(1, self._batch_rows / tuning.STREAM_BATCH_ROWS))
         if objective.start.loss is None:
             return rate * closeness**tuning.RATE_BY_LOSS
         # A trained network must stay in its valley, unless the run is long enough to find another.
-        return (
-            rate * math.sqrt(closeness) * float(np.clip(self._n_steps / tuning.STEPS_TO_RECOVER, *tuning.ONWARD_RATE))
-        )
+        return rate * math.sqrt(closeness) * float(np.clip(self._n_steps / STEPS_TO_RECOVER, *ONWARD_RATE))
 
     def _factor_for(self, loss: float | None) -> float:
         plan, start, crowding = self.objective.plan, self.objective.start, self.objective.crowding
         if self._streams:
             return start.penalty_factor if plan.stiffens or plan.relaxes else 1.0
-        if plan.skips and start.loss is None and self._step < tuning.FIELD_GRACE * self._n_steps:
+        if plan.skips and start.loss is None and self._step < FIELD_GRACE * self._n_steps:
             return 1.0
         if loss is None:
             return stiffening(plan, 1, crowding)
@@ -170,10 +183,8 @@ class Adam:
 
     def _relocates_now(self) -> bool:
         """At the first round after every so many steps, while those that are moved have time to settle."""
-        early, late = (share * self._n_steps for share in tuning.RELOCATION_SPAN)
-        interval = max(
-            tuning.RELOCATION_STEPS, min(tuning.RELOCATION_INTERVAL_ROWS // self._batch_rows, self._n_steps // 4)
-        )
+        early, late = (share * self._n_steps for share in RELOCATION_SPAN)
+        interval = max(RELOCATION_STEPS, min(RELOCATION_INTERVAL_ROWS // self._batch_rows, self._n_steps // 4))
         due = self._step % interval < self._round_steps and self._step >= interval
         may = not (self._streams or self.objective.plan.top_is_layer or "centers" in self.objective.plan.fixed)
         return may and due and early < self._step < late
@@ -197,17 +208,17 @@ class Adam:
 
 def peak_rate(plan: HyperBFPlan, n_units: int, batch_rows: int) -> float:
     """The disturbances of many units add up, and those of a large batch are less often in vain."""
-    usual_units, usual_batch = tuning.RATE_UNITS_AND_BATCH
-    n_overlapping = min(n_units, tuning.NEAR_UNITS_PER_AXIS**plan.n_dims) if plan.skips else n_units
-    by_units = (usual_units / max(n_overlapping, usual_units)) ** tuning.RATE_BY_UNITS
-    return tuning.LEARNING_RATE * by_units * max(batch_rows / usual_batch, 1) ** tuning.RATE_BY_BATCH
+    usual_units, usual_batch = RATE_UNITS_AND_BATCH
+    n_overlapping = min(n_units, NEAR_UNITS_PER_AXIS**plan.n_dims) if plan.skips else n_units
+    by_units = (usual_units / max(n_overlapping, usual_units)) ** RATE_BY_UNITS
+    return LEARNING_RATE * by_units * max(batch_rows / usual_batch, 1) ** RATE_BY_BATCH
 
 
 def peak_layer_rate(batch_rows: int) -> float:
-    return tuning.LAYER_RATE * (batch_rows / tuning.LAYER_BATCH_ROWS) ** tuning.RATE_BY_BATCH
+    return LAYER_RATE * (batch_rows / tuning.LAYER_BATCH_ROWS) ** RATE_BY_BATCH
 
 
 def _round_steps(n_steps: int, batch_rows: int, skips: bool) -> int:
-    n_rounds = tuning.SKIPPING_ROUNDS if skips else tuning.ROUNDS
-    wanted = max(math.ceil(n_steps / n_rounds), min(tuning.MIN_ROUND_STEPS, n_steps // tuning.MIN_ROUNDS))
-    return max(1, min(wanted, tuning.MAX_ROUND_ROWS // batch_rows))
+    n_rounds = SKIPPING_ROUNDS if skips else ROUNDS
+    wanted = max(math.ceil(n_steps / n_rounds), min(MIN_ROUND_STEPS, n_steps // MIN_ROUNDS))
+    return max(1, min(wanted, MAX_ROUND_ROWS // batch_rows))

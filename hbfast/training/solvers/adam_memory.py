@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from hbfast import tuning
 from hbfast.kernels.layout import Layout, aligned_zeros
+
+ROTATIONS_PER_PARAMETER = 0.25  # in a step; more cost what they gain
 
 
 class AdamMemory:
@@ -18,7 +19,7 @@ class AdamMemory:
     def __init__(self, layout: Layout, turns_axes: bool) -> None:
         n, lanes = layout.shape.shifts_start, layout.shape.lanes
         self._layout = layout
-        self.n_rotations = math.ceil(tuning.ROTATIONS_PER_PARAMETER * n) * turns_axes
+        self.n_rotations = math.ceil(ROTATIONS_PER_PARAMETER * n) * turns_axes
         self._n_moments = n + (n * (n + 1) // 2 if turns_axes else n)
         self.unit_vectors = n + self._n_moments + n * n * turns_axes
         self.places = np.arange(layout.n_units)

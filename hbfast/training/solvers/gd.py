@@ -7,6 +7,10 @@ from hbfast.kernels.driver import Quantity
 from hbfast.training.objective import Objective
 from hbfast.training.solvers.full_batch import FullBatchSolver
 
+MAX_GD_RATE, GD_SAMPLE_ROWS = 0.1, 1024  # for the first omega, which is halved if it is too high
+GD_DIVERGENCE = 2  # times the starting loss: more than a wobble
+GD_ROUNDING = 16  # in units of roundoff, by which a sum may seem to rise
+
 
 class GradientDescent(FullBatchSolver):
     """A given omega is kept. Its own is halved whenever a step would go uphill, as curvature grows with the weights."""
@@ -22,12 +26,12 @@ class GradientDescent(FullBatchSolver):
         given = self.objective.plan.learning_rate is not None
         at_start = self.evaluate(self.objective.to_vector(self.objective.start.parameters))[0] if given else 0
         value, gradient = self.evaluate(self.vector)
-        rounding = tuning.GD_ROUNDING * np.finfo(self.objective.layout.shape.dtype).eps
+        rounding = GD_ROUNDING * np.finfo(self.objective.layout.shape.dtype).eps
         while len(values) < count:
             with np.errstate(all="ignore"):
                 vector = self.vector - self.step_control * gradient
                 new_value, new_gradient = self.evaluate(vector)
-            if new_value <= (tuning.GD_DIVERGENCE * at_start + rounding if given else value * (1 + rounding)):
+            if new_value <= (GD_DIVERGENCE * at_start + rounding if given else value * (1 + rounding)):
                 self.vector, value, gradient = vector, new_value, new_gradient
                 values.append(value)
             elif given or not self.step_control:
@@ -44,9 +48,9 @@ class GradientDescent(FullBatchSolver):
 def _first_rate(objective: Objective, seed: int) -> float:
     """Under the reciprocal of the loss's curvature in the weights."""
     data, start = objective.data, objective.start.parameters
-    sample = data.rows.sample(tuning.GD_SAMPLE_ROWS, np.random.default_rng(seed))
+    sample = data.rows.sample(GD_SAMPLE_ROWS, np.random.default_rng(seed))
     values = objective.plan.evaluator(start, data.scaling.inputs).evaluate(Quantity.ACTIVATIONS, sample.X)
     energy = 1 + np.mean(np.sum(values**2, axis=1))
     if start.linear is not None:
         energy += np.mean(np.sum(data.inputs(sample) ** 2, axis=1))
-    return data.rows.agreed(min(tuning.MAX_GD_RATE, 0.5 / float(energy + objective.penalty.weight_decay)))
+    return data.rows.agreed(min(MAX_GD_RATE, 0.5 / float(energy + objective.penalty.weight_decay)))

@@ -9,6 +9,8 @@ from hbfast import tuning
 from hbfast.data.leading import led
 from hbfast.training.solvers.full_batch import FullBatchSolver
 
+LBFGS_MEMORY = 20  # twice SciPy's, for these ill-conditioned problems
+
 
 def minimise(
     function: Callable[[np.ndarray], tuple[float, np.ndarray]], start: np.ndarray, count: int, tolerance: float = 1e-15
@@ -16,7 +18,7 @@ def minimise(
     """Where at most `count` iterations end, and the value after each."""
     values: list[float] = []
     # SciPy's tests of convergence are absolute for values under 1, and would stop a close fit early.
-    options = {"maxiter": count, "maxcor": tuning.LBFGS_MEMORY, "ftol": tolerance, "gtol": 1e-12}
+    options = {"maxiter": count, "maxcor": LBFGS_MEMORY, "ftol": tolerance, "gtol": 1e-12}
     result = minimize(
         function,
         start,

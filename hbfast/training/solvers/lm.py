@@ -7,6 +7,9 @@ from hbfast import tuning
 from hbfast.training.curvature import gauss_newton
 from hbfast.training.solvers.full_batch import FullBatchSolver
 
+FIRST_DAMPING, MAX_DAMPING = 1e-3, 1e10  # from nearly Gauss-Newton to no step at all
+LM_TOLERANCE = 1e-10  # a smaller relative gain is rounding
+
 
 class LevenbergMarquardt(FullBatchSolver):
     ROUND_ITERATIONS = tuning.ROUND_ITERATIONS["lm"]
@@ -19,11 +22,11 @@ class LevenbergMarquardt(FullBatchSolver):
         values: list[float] = []
         value, gradient = self.evaluate(self.vector)
         # Where such steps have run before, the usual damping would take dozens more to wear off.
-        self.step_control = self.step_control or (value if self.objective.start.finished else tuning.FIRST_DAMPING)
+        self.step_control = self.step_control or (value if self.objective.start.finished else FIRST_DAMPING)
         while len(values) < count and not self.converged:
             before = value
             value, gradient = self._step(value, gradient)
-            self.converged = not value < before * (1 - tuning.LM_TOLERANCE)
+            self.converged = not value < before * (1 - LM_TOLERANCE)
             values.append(value)
         return values
 
@@ -33,7 +36,7 @@ class LevenbergMarquardt(FullBatchSolver):
         curvature = gauss_newton(objective, parameters)
         diagonal = curvature.diagonal() + objective.penalty_terms(parameters, self.penalty)[1]
         growth = 2.0
-        while self.step_control < tuning.MAX_DAMPING:
+        while self.step_control < MAX_DAMPING:
             damping = self.step_control / objective.scales**2
             np.fill_diagonal(curvature, diagonal + damping)
             step = objective.data.rows.agreed(_solve(curvature, -gradient))

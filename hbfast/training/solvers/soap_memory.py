@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hbfast import tuning
 from hbfast.kernels.layout import Layout, aligned_zeros
 
-MAX_SIDE = 256  # a longer side has no axes, since their cost grows as its square
-USUAL_INPUTS = 24  # with more, a layer's steps shrink so that together they move its z no further
 OUTPUT_STEP = 0.3  # beside the layers', since it disturbs the outputs directly
 
 
@@ -33,7 +32,7 @@ class SoapMemory:
         self._layout, self.matrices = layout, list(_matrices(layout))
         for matrix in self.matrices:
             sides = dict(zip(("left", "right"), matrix.shape, strict=True))
-            sides = {name: size for name, size in sides.items() if 1 < size <= MAX_SIDE}
+            sides = {name: size for name, size in sides.items() if 1 < size <= tuning.MAX_SIDE}
             matrix.arrays = {name: self._zeros(*matrix.shape) for name in ("first", "second")}
             for side, size in sides.items():
                 matrix.arrays |= {
@@ -67,7 +66,7 @@ class SoapMemory:
 
 def _matrices(layout: Layout) -> Iterator[MatrixMemory]:
     def by_inputs(count: int) -> float:
-        return min(1, math.sqrt(USUAL_INPUTS / count))
+        return min(1, math.sqrt(tuning.USUAL_INPUTS / count))
 
     if layout.layer_shapes and layout.has_linear:
         shape = 1 + layout.n_slopes, layout.shape.n_outputs

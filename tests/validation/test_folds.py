@@ -3,16 +3,21 @@ import pytest
 from scipy.stats import gmean, sem
 
 from hbfast.data.dataset import Batch, Dataset
-from hbfast.data.groups import Grouping
 from hbfast.data.scaled import ScaledDataset, Scaling
 from hbfast.kernels.layout import ColumnMap
-from hbfast.losses import CrossEntropy, SquaredError
-from hbfast.selection.folds import Folds, folds_of
+from hbfast.losses import SquaredError
+from hbfast.validation.groups import Grouping
+from hbfast.validation.scoring import Scorer
+from hbfast.validation.splits import Split, split_of
 
 
 def unscaled(X, y, weights=None, n_outputs=None):
     identity = Scaling(ColumnMap.identity(X.shape[1]), ColumnMap.identity(1))
     return ScaledDataset(Dataset(X, y[:, None], weights, n_outputs=n_outputs), identity)
+
+
+def folds_of(data, groups=None):
+    return split_of(data.rows, data.rows.take(slice(None)), groups, data.scaling.inputs, np.random.default_rng(0)).folds
 
 
 def scattered(n_rows):
@@ -24,7 +29,7 @@ def scattered(n_rows):
 )
 def test_folds_part_the_rows_and_hold_each_out_at_most_once(n_rows, n_folds, size):
     numbers = np.arange(float(n_rows))
-    pairs = folds_of(unscaled(scattered(n_rows), numbers), SquaredError(), None, np.random.default_rng(0)).pairs
+    pairs = folds_of(unscaled(scattered(n_rows), numbers))
     assert [len(held_out.X) for _, held_out in pairs] == [size] * n_folds
     assert len(np.unique([held_out.Y for _, held_out in pairs])) == n_folds * size
     for pair in pairs:
@@ -34,21 +39,24 @@ def test_folds_part_the_rows_and_hold_each_out_at_most_once(n_rows, n_folds, siz
 @pytest.mark.parametrize("n_groups", [2, 7, 300])
 def test_given_groups_are_never_on_both_sides(n_groups):
     groups = np.arange(3000) % n_groups
-    folds = folds_of(unscaled(scattered(3000), 1.0 * groups), SquaredError(), groups, np.random.default_rng(0))
-    assert len(folds.pairs) == {2: 2, 7: 5, 300: 1}[n_groups]
-    for train, held_out in folds.pairs:
+    folds = folds_of(unscaled(scattered(3000), 1.0 * groups), groups)
+    assert len(folds) == {2: 2, 7: 5, 300: 1}[n_groups]
+    for train, held_out in folds:
         assert len(held_out.Y) and len(train.Y) and not np.isin(held_out.Y, train.Y).any()
 
 
 def test_a_rare_class_is_in_every_fold_and_gets_more_of_them():
     rare = 1.0 * (np.arange(5000) < 30)
-    folds = folds_of(unscaled(scattered(5000), rare, n_outputs=2), CrossEntropy(), None, np.random.default_rng(0))
-    assert [held_out.Y.sum() for _, held_out in folds.pairs] == pytest.approx([6] * 5, abs=1)
+    folds = folds_of(unscaled(scattered(5000), rare, n_outputs=2))
+    assert [held_out.Y.sum() for _, held_out in folds] == pytest.approx([6] * 5, abs=1)
 
 
 def judging(n_rows, grouping=None, weights=None):
     data = unscaled(scattered(n_rows), np.zeros(n_rows), weights)
-    return Folds(data, SquaredError(), [(data.rows.take(slice(None)),) * 2], grouping)
+    split = Split(
+        [(rows := data.rows.take(slice(None)), rows)], grouping or Grouping.by(np.arange(n_rows)), n_rows, rows
+    )
+    return Scorer(data, SquaredError(), split)
 
 
 def test_a_sure_gain_is_the_mean_less_its_paired_standard_errors_among_groups():
@@ -62,7 +70,7 @@ def test_a_sure_gain_is_the_mean_less_its_paired_standard_errors_among_groups():
 def test_errors_along_lines_and_between_them_count_in_proportion():
     in_lines = np.arange(40) < 10
     folds, scores = judging(40, Grouping(np.arange(40), in_lines)), np.where([in_lines], 50.0, 0.01)
-    assert folds.near_loss(scores) == pytest.approx(0.01)
+    assert folds.noise(scores) == pytest.approx(0.01)
     assert folds.loss(scores) == pytest.approx(gmean([0.01, 50], weights=[0.5, 0.5]))
 
 

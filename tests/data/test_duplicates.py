@@ -3,7 +3,7 @@ import pytest
 from oracle import assert_close
 
 from hbfast.data.dataset import Batch
-from hbfast.data.twins import merged, places
+from hbfast.data.duplicates import merged, places
 
 
 @pytest.mark.parametrize("n_dims", [1, 2, 20])
