@@ -6,7 +6,7 @@ import numpy as np
 
 from hbfast import tuning
 from hbfast.data.scaled import ScaledDataset
-from hbfast.data.scaling import compose, principal_axes
+from hbfast.data.scaling import column_ranges, compose, principal_axes
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
@@ -39,10 +39,11 @@ def whitening(data: ScaledDataset) -> np.ndarray | None:
 def common_scale(data: ScaledDataset) -> np.ndarray | None:
     """One for all the features, if their ranges suggest one unit. Rare words and an image's edges then count less."""
     X, varies = data.rows.summary.X, data.scaling.inputs.transform > 0
-    ranges = np.ptp(X.astype(np.float64), axis=0)[varies]
+    low, high = column_ranges(data.rows)
+    ranges = (high / 2 - low / 2)[varies]
     if not ranges.any() or ranges.max() > ALIKE_RANGES * np.median(ranges):
         return None
-    return varies / (ranges.max() * np.sqrt(np.var(X[:, varies] / ranges.max(), axis=0).mean()))
+    return varies / (ranges.max() * (np.sqrt(np.var(X[:, varies] / ranges.max(), axis=0).mean()) or 1.0))
 
 
 def by_relevance(data: ScaledDataset, plan: HyperBFPlan, found: Parameters, standard: np.ndarray) -> np.ndarray | None:

@@ -118,3 +118,10 @@ class TestPrivacy:
         assert self.n_readable(path, X) >= 60
         assert main(["info", str(path)]) == 0 and "holds training rows" in capsys.readouterr().out
         assert "centres are the training rows" in hbfast.export_c(hbfast.Network.load(path), tmp_path)[0].read_text()
+
+
+def test_rare_words_are_not_scaled_up_for_a_linear_term():
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((1500, 300)) < np.geomspace(0.3, 0.002, 300))
+    model = HyperBFClassifier(effort=0.1, random_state=0).fit(X[:500], (X[:, :40] @ rng.normal(size=40) > 0)[:500])
+    assert len(set(model.network_.input_transform.round(9)) - {0}) == 1
