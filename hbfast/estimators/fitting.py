@@ -1,5 +1,6 @@
 """The ways to fit, each from a dataset and options to a result. Nothing here knows scikit-learn."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.centers import POOLED_ROWS
 from hbfast.data.dataset import Dataset
 from hbfast.data.duplicates import count_distinct
 from hbfast.data.jacobians import require_consistent
@@ -135,6 +137,9 @@ def fit_plain(dataset: Dataset, options: RBFOptions, resources: Resources, verbo
         if plan.interpolates and plan.metric != "diag":
             dataset = dataset.as_predicted()
         state = train_plain(dataset, plan, resources)
+        if isinstance(plan.centers, str) and not plan.is_pooled:  # rows may share few places
+            n_places = count_distinct(dataset.summary)[0]
+            state = replace(state, keeps_rows=POOLED_ROWS * len(state.parameters.centers) > n_places)
     result = _validated(_result(dataset, plan, state, resources), dataset, held_out, resources)
     error = error if dataset.validation is None else result.validation_error
     has_skill = beats_constant(dataset, plan, state, error, resources.n_threads)
@@ -170,7 +175,7 @@ def _trained(dataset: Dataset, choice: Choice, resources: Resources) -> tuple[Ch
     """The final fit, and the choice with that fit's own held-out rows if it has any. A fit that is stopped gives way
     to the best trial, unless such rows show that it is better."""
     plan, trial, monitor = choice.plan, choice.best_trial, resources.monitor
-    if trial and dataset.agreed(monitor.should_stop):
+    if trial and monitor.should_stop(dataset):
         return trial.choice, concluded(trial.state, dataset)
     rows = _to_train_on(dataset, plan, resources)
     state, judged = (train_blend if plan.parts else train)(rows, plan, resources), rows.validation
@@ -268,6 +273,7 @@ def _watched(
     ranks, checkpoint = dataset.ranks, None
     ranks.require_same("the instruction set (set HBFAST_ISA to one that all have)", isa.ACTIVE)
     ranks.require_same("whether there is a checkpoint", watching.checkpoint is not None)
+    ranks.require_same("whether there is a max_time", watching.deadline < math.inf)
     ranks.require_same("whether the start is warm", earlier is not None)
     if watching.checkpoint is not None:
         settings = watching.settings | {

@@ -153,7 +153,7 @@ class HyperBF(NetworkEstimator):
             if isinstance(self._options().basis or getattr(self.plan, "basis", None), Basis):
                 raise ValueError("gradients need the second derivative of the basis, which a hbfast.Basis lacks.")
             if self._has_layers(dataset):
-                raise ValueError("gradients cannot go with hidden layers or n_components. Leave out one or the other.")
+                raise ValueError("gradients cannot go with hidden layers or n_components. Fit afresh, without either.")
             if self.encoder_:
                 raise ValueError("gradients need an X of finite numbers, without gaps, categories or dates.")
         return with_jacobians(dataset, gradients)

@@ -45,11 +45,16 @@ class Budget:
 
     def shortened(self, plan: HyperBFPlan) -> HyperBFPlan:
         """A run of a given length, cut to end by any deadline. If it were stopped, its rate would not have fallen."""
-        n_rows, in_time = self._dataset.n_rows, self._in_time()
-        work = plan.n_members * plan.work(n_rows, self._dataset.n_outputs)
-        if plan.solver != "adam" or plan.parts or work <= in_time:
+        (n_rows, n_outputs), in_time = (self._dataset.n_rows, self._dataset.n_outputs), self._in_time()
+        work = plan.n_members * plan.work(n_rows, n_outputs)
+        if (
+            plan.solver != "adam"
+            or plan.parts
+            or work + plan.lm_iterations * plan.lm_work(n_rows, n_outputs) <= in_time
+        ):
             return plan
-        return replace(plan, n_steps=int(plan.total_steps(n_rows) * in_time / work) + 1, n_passes=0)
+        n_steps = int(plan.total_steps(n_rows) * min(in_time / work, 1)) + 1
+        return replace(plan, n_steps=n_steps, n_passes=0, lm_iterations=0, lm_below=None)
 
     def _in_time(self) -> float:
         """The work that can be done before any deadline, at the pace so far."""

@@ -67,9 +67,8 @@ class FinalFit:
         work = min(share * self.budget, self._patience * spare * self._useful_work(candidate))
         plan = grown(candidate, work / self._work(candidate.plan), rows.n_rows, rows.n_outputs).plan
         if self.options.batch_size:
-            plan = replace(
-                plan, n_steps=math.ceil(plan.n_steps * plan.batch_rows(rows.n_rows) / self.options.batch_size)
-            )
+            n_trained = plan.n_steps * plan.batch_rows(rows.n_rows)
+            plan = replace(plan, n_steps=math.ceil(n_trained / min(self.options.batch_size, rows.n_rows)))
         plan = obeying(self.options, replace(plan, n_rows=rows.n_rows, n_passes=1))
         if plan.input_transform is None:
             return plan
@@ -106,4 +105,6 @@ class FinalFit:
             return False
         outgrows = min(self._useful_work(lead), self._work(plan)) > OUTGROWING * self._work(lead.plan)
         has_spare = MAX_HOLDOUT_SHARE * self.rows.n_rows > HOLDOUT_ROWS
-        return has_spare or plan.lm_iterations > 0 or (outgrows and len(trials.folds) == 1)
+        return (
+            has_spare or plan.lm_iterations > 0 or ((outgrows or self.options.sets_the_run) and len(trials.folds) == 1)
+        )

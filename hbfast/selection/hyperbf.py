@@ -48,7 +48,7 @@ def select(dataset: Dataset, options: HyperBFOptions, budget: Budget, resources:
     if options.plan is not None:
         return _following(dataset, budget.shortened(default), budget, resources)
     searched = None if options.n_units and options.metric else _searched(dataset, options, default, budget, resources)
-    return searched or Choice(with_finish_if_exact(budget.shortened(default), options, dataset))
+    return searched or Choice(budget.shortened(with_finish_if_exact(default, options, dataset)))
 
 
 def _searched(
@@ -76,7 +76,11 @@ def _searched(
     by_name = {trial.candidate.name: trial for trial in tried}
     parts = [(share, by_name[name]) for name, share in shares.items()]
     plan = dataset.decide(lambda: final.plan([(share, trial.candidate) for share, trial in parts], default, trials))
-    return _validated(plan, parts, trials, reported=True)
+    choice = _validated(plan, parts, trials, reported=True)
+    if options.sets_the_run and plan.validation == "folds":  # the trials were run otherwise
+        own = _on_folds(plan, trials)
+        return own._replace(results=choice.results, best_trial=choice.best_trial)
+    return choice
 
 
 def _shares(tried: list[Trial], trials: Trials, final: FinalFit) -> dict[str, float]:
@@ -88,7 +92,7 @@ def _shares(tried: list[Trial], trials: Trials, final: FinalFit) -> dict[str, fl
 
 
 def _following(dataset: Dataset, plan: HyperBFPlan, budget: Budget, resources: Resources) -> Choice:
-    """A plan that was validated on folds is so again, by one member of each of its parts."""
+    """A plan that was validated on folds is so again."""
     if dataset.has_jacobians and not plan.for_gradients and _leaves_gradients_out(plan):
         raise ValueError(
             "The plan was chosen without gradients, and its kriging or linear model would ignore them. "
@@ -96,6 +100,11 @@ def _following(dataset: Dataset, plan: HyperBFPlan, budget: Budget, resources: R
         )
     if plan.validation != "folds" or not (trials := _trials(dataset, plan, budget, resources)):
         return Choice(plan)
+    return _on_folds(plan, trials)
+
+
+def _on_folds(plan: HyperBFPlan, trials: Trials) -> Choice:
+    """Validated by one member of each of its parts."""
     shares, plans = zip(*(plan.parts or [(1.0, plan)]), strict=True)
     found = trials.run([Candidate(f"part {n}", (own,) * len(trials.folds)) for n, own in enumerate(plans, 1)])
     parts = [(share, trial) for share, trial in zip(shares, found, strict=True) if trial]
@@ -118,7 +127,7 @@ def _validated(plan: HyperBFPlan, parts: list[tuple[float, Trial]], trials: Tria
         return Choice(plan, results, HeldOut.in_folds(trials.split, predictions), has_skill)
 
     best = min(filter(None, trials.tried.values()), key=lambda trial: trial.loss)
-    alone = replace(trials.default.with_parts([(1.0, best.plan)]), validation="folds")
+    alone = replace(trials.default.with_parts([(1.0, best.plan)]), validation="folds", dtype=trials.default.dtype)
     return choice_of(plan, parts)._replace(best_trial=Fallback(choice_of(alone, [(1.0, best)]), best.states[0]))
 
 

@@ -54,13 +54,19 @@ def stream_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperB
     options = _with_steps(options)
     sized = options if options.plan or options.hidden else replace(options, n_units=options.n_units or STREAM_UNITS)
     plan = (default_plan if options.plan is None else unsearched_plan)(sized, n_rows, n_features)
-    n_units = plan.n_units * (1 if plan.has_layers else plan.n_members)
-    return replace(plan, n_units=n_units, n_members=1, prunes=False, lm_iterations=0, lm_below=None, parts=())
+    return replace(
+        plan, n_units=_planned_units(plan), n_members=1, prunes=False, lm_iterations=0, lm_below=None, parts=()
+    )
 
 
 def one_pass(plan: HyperBFPlan, options: HyperBFOptions, n_rows: int) -> HyperBFPlan:
     batch_size = options.batch_size or max(tuning.STREAM_BATCH_ROWS, n_rows // STREAM_STEPS)
     return replace(plan, n_steps=0, n_passes=1, batch_size=batch_size)
+
+
+def _planned_units(plan: HyperBFPlan) -> int:
+    """Members without layers are one wider layer."""
+    return plan.n_units * (1 if plan.has_layers else plan.n_members)
 
 
 def _with_steps(options: HyperBFOptions) -> HyperBFOptions:
@@ -75,10 +81,10 @@ def _require_same_structure(earlier: HyperBFPlan, n_units: int, options: HyperBF
             "logarithms. Fit afresh, with warm_start=False."
         )
     n_dims, wanted = earlier.n_dims, fresh if options.plan else options
-    planned, rank = earlier.n_units * earlier.n_members, fresh.rank if options.plan else options.given().get("rank")
+    planned, rank = _planned_units(earlier), fresh.rank if options.plan else options.given().get("rank")
     for name, present, asked in (
         ("n_units", n_units, options.n_units),
-        ("n_units", planned, fresh.n_units * fresh.n_members if options.plan else None),
+        ("n_units", planned, _planned_units(fresh) if options.plan else None),
         ("metric", earlier.metric, wanted.metric),
         ("linear", earlier.linear, wanted.linear),
         ("basis", earlier.basis, wanted.basis),

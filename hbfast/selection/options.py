@@ -99,6 +99,11 @@ class HyperBFOptions(Options):
         )
 
     @property
+    def sets_the_run(self) -> bool:
+        """Whether the final fit is to be run otherwise than trials are."""
+        return bool(self.solver not in (None, "adam") or self.max_iter or self.learning_rate or self.batch_size)
+
+    @property
     def asks_for_layers(self) -> bool:
         return bool(self.hidden or self.n_components)
 
@@ -123,11 +128,13 @@ class HyperBFOptions(Options):
 def unsearched_plan(options: HyperBFOptions, n_rows: int, n_features: int) -> HyperBFPlan:
     """The plan given, or else one from the data's shape. Whatever else the options set is obeyed.
 
-    A closed-form plan has nothing to hand on to the trained units that an option may ask for.
+    Where an option asks for one layer of trained units, a plan of layers or in closed form has nothing to hand on.
     """
     if options.plan is not None:
         plan = options.checked(options.plan, n_features)
-        if not plan.is_closed_form or obeying(options, plan) == plan:
+        is_overridden = plan.is_closed_form and obeying(replace(options, effort=1.0), plan) != plan
+        loses_layers = plan.has_layers and not (options.asks_for_layers or options.may_add_layers)
+        if not (is_overridden or loses_layers):
             return _following(plan, options)
     return with_cheap_preconditioner(paced(default_plan(options, n_rows, n_features), n_rows), n_rows)
 
@@ -247,7 +254,10 @@ def suited_to_layers(plan: HyperBFPlan) -> HyperBFPlan:
         ("max_error", plan.max_error),
     ):
         if is_asked:
-            raise ValueError(f"{refused} cannot go with hidden layers or n_components. Leave out one or the other.")
+            raise ValueError(
+                f"{refused} cannot go with hidden layers or n_components. Leave it out, or fit afresh with "
+                "hidden=() and n_components=None."
+            )
     if plan.n_members > 1 and not plan.top_is_layer:
         raise ValueError(
             f"Fits with hidden layers or n_components can be averaged, as n_members={plan.n_members} asks, only with "

@@ -41,7 +41,7 @@ def search(candidates: list[Candidate], trials: Trials) -> list[Trial]:
 
     wave = list(affordable(candidates)) or candidates[:1]
     survivors, count = list(filter(None, run(wave))), len(wave)
-    while survivors and not trials.dataset.agreed(trials.monitor.should_stop):
+    while survivors and not trials.monitor.should_stop(trials.dataset):
         count = max(math.ceil(count / 2), FEWEST_SURVIVORS)
         survivors = _better(survivors, count, min(trial.loss for trial in trials.tried.values() if trial))
         changed = trials.dataset.decide(lambda: [trial.candidate.changes[0](trial) for trial in survivors])  # noqa: B023

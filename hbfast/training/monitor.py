@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from hbfast import tuning
+from hbfast.data.dataset import Dataset
 from hbfast.training.checkpoint import Checkpoint
 from hbfast.training.state import State
 
@@ -60,6 +61,7 @@ class Monitor:
         self.cut_short = False  # whether any run has been
         self._verbose, self._callback, self._lock = verbose, callback, threading.RLock()
         self._bar: Any = None
+        self._failure: Exception | None = None
         self._stopped, self._closed = threading.Event(), threading.Event()
         self._progress, self._stride, self._until = 0.0, 0.0, 1.0
 
@@ -70,10 +72,12 @@ class Monitor:
         self._closed.set()
         if self._bar is not None:
             self._bar.close()
+        if self._failure is not None:
+            raise self._failure
 
-    @property
-    def should_stop(self) -> bool:
-        return self._stopped.is_set() or time.monotonic() >= self.deadline
+    def should_stop(self, rows: Dataset) -> bool:
+        """If any part of these rows should. All of them must ask."""
+        return any(rows.from_all_parts(self._stopped.is_set() or time.monotonic() >= self.deadline))
 
     def quiet(self) -> "Monitor":
         """For runs that show nothing, but stop with the fit."""
@@ -118,7 +122,7 @@ class Monitor:
                     scores = [*scores, loss]
                     best = state.parameters if loss <= min(scores) else best
             self.report(loss)
-            stops = solver.objective.data.rows.agreed(self.should_stop) and not finished()
+            stops = self.should_stop(solver.objective.data.rows) and not finished()
             if checkpoint:
                 checkpoint.offer(str(name), lambda: (solver.state(), scores, best), finished() or stops)  # noqa: B023
         self.cut_short |= stops
@@ -131,7 +135,11 @@ class Monitor:
             if not math.isnan(loss):
                 self.curve.append((self._progress, loss))
             latest = self.curve[-1][1] if self.curve else math.nan
-            if self._callback and not self._stopped.is_set() and self._callback(self._progress, latest):
+            try:
+                if self._callback and not self._stopped.is_set() and self._callback(self._progress, latest):
+                    self._stopped.set()
+            except Exception as error:  # raised once the fit has stopped, so that no rank is left waiting
+                self._failure = error
                 self._stopped.set()
 
     def say(self, text: str) -> None:

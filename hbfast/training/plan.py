@@ -237,7 +237,8 @@ class HyperBFPlan(Plan):
 
     @property
     def centers_are_rows(self) -> bool:
-        return any(own.centers_are_rows for _, own in self.parts)
+        stay_on_rows = "centers" in self.fixed and self.centers is None
+        return stay_on_rows or any(own.centers_are_rows for _, own in self.parts)
 
     @property
     def has_layers(self) -> bool:

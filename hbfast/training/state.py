@@ -29,7 +29,7 @@ class State:
     factor_scale: float = 1.0
     n_averaged: int = 1  # the members in it, among which its weights are divided
     n_solved: int = 0  # the first units, which are kriging's and take no steps
-    keeps_rows: bool = False  # whether those stand on the rows of an earlier fit
+    keeps_rows: bool = False  # whether units stand on rows, though the plan does not show it
     penalty_factor: float = 1.0  # by which the plan's penalties have stiffened or relaxed
     loss: float | None = None  # the recent mean, once there is one
     n_rows_seen: int = 0

@@ -1,10 +1,13 @@
 """What the search finds, and what the fitted model says of it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import hbfast
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFRegressor
+from hbfast.cli.main import main
 
 
 def rmse(predicted, truth):
@@ -111,8 +114,6 @@ class TestPrivacy:
 
     @pytest.mark.parametrize("model", [HyperBFRegressor(effort=0.4), RBFRegressor()], ids=str)
     def test_a_model_with_a_unit_on_each_row_says_so(self, model, tmp_path, capsys):
-        from hbfast.cli.main import main
-
         X = np.random.default_rng(0).random((60, 2))
         model.set_params(random_state=0).fit(X, np.exp(X[:, 0] * X[:, 1])).save(path := tmp_path / "model.npz")
         assert self.n_readable(path, X) >= 60
@@ -125,3 +126,33 @@ def test_rare_words_are_not_scaled_up_for_a_linear_term():
     X = 1.0 * (rng.random((1500, 300)) < np.geomspace(0.3, 0.002, 300))
     model = HyperBFClassifier(effort=0.1, random_state=0).fit(X[:500], (X[:, :40] @ rng.normal(size=40) > 0)[:500])
     assert len(set(model.network_.input_transform.round(9)) - {0}) == 1
+
+
+@pytest.mark.parametrize(
+    "options", [{"max_iter": 1}, {"learning_rate": 1e-4}, {"solver": "gd", "max_iter": 20}], ids=str
+)
+@pytest.mark.filterwarnings("ignore:The model does no better")
+def test_the_error_is_that_of_the_run_that_the_user_set(wave, options):
+    X, y, T, truth = wave
+    model = HyperBFRegressor(effort=0.15, random_state=0, **options).fit(X, y)
+    assert model.validation_error_ == pytest.approx(rmse(model.predict(T), truth), rel=0.25)
+
+
+def test_another_effort_keeps_a_closed_form_plan():
+    X = np.random.default_rng(0).random((60, 2))
+    model = HyperBFRegressor(effort=0.4, random_state=0).fit(X, y := np.exp(X[:, 0] * X[:, 1]))
+    np.testing.assert_array_equal(HyperBFRegressor(plan=model.plan_, effort=2).fit(X, y).predict(X), model.predict(X))
+
+
+def test_a_plan_of_layers_streams_and_gives_way_to_options_for_one_layer(smooth, layered):
+    X, y, plan = smooth[0][:300], smooth[1][:300], replace(layered.plan_, n_members=2)
+    assert HyperBFRegressor(plan=plan).partial_fit(X, y).partial_fit(X, y).network_.hidden
+    for options in ({"metric": "diag"}, {"solver": "lbfgs", "max_iter": 30}, {"feature_alpha": 0.2}):
+        assert not HyperBFRegressor(plan=plan, **options).fit(X, y).network_.hidden
+
+
+def test_units_on_the_places_of_replicates_or_left_at_their_start_are_told():
+    rng = np.random.default_rng(0)
+    X = rng.random((50, 4)).repeat(3, axis=0)
+    for model in RBFRegressor(), HyperBFRegressor(8, metric="diag", fixed="centers"):
+        assert model.fit(X, X[:, 0] + 0.1 * rng.normal(size=150)).network_.centers_are_rows

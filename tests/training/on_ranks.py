@@ -157,6 +157,14 @@ def shared_search():
         model.fit(X[mine], y[mine], groups=groups if comm.rank else None, comm=comm)
 
 
+def stopped_by_one_rank():
+    calls = []
+    model = HyperBFRegressor(8, metric="diag", max_iter=50, callback=lambda *_: calls.append(1) or comm.rank == 1)
+    assert len(model.fit(X[mine], y[mine], comm=comm).loss_curve_) == len(calls) == 1
+    with pytest.raises(ValueError, match="whether there is a max_time"):
+        model.set_params(max_time=5 if comm.rank else None).fit(X[mine], y[mine], comm=comm)
+
+
 def other_scores():
     """Rank 1 alone sees no gain in any trial, and would end the search sooner."""
     model = HyperBFRegressor(effort=0.2, basis="gaussian")

@@ -8,7 +8,7 @@ import pytest
     [
         (2, "classes_and_empty_parts two_threads_each plans_and_warm_starts"),
         (2, "tables shared_search other_scores solvers checkpoints other_rounding long_messages"),
-        (3, "surrogates gradient bad_input"),
+        (3, "surrogates gradient bad_input stopped_by_one_rank"),
     ],
 )
 def test_real_ranks_train_one_network_or_fail_together(mpiexec, n_ranks, scenarios):

@@ -38,10 +38,17 @@ def test_a_callback_stops_the_fit_with_the_best_model_so_far(until):
         calls.append(loss)
         return progress >= until
 
-    model = HyperBFRegressor(effort=0.1, random_state=0, callback=stop).fit(*ROWS)
+    model = HyperBFRegressor(effort=0.1, dtype="float32", random_state=0, callback=stop).fit(*ROWS)
+    assert model.network_.dtype == np.float32
     assert 1 - model.score(*NEW) < 1.5 * min(calls) < 0.1
     assert model.validation_error_ == pytest.approx(np.std(model.predict(NEW[0]) - NEW[1]), rel=0.3)
     assert model.partial_fit(*ROWS).score(*NEW) > 0.9
+
+
+def test_a_callbacks_exception_leaves_the_estimator_unfitted():
+    with pytest.raises(ZeroDivisionError):
+        (model := HyperBFRegressor(8, metric="diag", callback=lambda *_: 1 / 0)).fit(*ROWS)
+    assert not hasattr(model, "network_")
 
 
 def test_a_fit_with_nothing_held_out_reports_no_loss_and_stops_too():
@@ -50,13 +57,13 @@ def test_a_fit_with_nothing_held_out_reports_no_loss_and_stops_too():
     assert len(model.fit(*ROWS).loss_curve_) == len(calls) == 3 and math.isnan(calls[0][1])
 
 
-@pytest.mark.parametrize("options", [{}, {"n_units": 32, "metric": "full"}, {"max_error": 0.02}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"effort": 50}, {"n_units": 32, "metric": "full", "effort": 50}, {"max_error": 0.02}], ids=str
+)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_time_limit_ends_a_long_fit_with_a_usable_model(monkeypatch, options):
     """By a clock that ticks whenever it is read."""
     ticks = itertools.count()
-    monkeypatch.setattr(time, "monotonic", lambda: next(ticks) / 600)
-    model = HyperBFRegressor(
-        effort=1 if "max_error" in options else 50, max_time=0.1, random_state=0, n_threads=1, **options
-    )
+    monkeypatch.setattr(time, "monotonic", lambda: next(ticks) / 200)
+    model = HyperBFRegressor(max_time=0.3, random_state=0, n_threads=1, **options)
     assert model.fit(*ROWS).score(*NEW) > 0.9 and next(ticks) < 80

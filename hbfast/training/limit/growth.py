@@ -86,7 +86,7 @@ class LimitFit:
             is_closing_in = sizes[0] <= min(NEAR_LIMIT * self._limit, ROUND_GAIN * before)
             if self._may_grow(state) and not is_closing_in:
                 state = self._grown(state, errors)
-            stops = self._data.rows.agreed(self._resources.monitor.should_stop)
+            stops = self._resources.monitor.should_stop(self._data.rows)
             if stops or self._is_stuck(state) or not self._rounds.affords(state):
                 return self._outcome(min(self._smooth_results(), key=lambda each: each.worst), fits_noise=False)
             state, before = self._rounds.next(state), sizes[0]

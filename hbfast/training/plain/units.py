@@ -96,7 +96,10 @@ def placed_centers(data: ScaledDataset, plan: RBFPlan, candidates: Batch, resour
             return u[distinct_rows(u)]
         if plan.centers == "random":
             return random_centers(u, plan.n_units, rng)
-        centers = k_means(u, candidates.weights, plan.n_units, rng, resources.n_threads)
-        return pooled(centers, u) if plan.is_pooled else centers
+        if not plan.is_pooled:
+            return k_means(u, candidates.weights, plan.n_units, rng, resources.n_threads)
+        # Under weights, a mean could all but be its heaviest row.
+        count = min(plan.n_units, max(len(u) // 2, 1))
+        return pooled(k_means(u, None, count, rng, resources.n_threads), u)
 
     return data.rows.remember(("centers", plan.n_units, plan.centers, data.scaling.inputs.transform.tobytes()), place)
