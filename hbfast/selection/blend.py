@@ -32,7 +32,9 @@ class Blender:
     """A blend may have `n_trained` trained parts, and must have the `metric` if one is given."""
 
     def __init__(self, trials: Sequence[Trial], scorer: Scorer, n_trained: int, metric: str | None) -> None:
-        self._trials = sorted(trials, key=lambda trial: scorer.corrected(trial.loss, _selection_bias(trial)))
+        best, *others = sorted(trials, key=lambda trial: scorer.corrected(trial.loss, _selection_bias(trial)))
+        # Kriging pays the cube of the rows that it lacks, so a better trial's final fit would leave it far behind.
+        self._trials = [best, *(trial for trial in others if not trial.leaves_rows_out)]
         self._scorer, self._n_trained, self._metric = scorer, n_trained, metric
         self._blends: dict[tuple[int, ...], Blend] = {}
 

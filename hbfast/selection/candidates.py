@@ -81,13 +81,14 @@ def _trained(options: HyperBFOptions, data: ScaledDataset) -> Iterator[tuple[str
     # Units alone would follow a trend only as far as the rows go.
     trend = {"linear": rows.n_features <= tuning.MAX_TREND_DIMS and options.loss.quadratic}
     white = whitening(data) if options.may_rotate else None
-    many = 2 * tuning.MIN_SKIPPING_UNITS
+    # Far units are skipped, so the work on a row grows only as a root of their number.
+    many, skipping_growth = 2 * tuning.MIN_SKIPPING_UNITS, 0.45 / (1 - 1 / max(rows.n_features, 2))
 
     for applies, candidate in (
         (has_layers and not is_field and rows.n_rows > ROWS_FOR_LAYERS, layered),
         (is_very_wide, linear),
         (True, ("units", growth, trend)),
-        (is_field and rows.n_rows > many, ("many units", 0.9, trend | {"n_units": many})),
+        (is_field and rows.n_rows > many, ("many units", skipping_growth, trend | {"n_units": many})),
         (white is not None, ("units on whitened features", growth, trend | {"input_transform": white})),
         (True, ("sparse units", growth, SPARSE | {"basis": options.bases[-1]})),
         (is_wide, linear),

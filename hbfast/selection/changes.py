@@ -70,8 +70,8 @@ def more_nodes(trial: Trial) -> Candidate | None:
 
 
 def in_basis(basis: str, trial: Trial) -> Candidate | None:
-    """For kriging, once for each basis."""
-    return None if basis in trial.candidate.name else _retuned(trial, basis, basis=basis)
+    """For kriging, once for each basis. While it leaves rows out, more of them would gain more."""
+    return None if trial.leaves_rows_out or basis in trial.candidate.name else _retuned(trial, basis, basis=basis)
 
 
 def _retuned(trial: Trial, how: str, **fields: Any) -> Candidate:

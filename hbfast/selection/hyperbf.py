@@ -14,6 +14,7 @@ from hbfast.selection.final import FinalFit
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
 from hbfast.selection.plain.survey import relative_ranges
 from hbfast.selection.search import search, search_share
+from hbfast.selection.solved import left_out
 from hbfast.selection.trials import Candidate, Trial, Trials
 from hbfast.training.coordinates import standardised
 from hbfast.training.plan import HyperBFPlan, RBFPlan
@@ -128,7 +129,11 @@ def _validated(plan: HyperBFPlan, parts: list[tuple[float, Trial]], trials: Tria
 
     best = min(filter(None, trials.tried.values()), key=lambda trial: trial.loss)
     alone = replace(trials.default.with_parts([(1.0, best.plan)]), validation="folds", dtype=trials.default.dtype)
-    return choice_of(plan, parts)._replace(best_trial=Fallback(choice_of(alone, [(1.0, best)]), best.states[0]))
+    choice = choice_of(plan, parts)._replace(best_trial=Fallback(choice_of(alone, [(1.0, best)]), best.states[0]))
+    if len(plan.parts) == 1 and (kriging := plan.parts[0].plan).n_units is None:
+        exact = trials.dataset.decide(lambda: left_out(trials.data, kriging, trials.split, trials.n_threads))
+        return choice._replace(held_out=exact or choice.held_out)
+    return choice
 
 
 def _leaves_gradients_out(plan: HyperBFPlan) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.duplicates import are_replicates, merged
+from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import tame_rows
 from hbfast.kernels.bases import Basis
 from hbfast.kernels.driver import Quantity
@@ -21,8 +22,11 @@ from hbfast.selection.plain.survey import Survey
 from hbfast.training.coordinates import standardised
 from hbfast.training.plain.fit import solve
 from hbfast.training.plain.hermite import DERIVATIVES
+from hbfast.training.plain.nodes import solutions
+from hbfast.training.plain.units import stretched, with_round_units
 from hbfast.training.plan import SILENCING_RIDGE, RBFPlan
 from hbfast.training.resources import Resources
+from hbfast.validation.held_out import HeldOut
 from hbfast.validation.scoring import Scorer
 from hbfast.validation.splits import Split
 
@@ -128,3 +132,23 @@ def _with_lengths(plan: RBFPlan, folds: list[Dataset], rows: Batch, resources: R
     assert plan.max_nodes is not None
     n_units = min(len(rows.X) // 2, int((plan.max_nodes**3 / len(rows.X)) ** 0.5))
     return replace(plan, centers="pooled", n_units=max(n_units, 1))
+
+
+def left_out(data: ScaledDataset, plan: RBFPlan, split: Split, n_threads: int) -> HeldOut | None:
+    """The split's held-out rows, as kriging on all the rows predicts each group from the others, in closed form.
+
+    Without noise, the fifth of the rows that a fold lacks would make the errors half as large again.
+    """
+    judged = Batch.join([held_out for _, held_out in split.folds])
+    nodes, groups, plan = Batch.join([judged, split.rest]), split.grouping.numbers, with_round_units(plan)
+    if not len(nodes.X) == data.rows.n_rows <= (plan.max_nodes or 0) or plan.jacobian_alpha is not None:
+        return None
+    targets, alphas = data.targets(nodes), plan.alphas(data.rows.n_outputs)
+    outputs, order = targets[: len(groups)].copy(), np.argsort(groups, kind="stable")
+    for alpha in np.unique(alphas):
+        tries = solutions(stretched(data, plan.stretch), plan, nodes, alpha, targets * (alphas == alpha), n_threads)
+        if (solution := next(filter(None, tries), None)) is None:
+            return None
+        outputs[order] -= solution.system.held_out(solution.found, np.split(order, np.cumsum(np.bincount(groups))[:-1]))
+    turns = np.r_[groups, np.full(len(split.rest.X), -1)]
+    return HeldOut(judged, data.scaling.to_targets(outputs), groups, nodes.X, turns, groups, judged)

@@ -65,6 +65,11 @@ class Trial(NamedTuple):
     def plan(self) -> Any:
         return self.candidate.plan
 
+    @property
+    def leaves_rows_out(self) -> bool:
+        """Whether it is a kriging of only some of its rows."""
+        return self.plan.n_units is None and self.plan.max_nodes < self.folds[0].n_rows
+
 
 class Trials:
     """The `split` is of some of the `dataset`'s rows. `default` is the plan that follows from the options alone."""
@@ -78,6 +83,7 @@ class Trials:
             Scorer(self.data, default.loss, split),
             [dataset.subset(own) for own, _ in split.folds],
         )
+        self.n_threads = resources.n_threads
         self.tried: dict[str, Trial | None] = {}  # None for one that failed
         self.default, self._resources = default, replace(resources, backend="auto", monitor=resources.monitor.quiet())
 
@@ -129,7 +135,7 @@ class Trials:
         return found if math.isfinite(loss) else None
 
     def _shared(self, jobs: Sequence[Callable[[Resources], T]]) -> list[T | None]:
-        return self.dataset.share(partial(_attempt, self._resources), jobs, self._resources.n_threads)
+        return self.dataset.share(partial(_attempt, self._resources), jobs, self.n_threads)
 
 
 def _attempt(resources: Resources, job: Callable[[Resources], T], n_threads: int) -> T | None:

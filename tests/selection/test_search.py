@@ -84,6 +84,16 @@ def test_a_closed_form_fit_reports_no_steps_and_its_own_units(kind):
     assert HyperBFRegressor(plan=plan).partial_fit(X, y).solver_ == "adam"
 
 
+def test_kriging_of_a_small_design_reports_the_error_of_all_its_rows():
+    ratios = []
+    for seed in range(3):
+        X = np.random.default_rng(seed).random((1080, 4))
+        y = np.exp(X[:, 0] * X[:, 1]) + np.sin(3 * X[:, 2]) * X[:, 3]
+        model = HyperBFRegressor(effort=0.3, random_state=0).fit(X[:80], y[:80])
+        ratios.append(model.validation_error_ / rmse(model.predict(X[80:]), y[80:]))
+    assert 0.7 < np.prod(ratios) ** (1 / 3) < 1.3
+
+
 def test_kriging_goes_on_with_a_sample_where_the_rows_are_too_many():
     X = np.random.default_rng(0).random((7000, 3))
     y = np.exp(X[:, 0] * X[:, 1]) + np.sin(3 * X[:, 2])

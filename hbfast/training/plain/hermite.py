@@ -17,7 +17,7 @@ from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
 from hbfast.data.scaling import reciprocal
 from hbfast.network.parameters import Parameters
-from hbfast.runtime.matrices import Cholesky
+from hbfast.runtime.matrices import Cholesky, jitters
 from hbfast.training.plan import RBFPlan
 
 # The places of the four, in steps, and their shares of a value and of a derivative. The error is the step^4.
@@ -124,7 +124,7 @@ def _solved(
     observed: Observed, u: np.ndarray, masses: np.ndarray, scales: np.ndarray, plan: RBFPlan, n_threads: int
 ) -> HermiteSystem:
     """With the least more on the diagonal that float64 needs."""
-    for jitter in (0, *10.0 ** np.arange(-14, 1)):
+    for jitter in jitters(min(plan.alpha, plan.jacobian_alpha or 0)):
         with suppress(np.linalg.LinAlgError):
             ridges = np.add([plan.alpha, plan.jacobian_alpha or 0], jitter)
             return HermiteSystem(observed, u, masses, scales, ridges, plan, n_threads)

@@ -14,7 +14,7 @@ from hbfast.kernels.bases import traits_of
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
-from hbfast.runtime.matrices import Cholesky, gram
+from hbfast.runtime.matrices import Cholesky, gram, jitters
 from hbfast.runtime.parallel import in_threads
 from hbfast.training.plain.nodes import require_finite_basis
 from hbfast.training.plain.trend import Trend
@@ -135,7 +135,7 @@ class NormalEquations:
 
     def factorised(self, alpha: float) -> Cholesky:
         """With the least more on the diagonal that float64 needs."""
-        for jitter in (0, *np.finfo(float).eps * 10.0 ** np.arange(1, 20)):
+        for jitter in jitters(np.finfo(float).eps):
             matrix = self._gram.copy() if self._roughness is None else self._gram + alpha * self._roughness
             diagonal = matrix.reshape(-1)[:: len(matrix) + 1]
             diagonal += alpha * (self._roughness is None) + (jitter and jitter * (np.abs(matrix).max() or 1.0))

@@ -18,7 +18,7 @@ from hbfast.kernels.driver import Quantity
 from hbfast.network.evaluation import Evaluator
 from hbfast.network.metrics import METRICS
 from hbfast.network.parameters import Parameters
-from hbfast.runtime.matrices import Cholesky
+from hbfast.runtime.matrices import Cholesky, jitters
 from hbfast.training.plain.trend import Trend
 from hbfast.training.plain.units import ridge_scale, round_units
 from hbfast.training.plan import Plan, RBFPlan
@@ -117,7 +117,8 @@ def solutions(
     n_threads: int,
 ) -> Iterator[Solution | None]:
     """By the plan itself and then by ever stronger remedies; None where weights cancel in the network's own type."""
-    allowed = max(tolerance(plan), SPLINE_TOLERANCE if traits_of(plan.basis).power else 0)
+    is_spline = bool(traits_of(plan.basis).power)
+    allowed = max(tolerance(plan), SPLINE_TOLERANCE * is_spline)
 
     def attempt(tried: RBFPlan, jitter: float) -> Solution | None:
         try:
@@ -129,11 +130,10 @@ def solutions(
         sound = rounding <= np.maximum(system.smoothing(found).max(axis=0), allowed)
         return Solution(system, found, rounding) if sound.all() else None
 
-    yield attempt(plan, 0)
-    if alpha or traits_of(plan.basis).power:
-        yield from (attempt(plan, 10.0**power) for power in range(-16, 1))
-    elif plan.width is None:
-        for halvings in np.arange(0.5, MAX_HALVINGS, 0.5):
+    if alpha or is_spline:  # whose alpha is on another scale
+        yield from (attempt(plan, jitter) for jitter in jitters(0 if is_spline else alpha))
+    else:
+        for halvings in np.arange(0, MAX_HALVINGS, 0.5) if plan.width is None else [0]:
             yield attempt(replace(plan, relative_width=plan.relative_width * 2.0**-halvings), 0)
 
 
