@@ -51,7 +51,7 @@ def gram(
 def jitters(ridge: float = 0.0) -> list[float]:
     """What to add in turn to the diagonal of a matrix of unit size, until float64 can solve with it. The first is
     nothing, and the others are not negligible beside the `ridge` that it has."""
-    return [0.0, *(10.0**power for power in range(-16, 1) if 10.0**power > ridge / 10)]
+    return [0.0, *(10.0**power for power in range(-16, 4) if 10.0**power > ridge / 10)]
 
 
 class Cholesky:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from oracle import assert_close
 
-from hbfast.runtime.matrices import Cholesky, gram
+from hbfast.runtime.matrices import Cholesky, gram, jitters
 
 
 @pytest.mark.parametrize("size", [1, 30, 900])
@@ -35,3 +35,9 @@ def test_a_gram_matrix_has_only_the_squares_of_its_targets():
     whole, found = np.einsum("tik,tjk->ij", tables, tables), gram(tables.__getitem__, range(3), 400, 2, n_targets=7)
     np.testing.assert_allclose(found[:400], whole[:400], atol=1e-12)
     np.testing.assert_allclose(found[400:, 400:], [whole.diagonal()[400:]])
+
+
+def test_jitter_can_outweigh_a_large_matrix_of_mere_rounding():
+    """As is left of units that a linear term already spans. Its eigenvalues are far larger than its entries."""
+    rounding = np.random.default_rng(0).uniform(-0.5, 0.5, (400, 400))
+    assert -np.linalg.eigvalsh(rounding + rounding.T)[0] < jitters()[-1]
