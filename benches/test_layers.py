@@ -87,7 +87,7 @@ def test_one_point_at_the_error_of_a_classic_fit(race: Race) -> None:
     data = datasets.named("kin40k") or datasets.generated_arm()
     X, small = data.X_test.astype(float), {"hidden": (20, 16, 12), "n_units": 8, "metric": "lowrank", "rank": 3}
     models = {
-        "the default, of one layer": hbfast.HyperBFRegressor(),
+        "the best of one layer": hbfast.HyperBFRegressor(hidden=(), n_components=None),
         "`hidden=(20, 16, 12), n_units=8, rank=3`": hbfast.HyperBFRegressor(**small),
     }
     nets = {

@@ -31,7 +31,7 @@ HUBER_DELTA = 0.2  # in spreads of the target: above most noise, below any wild 
 REWEIGHTINGS = 20  # rounds of a robust fit
 NOISY_LOSS = 0.02  # above this, data is taken to hold noise
 NOISE_FREE_LOSS = 1e-3  # below this, an exact finish is tried
-NO_NOISE = (1e-3, 0.05)  # mean squares at a model's own rows and at others, past which they may be people's records
+NO_NOISE = (1e-3, 0.05)  # squared errors at a model's own rows and at others, past which they may be people's records
 ALPHA = 0.05  # beside the summed loss; light, for the search or the noise to raise
 PENALTY_STEP = 8  # coarse, so that a few trials reach a constant
 SPARSITY_FLOOR = 1e-3  # rounds off the lasso's corner at zero
@@ -62,13 +62,10 @@ PROBE_JUDGES = 3  # one in so many of such a run's rows is held out
 STREAM_BATCH_ROWS = 64  # one tile
 ROWS_TO_SETTLE = 64  # the fewest from which a stream's scaling and centres are fixed
 MAX_FINISH_CROWDING = 0.7  # parameters per target value; an exact finish of more could fit noise
-MAX_ADAM_OVERSHOOT = 0.15  # of the targets' range, by which Adam may pass it between the rows
-MAX_SPIKE_DIMS = 4  # in more dimensions, lines between rows miss the spikes
 
 # Held-out rows
 REPEATS_PER_PLACE = 3  # on average, where rows in one place are trials of their own
 MIN_ROWS_TO_JUDGE = 10  # two to each of five folds
-MAX_JUDGED_WEIGHT = 10  # times that of any but the few heaviest rows, or those would be all that counts
 STRONG_EVIDENCE = 2  # standard errors by which a gain must stand out
 GAP_QUANTILE = 0.75  # of the distances from points between the rows, which measures the gaps
 MIN_BLOCKS = 20  # places or pieces of lines, to judge by

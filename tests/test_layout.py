@@ -112,7 +112,7 @@ def test_only_the_documented_modules_single_out_a_loss_or_basis():
         if PACKAGE.joinpath(*module.split(".")).with_suffix(".py").exists()
         and singles_out_a_loss_or_basis(text, vars(import_module(f"hbfast.{module}")))
     }
-    plain = {f"selection.plain.{name}" for name in ("choice", "exact", "kriging", "likelihood", "search")}
+    plain = {f"selection.plain.{name}" for name in ("choice", "exact", "kriging", "search")}
     assert found == {*plain, "training.plan", "estimators.hyperbf", "cli.training"}
 
 

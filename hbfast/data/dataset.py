@@ -91,6 +91,11 @@ class Batch(NamedTuple):
         weights = np.sort(self.masses)
         return float(weights[-1 - min(tuning.HEAVIEST_ROWS, len(weights) // 4)])
 
+    @property
+    def validation_weights(self) -> np.ndarray:
+        """Capped, or a few heavy rows would be all that counts."""
+        return self.masses.clip(max=10 * self.heavy_weight())
+
     def is_weighty(self) -> np.ndarray:
         """Which rows count for more than next to nothing. A few huge weights do not make the others count for less,
         and a light row still counts if its target is far enough from the rest, as under weights of 1 / y^2."""

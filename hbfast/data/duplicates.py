@@ -10,8 +10,7 @@ from hbfast.data.dataset import Batch
 from hbfast.network.inputs import row_chunks
 
 OUTCOMES_PER_PLACE = 1.5  # on average, where rows in one place are observations of their own
-TWIN_RATIO, LINE_TWIN_RATIO = 1e-3, 1e-4  # of the distance to other rows; by chance, about one row in 1e6 and in 1e4
-TWIN_HABIT, HABITUAL_TWIN_RATIO = 0.1, 0.05  # where this share of rows are twins, looser ones are too
+TWIN_RATIO = 1e-3  # of the distance to other rows; by chance in a plane, about one row in 1e6
 FEW_TWINS, CROWD_RATIO = 3, 1e-5  # more in one place may be a borehole or a fine patch, and must be far closer
 MAX_TWINS, TWIN_DIMS = 32, 6  # in one place; and the dimensions to which a search for them projects
 
@@ -85,11 +84,7 @@ def places(u: np.ndarray) -> np.ndarray:
     # One wild row makes all the others look like twins, so most of the rows cannot be.
     ratios = (distances[:, :-1] / distances[:, 1:].clip(min=1e-300))[:, : len(u) // 2 + 1]
     ratios[:, 0] = 1
-    on_a_line = np.count_nonzero(np.ptp(u, axis=0)) == 1
-    few, crowded = np.arange(ratios.shape[1]) < FEW_TWINS, ratios < CROWD_RATIO
-    jumps = crowded | few & (ratios < (LINE_TWIN_RATIO if on_a_line else TWIN_RATIO))
-    if jumps.any(axis=1).mean() > TWIN_HABIT:
-        jumps = crowded | few & (ratios < HABITUAL_TWIN_RATIO)
+    jumps = ratios < np.where(np.arange(ratios.shape[1]) < FEW_TWINS, TWIN_RATIO, CROWD_RATIO)
     rows, ranks = np.nonzero(np.arange(near.shape[1]) <= jumps.argmax(axis=1)[:, None])
     links = coo_array((np.ones(len(rows)), (rows, near[rows, ranks])), (len(u), len(u)))
     return connected_components(links, directed=False)[1][copies]

@@ -23,12 +23,11 @@ from hbfast.training.plan import HyperBFPlan
 from hbfast.training.pruning import pruned
 from hbfast.training.resources import Resources
 from hbfast.training.runs import objective_for, run_afresh
-from hbfast.training.safeguards import is_surely_worse, overshoot, relaxed_into_spikes, require_sound_rate
+from hbfast.training.safeguards import is_surely_worse, require_sound_rate
 from hbfast.training.solvers import SOLVERS
 from hbfast.training.state import State
 
 NUMBA_WORK = 100 * tuning.CORE_SECOND  # its triangular kernels are a few percent faster, and take seconds to compile
-SPIKE_PENALTIES = (1, 8, 64)  # factors under which a fit that spiked is repeated, until it does not
 WATCHED_ROWS = 1024  # of those held out, for a curve of their loss
 
 
@@ -40,12 +39,13 @@ def train(dataset: Dataset, plan: HyperBFPlan, resources: Resources) -> State:
 def train_members(dataset: Dataset, plan: HyperBFPlan, resources: Resources, first: int) -> State:
     """They are numbered from `first`, and each number has its own start."""
     judge = _judge(data := transformed(dataset, plan), plan)
-    state = _run_members(data, plan, resources, judge, "member", first)
+
+    def member(number: int, each: Resources) -> State:
+        return replace(run_afresh(data, plan, each, number, f"member {number}", judge), memory={})
+
+    state = averaged(each_member(member, range(first, first + plan.n_members), data.rows, resources))
     if data.rows.agreed(resources.monitor.cut_short):
         return state
-    if relaxed_into_spikes(data, plan, state):
-        plan = replace(plan, relaxes=False, lm_iterations=0)
-        state = _run_without_spikes(data, plan, resources, judge, first)
     require_sound_rate(data, plan, state, resources)
     if plan.prunes:
         state = pruned(data, plan, state, resources)
@@ -87,27 +87,6 @@ def each_member(
     return in_teams(
         lambda number, size: train(number, replace(resources, n_threads=size)), numbers, resources.n_threads
     )
-
-
-def _run_members(
-    data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None, name: str, first: int
-) -> State:
-    def member(number: int, each: Resources) -> State:
-        return replace(run_afresh(data, plan, each, number, f"{name} {number}", judge), memory={})
-
-    return averaged(each_member(member, range(first, first + plan.n_members), data.rows, resources))
-
-
-def _run_without_spikes(
-    data: ScaledDataset, plan: HyperBFPlan, resources: Resources, judge: Judge | None, first: int
-) -> State:
-    """Under the plan's own penalties, and then under stronger ones for as long as spikes remain."""
-    for factor in SPIKE_PENALTIES:
-        stiffer = replace(plan, alpha=factor * plan.alpha, metric_alpha=factor * plan.metric_alpha)
-        state = _run_members(data, stiffer, resources, judge, f"member stiffened {factor} times", first)
-        if overshoot(data, plan, state) <= tuning.MAX_ADAM_OVERSHOOT:
-            break
-    return replace(state, penalty_factor=factor * state.penalty_factor)
 
 
 def _judge(data: ScaledDataset, plan: HyperBFPlan) -> Judge | None:

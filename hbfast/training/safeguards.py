@@ -35,29 +35,22 @@ def is_surely_worse(state: State, objective: Objective, sample: Batch) -> bool:
     return rows.agreed(bool(np.mean(after - before) > luck))
 
 
-def overshoot(data: ScaledDataset, plan: HyperBFPlan, state: State, *trusted: State) -> float:
+def overshoot(data: ScaledDataset, plan: HyperBFPlan, state: State, trusted: State) -> float:
     """How far a fit spikes between neighbouring rows, as a close one may where the target jumps: beyond the range
-    of the targets and of any `trusted` fit, as a share of that range."""
+    of the targets and of a `trusted` fit, as a share of that range."""
     sample = data.rows.summary
     u = data.inputs(sample)
     neighbours = u[KDTree(u).query(u, list(range(1, min(len(u), SPIKE_NEIGHBOURS) + 1)))[1]]
     between = np.concatenate([share * neighbours + (1 - share) * u[:, None] for share in (0.25, 0.5)])
-    found, *others = (
+    found, other = (
         plan.evaluator(each.parameters, ColumnMap.identity(data.n_dims)).evaluate(
             Quantity.OUTPUTS, between.reshape(-1, data.n_dims)
         )
-        for each in (state, *trusted)
+        for each in (state, trusted)
     )
-    found, known = plan.loss.link(found), np.vstack([*map(plan.loss.link, others), data.targets(sample)])
+    found, known = plan.loss.link(found), np.vstack([plan.loss.link(other), data.targets(sample)])
     excess = np.maximum(found.max(axis=0) - known.max(axis=0), known.min(axis=0) - found.min(axis=0))
     return data.rows.agreed(float(np.max((excess - 1e-6) / (np.ptp(known, axis=0) + 1e-300))))
-
-
-def relaxed_into_spikes(data: ScaledDataset, plan: HyperBFPlan, state: State) -> bool:
-    """It can be told only where the summary has all the rows, so that its neighbours are true ones."""
-    visible = data.rows.n_rows <= tuning.SUMMARY_ROWS and data.n_dims <= tuning.MAX_SPIKE_DIMS
-    relaxed = plan.solver == "adam" and data.rows.agreed(state.penalty_factor < 1)
-    return visible and relaxed and overshoot(data, plan, state) > tuning.MAX_ADAM_OVERSHOOT
 
 
 def require_sound_rate(data: ScaledDataset, plan: HyperBFPlan, state: State, resources: Resources) -> None:

@@ -54,7 +54,7 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
     stretch, steepness = _sensitivities(network, rows.X, steps, n_threads)
     remoteness, distances = _remoteness(held_out, ColumnMap.of(standard.offset, standard.transform * stretch))
     places = Places.among(rows.X, standard, stretch)
-    weights = rows.masses.clip(1e-30, tuning.MAX_JUDGED_WEIGHT * rows.heavy_weight())
+    weights = rows.validation_weights.clip(min=1e-30)
     groups = np.unique(fingerprints(rows.X) if held_out.groups is None else held_out.groups, return_inverse=True)[1]
     judged = Judged(weights / weights.mean(), groups, distances / remoteness.typical, places.terms(rows.X))
 

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from hbfast import tuning
 from hbfast.data.dataset import Batch
-from hbfast.data.duplicates import are_replicates, count_distinct, fingerprints
+from hbfast.data.duplicates import are_replicates, fingerprints
 
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 N_PROBES, TREE_DIMS = 512, 8  # points at which distances are measured, and the most dimensions that a tree copes with
@@ -52,9 +52,7 @@ def grouping_of(rows: Batch, u: np.ndarray, are_classes: bool, rng: np.random.Ge
     points may lie within those as well as between them. `u` is the rows' scaled features."""
     _, firsts, places = np.unique(fingerprints(rows.X), return_index=True, return_inverse=True)
     singles, u = np.arange(len(u)), u.clip(-tuning.WILD_FEATURE, tuning.WILD_FEATURE)
-    # A weighted row may hold all the like outcomes of its place, and then the others there would mislead.
-    is_tally = rows.weights is not None and count_distinct(rows)[1] == len(u) and len(firsts) >= MIN_LINES
-    if are_replicates(rows) and not is_tally:
+    if are_replicates(rows):
         numbers, lines = singles, places if len(firsts) >= MIN_LINES else None
     elif len(firsts) < tuning.MIN_BLOCKS:
         numbers, lines = places, None

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.duplicates import fingerprints
 from hbfast.losses import Loss
@@ -49,7 +48,7 @@ class HeldOut(NamedTuple):
 
     def error(self, loss: Loss) -> float:
         """What the user is told."""
-        weights = self.rows.masses.clip(max=tuning.MAX_JUDGED_WEIGHT * self.rows.heavy_weight())
+        weights = self.rows.validation_weights
         return loss.error(self.predictions, self.rows.Y.astype(np.float64), weights)
 
     def up_to(self, count: int) -> "HeldOut":

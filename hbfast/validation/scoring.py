@@ -8,10 +8,8 @@ from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
 from hbfast.losses import Loss
-from hbfast.validation.groups import MAX_SURVEY_DIMS
 from hbfast.validation.splits import Split
 
-LINES_SAY = (0.5, 0.25)  # the power on the loss between a survey's lines, and between a table's
 NEAR_FLOOR = 1e-4  # of the loss between lines; to be better still along them is worth nothing
 
 
@@ -22,12 +20,10 @@ class Scorer:
         """`constant` has the scores of ignoring the features."""
         self.rows, self._loss = Batch.join([held_out for _, held_out in split.folds]), loss
         self.targets, (self.groups, in_lines) = data.targets(self.rows), split.grouping
-        weights = self.rows.masses.clip(max=tuning.MAX_JUDGED_WEIGHT * self.rows.heavy_weight())
+        weights = self.rows.validation_weights
         self.weights, self._n_observations = weights / weights.mean(), split.n_observations
         parts = [weights * part for part in (~in_lines, in_lines) if part.any()]
         self._parts = np.array([part / part.sum() for part in parts])
-        say = LINES_SAY[data.n_dims > MAX_SURVEY_DIMS]
-        self._says = np.array([1 - say, say] if self.has_lines else [1.0])
         self._n_outputs, self._scales = data.rows.n_outputs, data.jacobian_scales
         levels = [loss.baseline(data.targets(train), train.weights, self._n_outputs) for train, _ in split.folds]
         constant = np.repeat(levels, [len(held_out.X) for _, held_out in split.folds], axis=0)
@@ -49,7 +45,7 @@ class Scorer:
     def loss(self, scores: np.ndarray) -> float:
         """Gains along any lines, between them and on gradients each count in proportion, so that none drowns others."""
         means = self._parts @ scores.T
-        return float(np.exp(np.mean(self._says @ np.log(means.clip(min=NEAR_FLOOR * means[-1])))))
+        return float(np.exp(np.mean(np.log(means.clip(min=NEAR_FLOOR * means[-1])))))
 
     def noise(self, scores: np.ndarray) -> float:
         """The most that the targets can hold, by their loss along any lines."""

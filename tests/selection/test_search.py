@@ -130,6 +130,12 @@ class TestPrivacy:
         assert main(["info", str(path)]) == 0 and "holds training rows" in capsys.readouterr().out
         assert "centres are the training rows" in hbfast.export_c(hbfast.Network.load(path), tmp_path)[0].read_text()
 
+    @pytest.mark.parametrize("phase", [0.5, 2.0])
+    def test_few_exact_rows_are_not_taken_for_noise_since_their_ends_are_hard_to_predict(self, phase):
+        X, queries = np.linspace(0, 10, 9)[:, None], np.linspace(0, 10, 99)[:, None]
+        model = RBFRegressor(random_state=0).fit(X, np.sin(X[:, 0] + phase))
+        assert model.score(queries, np.sin(queries[:, 0] + phase)) > 0.99
+
 
 def test_rare_words_are_not_scaled_up_for_a_linear_term():
     rng = np.random.default_rng(0)

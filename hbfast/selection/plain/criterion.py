@@ -13,7 +13,6 @@ from hbfast.validation.held_out import HeldOut
 
 MAX_EXCURSION = 0.5  # of the targets' range, by which outputs may leave it away from the rows
 DISAGREEMENT = 30  # times its held-out error, by which a thin plate may be taken to be wrong in the gaps
-MIN_ERROR_SHARE = 1e-3  # of that in the gaps, or of a typical output's; to be better still elsewhere is worth nothing
 
 
 class Trial(NamedTuple):
@@ -42,10 +41,7 @@ class Criterion:
 
     def by_part(self, trial: Trial) -> np.ndarray:
         ways = [shares / shares.sum() for shares in (self.emphasis**2 + 1e-200, self.predictable) if shares.any()]
-        errors = charged(trial.errors, trial.excess) @ np.transpose(ways)
-        errors[0] += MIN_ERROR_SHARE * errors[-1]
-        errors[:, 0] += MIN_ERROR_SHARE * errors[:, -1]
-        return np.log(errors).mean(axis=1)
+        return np.log(charged(trial.errors, trial.excess) @ np.transpose(ways)).mean(axis=1)
 
     def __call__(self, trial: Trial) -> float:
         return float(self.by_part(trial).mean())

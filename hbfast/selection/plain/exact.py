@@ -12,7 +12,7 @@ from hbfast.data.scaling import tame_rows
 from hbfast.kernels.driver import Quantity
 from hbfast.network.metrics import METRICS
 from hbfast.selection.plain.criterion import Bounds, Criterion, Trial
-from hbfast.selection.plain.gaps import inner_levels, probes_among, shortfall
+from hbfast.selection.plain.gaps import probes_among, shortfall
 from hbfast.selection.plain.options import SPLINE
 from hbfast.selection.plain.survey import Survey
 from hbfast.training.plain.nodes import solutions, tolerance
@@ -34,7 +34,7 @@ class NodeJudge:
         u, self._targets, rng = data.inputs(nodes), data.targets(nodes), resources.random("held out")
         numbers, in_lines = _grouping(data, survey, nodes, rng)
         self._has_gaps, self._given = bool(in_lines.any()), given_rows(data.rows)
-        in_gaps = inner_levels(u, rng) + (_some_groups(numbers, in_lines, rng) if self._has_gaps else [])
+        in_gaps = _some_groups(numbers, in_lines, rng) if self._has_gaps else []
         tame = tame_rows(u)
         parts = (
             [rows for rows in part if tame[rows].all()] for part in (_some_groups(numbers, ~in_lines, rng), in_gaps)

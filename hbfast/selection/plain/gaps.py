@@ -1,4 +1,4 @@
-"""Where held-out rows say nothing: between the levels of a table, and in the gaps between the rows."""
+"""Where held-out rows say nothing: in the gaps between the rows."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -13,26 +13,12 @@ GAP_PLACES = 256  # midpoints of pairs of rows, at which gaps are measured
 N_PROBES, PROBE_REACH = 512, 1.5  # points at which outputs are checked, up to so far beside the rows
 PROBE_GAPS = 3  # from the nearest row, for a point in their box
 OUTER_SHARE = 0.05  # of the rows, from which half of those points lead inwards
-MIN_LEVEL_ROWS = 4  # on average, for a feature's values to be the levels of a table
-MAX_LEVEL_ROWS = 1000  # held out by the levels of a table's axes; the cost grows as their cube
 
 
 def gap_in(u: np.ndarray) -> float:
     """How far points between the rows are from any. Evenly scattered rows are as far from each other."""
     midpoints = u[np.random.default_rng(0).integers(len(u), size=(2, GAP_PLACES))].mean(axis=0)
     return float(np.quantile(_nearest(midpoints, u), tuning.GAP_QUANTILE))
-
-
-def inner_levels(u: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """The rows at some inner values of features that take few. In a table, a row's neighbours along the other axes
-    give it away, and say nothing of what lies between the levels of this one."""
-    found = []
-    for column in u.T:
-        _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
-        if 3 < len(counts) <= len(u) / MIN_LEVEL_ROWS:
-            found.append([np.flatnonzero(level == each) for each in 1 + rng.permutation(len(counts) - 2)[:2]])
-    levels = [rows for turn in zip(*found, strict=True) for rows in turn if len(rows) <= MAX_LEVEL_ROWS]
-    return levels[: np.searchsorted(np.cumsum([len(rows) for rows in levels]), MAX_LEVEL_ROWS) + 1]
 
 
 def shortfall(plan: RBFPlan, units: Parameters, u: np.ndarray) -> float:

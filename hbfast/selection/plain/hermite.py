@@ -19,7 +19,7 @@ HERMITE_CAUTION = 100  # on the least ridge, since differences of units lose som
 
 def hermite_plan(data: ScaledDataset, plan: RBFPlan, nodes: Batch, n_threads: int) -> RBFPlan:
     likelihood = HermiteLikelihood(data, plan, nodes, n_threads)
-    start = likelihood.starts(None, None)[0]
+    start = likelihood.start(None, None)
     logs, _ = likelihood.maximised(np.r_[start, start[-1]], (True, True), tuning.LIKELIHOOD_ITERATIONS)
     *scales, alpha, jacobian_alpha = np.exp(logs).tolist()
     return replace(plan, width=1 / (math.sqrt(2) * np.array(scales)), alpha=alpha, jacobian_alpha=jacobian_alpha)

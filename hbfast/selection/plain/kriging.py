@@ -61,11 +61,10 @@ def has_no_noise(data: ScaledDataset, plan: RBFPlan, nodes: Batch, outputs: np.n
         return False
     system, found, _ = solution
     own, unseen = system.smoothing(found), system.held_out(found, np.arange(len(targets))[:, None])
-    return bool(
-        np.all(
-            np.array([np.sum(own**2), np.sum(unseen**2)]) <= len(targets) * outputs.sum() * np.array(tuning.NO_NOISE)
-        )
-    )
+    # The median, since rows at the rim are extrapolated. It flatters lengths that were fitted to these few rows.
+    squares, freedom = np.sum([own**2, unseen**2], axis=2), max(1 - data.n_dims / len(targets), 0)
+    limits = outputs.sum() * np.array(tuning.NO_NOISE)
+    return bool(squares[0].mean() <= limits[0] and np.median(squares[1]) <= freedom**2 * limits[1])
 
 
 def smooth_kriging(
@@ -89,10 +88,7 @@ def _likeliest(
     """The logs and their deviance, keeping what is given. Some nodes give a rough answer, which more then refine."""
     free, few = (scales is None, ridge is None), nodes.take(slice(tuning.FIRST_LIKELIHOOD_NODES))
     likelihood = Likelihood(data, plan, [few], importances, 1)
-    ends = (
-        likelihood.maximised(start, free, tuning.LIKELIHOOD_ITERATIONS) for start in likelihood.starts(scales, ridge)
-    )
-    found = min(ends, key=lambda end: end[1])
+    found = likelihood.maximised(likelihood.start(scales, ridge), free, tuning.LIKELIHOOD_ITERATIONS)
     if len(few.X) < len(nodes.X):
         likelihood = Likelihood(data, plan, _patches(data, nodes), importances, resources.n_threads)
         found = likelihood.maximised(found[0], free, REFINING_ITERATIONS)

@@ -21,7 +21,6 @@ from hbfast.kernels.layout import ColumnMap
 from hbfast.network.parameters import Parameters
 from hbfast.runtime.matrices import Cholesky
 from hbfast.selection.plain.gaps import gap_in
-from hbfast.selection.plain.options import GAUSSIAN
 from hbfast.training.plain.trend import Trend
 from hbfast.training.plain.units import as_given
 from hbfast.training.plan import RBFPlan
@@ -29,7 +28,6 @@ from hbfast.training.plan import RBFPlan
 FIRST_LOG_SCALES = (-1.5, 0.0, 1.5, 3.0)  # to start from, since the likelihood can have several peaks
 LOG_SCALES = (-9.0, 6.0)  # from ignoring a feature to a spike on each row
 LIKELIHOOD_TOLERANCE = 0.01  # times its noise, the root of the number of nodes
-MANY_PEAKS_NODES, MANY_STARTS = 80, 3  # on so few a Gaussian's often has, and further starts cost little
 LOG_SCALE_SPREAD = 3.0  # of a prior that holds the lengths together, where rows are too few to tell them apart
 IMPOSSIBLE = 1e12  # the deviance where float64 finds no factorisation
 
@@ -79,19 +77,14 @@ class Likelihood:
         roundings = n_nodes * np.finfo(float).eps, math.sqrt(n_nodes) * float(np.finfo(plan.dtype or "float64").eps)
         self.least_ridge = float(max(roundings))
 
-    def starts(self, scales: np.ndarray | None, ridge: float | None) -> list[np.ndarray]:
-        """The best of a coarse grid over what is not given. If its lengths are short, long ones too, since a
-        length that is too short to join neighbouring lines of rows has no slope to follow."""
+    def start(self, scales: np.ndarray | None, ridge: float | None) -> np.ndarray:
+        """The best of a coarse grid over what is not given."""
         shapes = [self._usual, self._as_given] if np.ptp(self._as_given - self._usual) > 1 else [self._usual]
         logs = [shape + log for shape in shapes for log in FIRST_LOG_SCALES]
         logs = list(np.minimum(logs, self._highest)) if scales is None else [np.log(scales)]
         ridges = [max(each, self.least_ridge) for each in (tuning.FIRST_NUGGETS if ridge is None else [ridge])]
         grid = [np.r_[own, math.log(each)] for own, each in itertools.product(logs, ridges)]
-        ranked = sorted(grid, key=lambda point: float(self.deviances(point) @ self._shares))
-        has_peaks = self._plan.basis == GAUSSIAN and self._freedom <= MANY_PEAKS_NODES
-        best = ranked[: MANY_STARTS if has_peaks else 1]
-        is_short = scales is None and np.mean(best[0][:-1] - self._usual) > 1
-        return [*best, np.r_[self._usual, math.log(ridges[-1])]] if is_short else best
+        return min(grid, key=lambda point: float(self.deviances(point) @ self._shares))
 
     def maximised(self, start: np.ndarray, free: tuple[bool, bool], n_iterations: int) -> tuple[np.ndarray, float]:
         """`free` says whether the factors and the ridge may change. Returns the deviance too."""

@@ -53,7 +53,7 @@ class PlacedJudge:
         in_lines, masses = split.grouping.in_lines, self._judged.masses
         self._has_gaps = in_lines.any() and options.basis is None
         parts = [part for part in (~in_lines, in_lines & (self._has_gaps or in_lines.all())) if masses @ part > 0]
-        capped = masses.clip(max=tuning.MAX_JUDGED_WEIGHT * self._judged.heavy_weight())
+        capped = self._judged.validation_weights
         self._shares = np.array([part * capped * reciprocal(masses) / (capped @ part) for part in parts])
         n_judged = split.grouping.n_groups
         self._margin = min(RIDGE_MARGIN / n_judged, MAX_MARGIN)  # between models that differ little

@@ -17,6 +17,7 @@ from hbfast.training.plan import HyperBFPlan
 from hbfast.training.state import State
 
 N_PROBES = 512  # random points between the rows, at which a network is checked
+MAX_SPIKE_DIMS = 4  # in more dimensions, lines between rows miss the spikes
 ALLOWED_BENDS = 3  # about a tilted plane; with 1, smooth functions on scattered rows were taken for spikes
 DOUBLINGS, ENCLOSING_PASSES = 12, 2  # of a step in search of a row past a point; and further directions to search in
 
@@ -35,7 +36,7 @@ def spikes_of(state: State, plan: HyperBFPlan, rows: Batch, limit: float, rng: n
         points[:, is_flag] = u[_nearest(tree, points)[:, 0]][:, is_flag]
     around = _nearest(tree, points, n_near := 2 * tree.m + 3)
     # Among too few rows, or in many dimensions where all are about as far away, a tilted plane would hide the bend.
-    judged = partial(_judged, evaluator, limit, len(u) >= n_near and tree.m <= tuning.MAX_SPIKE_DIMS)
+    judged = partial(_judged, evaluator, limit, len(u) >= n_near and tree.m <= MAX_SPIKE_DIMS)
     around = np.c_[around, _rows_across(tree, points, u[around[:, 0]])]
     suspect = judged(points, u[around])[0]
     points, around = points[suspect], around[suspect]

@@ -23,7 +23,6 @@ RATE_BY_UNITS = 0.3  # the power by which the rate falls with the units; a highe
 RATE_BY_BATCH = 0.2  # the power by which the rate rises with the batch
 LAYER_RATE = 0.07  # the peak rate of layers, at their usual batch
 NEAR_UNITS_PER_AXIS = 20  # where far units are skipped, so many are near a row
-FIELD_GRACE = 0.3  # of a run; so early, the loss of many narrow units is not noise, and stiffening would widen them
 LEARNING_RATE, RATE_UNITS_AND_BATCH = 0.09, (32, 512)  # the peak, in each parameter's natural size, for so many of each
 STEPS_TO_RECOVER, ONWARD_RATE = 1500, (0.1, 0.5)  # a warm start's rate, beside a fresh one's
 ROUNDS, MIN_ROUNDS = 50, 10  # points on the loss curve
@@ -170,8 +169,6 @@ class Adam:
         plan, start, crowding = self.objective.plan, self.objective.start, self.objective.crowding
         if self._streams:
             return start.penalty_factor if plan.stiffens or plan.relaxes else 1.0
-        if plan.skips and start.loss is None and self._step < FIELD_GRACE * self._n_steps:
-            return 1.0
         if loss is None:
             return stiffening(plan, 1, crowding)
         n_outputs = self.objective.data.rows.n_outputs
