@@ -263,18 +263,21 @@ def test_soap_is_adam_along_axes_that_make_the_covariances_diagonal(monkeypatch,
     options = {"max_iter": 70, "batch_size": 100, "learning_rate": 0.01, "alpha": 0.0, "metric_alpha": 0.3}
     plan = unsearched_plan(HyperBFOptions(hidden=(5,), rank=2, n_units=7, **options), 100, 12)
     start = first_state(data, plan, np.random.default_rng(0))
-    before = start.parameters._replace(linear=np.ones((7, 1)))
+    before = start.parameters._replace(linear=np.full((7, 1), 1e-5))  # so that the gradient soon leaps
     objective = Objective(data, plan, replace(start, parameters=before), Resources(), "float64")
     solver, axes, (mean, squares) = Adam(objective, 0), (np.eye(13), np.eye(10)), np.zeros((2, 13, 10))
-    left_covariance = np.zeros((13, 13))
+    left_covariance, n_spikes = np.zeros((13, 13)), 0
     for step in range(1, 71):
         by_first = plan.evaluator(before, data.scaling.inputs).loss_and_gradient(X, Y, None, "auto", 1)[1].layers[0]
         decay = 2 * objective.penalty.layer_decay * before.layers[0].factors
         (gradient,) = Layer(by_first.factors / 100 + decay, by_first.shifts / 100).matrix()
         along = axes[0] @ gradient @ axes[1].T
+        left_covariance = 0.97 * left_covariance + gradient @ gradient.T
+        limits = 20 * (np.sqrt(squares) + 1e-10) if step > 1 else np.inf
+        n_spikes, along = n_spikes + np.count_nonzero(np.abs(along) > limits), along.clip(-limits, limits)
+        gradient = axes[0].T @ along @ axes[1]
         mean += (gradient - mean) * 0.02 / (1 - 0.98**step)
         squares += (along**2 - squares) * 0.1 / (1 - 0.9**step)
-        left_covariance = 0.97 * left_covariance + gradient @ gradient.T
         move = (
             axes[0].T @ (axes[0] @ (0.95 * mean + 0.05 * gradient) @ axes[1].T / (np.sqrt(squares) + 1e-10)) @ axes[1]
         )
@@ -290,3 +293,4 @@ def test_soap_is_adam_along_axes_that_make_the_covariances_diagonal(monkeypatch,
     before, after = (np.log(np.diag(each)).sum() for each in (left_covariance, axes[0] @ left_covariance @ axes[0].T))
     least = np.linalg.slogdet(left_covariance)[1]  # only the eigenvectors reach it
     assert after - least < 0.4 * (before - least)
+    assert n_spikes

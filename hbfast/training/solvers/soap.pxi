@@ -14,6 +14,9 @@ cdef enum:
 # A long momentum, with a little of the latest gradient added as in Nesterov's method, and a short memory for the
 # second moment. Beside Adam's usual ones they halve the error of a short run.
 cdef double SOAP_MOMENTUM = 0.98, LOOK_AHEAD = 0.05, LOG_SOAP_MEMORY = log(0.9)
+# So the momentum outlives a spike's second moment, and one from a column that is rarely filled would throw the
+# weights far away. A gradient is cut off at so many times its recent size.
+cdef double MAX_SPIKE = 20
 cdef double COVARIANCE_SHARE = 0.12
 
 cdef struct Side:
@@ -158,7 +161,7 @@ cdef void move_matrix(
     cdef vec* first = <vec*>soap.first.data
     cdef vec* second = <vec*>soap.second.data
     cdef vec* slopes
-    cdef vec slope
+    cdef vec slope, limit
     cdef index stride = soap.first.row_stride, row, column, i
     cdef real excess = (<const real*>&step.excess)[0], pull, rate = soap.scale * (<const real*>&step.rate)[0]
     # Early axes are worth turning to at once, however rough.
@@ -173,7 +176,8 @@ cdef void move_matrix(
         measure_covariances(soap, (<const real*>&step.tick)[0], matrix(soap.work[0], stride))
     slopes = <vec*>soap.work[0]
     for i in range(soap.n_rows * stride // LANES):
-        slope = slopes[i] + splat(NUDGE)
+        limit = splat(MAX_SPIKE) * (root(second[i]) + splat(EPSILON))
+        slope = (slopes[i] if count == 1 else maximum(-limit, minimum(limit, slopes[i]))) + splat(NUDGE)
         first[i] += step.first_share * (step.tick * slope - first[i])
         second[i] += step.second_share * (slope * slope - second[i])
         slopes[i] = (first[i] + splat(LOOK_AHEAD) * (step.tick * slope - first[i])) / (root(second[i]) + splat(EPSILON))
