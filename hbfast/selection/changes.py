@@ -22,7 +22,10 @@ def grown(candidate: Candidate, factor: float, n_rows: int, n_outputs: int) -> C
     plan, width = candidate.plan, candidate.width
     work = factor * plan.work(n_rows, n_outputs)
     if candidate.growth:
-        width *= min(factor**candidate.growth, max(MAX_CROWDING * n_rows * n_outputs / plan.n_parameters(n_outputs), 1))
+        # Penalties fall with the training loss only while that cannot be put down to memorising.
+        is_exact = candidate.noise < tuning.NOISE_FREE_LOSS and not plan.hidden
+        crowding = tuning.MAX_FINISH_CROWDING if is_exact else MAX_CROWDING
+        width *= min(factor**candidate.growth, max(crowding * n_rows * n_outputs / plan.n_parameters(n_outputs), 1))
         lanes = 8 if plan.hidden else 16
         n_units = min(lanes * max(round(width / lanes), 1), max(plan.n_units, n_rows))
         plan = replace(plan, n_units=n_units, hidden=(n_units,) * len(plan.hidden))

@@ -172,3 +172,10 @@ def test_units_on_the_places_of_replicates_or_left_at_their_start_are_told():
     X = rng.random((50, 4)).repeat(3, axis=0)
     for model in RBFRegressor(), HyperBFRegressor(8, metric="diag", fixed="centers"):
         assert model.fit(X, X[:, 0] + 0.1 * rng.normal(size=150)).network_.centers_are_rows
+
+
+def test_exact_rows_do_not_get_so_many_units_that_their_penalties_stay_on():
+    X = np.random.default_rng(0).random((3000, 2))
+    y = np.tanh(20 * (X[:, 1] - 0.5 - 0.2 * np.sin(6 * X[:, 0])))
+    model = HyperBFRegressor(metric="full", effort=0.6, random_state=0).fit(X[:1500], y[:1500])
+    assert np.std(model.predict(X[1500:]) - y[1500:]) < 0.003 and model.alpha_ < 1e-3
