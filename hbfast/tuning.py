@@ -24,6 +24,7 @@ ERROR_FLOOR = 1e-20  # smaller squared errors are rounding, and all as good
 # Tables
 FEW_LEVELS = 12  # so few different numbers may be codes
 COMMON_LEVEL_ROWS = 10  # for a level to get an indicator
+EVIDENCE = 8  # in deviance, about three standard errors, for a column to be taken to matter
 EFFECT_FOLDS = 5  # on which a level's effect is cross-fitted
 
 # Losses and penalties

@@ -1,5 +1,7 @@
 """Classification: what labels are, and what the network's outputs mean."""
 
+from collections.abc import Iterable, Sized
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -163,6 +165,11 @@ class Classifier(ClassifierMixin, NetworkEstimator):
         return np.concatenate([np.empty((0, len(self.classes_))), *found])
 
     def _check_targets(self, y: Any) -> np.ndarray:
+        if _has_several_labels(y):
+            raise ValueError(
+                "y should be a 1d array, but its rows have several labels. Give each label a column of 0 and 1, and "
+                "wrap the classifier in scikit-learn's MultiOutputClassifier."
+            )
         # First, since scikit-learn would turn pandas' nullable integers into floats.
         labels = labelling.as_labels(y, "y")
         labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
@@ -200,3 +207,10 @@ class Classifier(ClassifierMixin, NetworkEstimator):
 
     def _loss(self) -> Loss:
         return CrossEntropy()
+
+
+def _has_several_labels(y: Any) -> bool:
+    if len(shape := getattr(y, "shape", ())) > 1:
+        return shape[1] > 1
+    rows = islice(y, 64) if isinstance(y, Iterable) else ()
+    return any(isinstance(row, Sized) and not isinstance(row, str | bytes) and len(row) != 1 for row in rows)

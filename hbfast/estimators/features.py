@@ -208,6 +208,8 @@ class TableEstimator(BaseEstimator):
 
 
 def checked_table(X: Any, min_rows: int, estimator: Any = None) -> Table:
+    if hasattr(X, "collect_schema") and hasattr(X, "collect"):
+        raise TypeError("X is a lazy frame, which has no rows yet. Pass X.collect().")
     if hasattr(X, "toarray"):
         size = X.shape[0] * X.shape[-1] * X.dtype.itemsize
         require_memory(size, f"A sparse X of shape {X.shape}, made dense,", "Pass the categories themselves instead.")
@@ -246,12 +248,14 @@ def coded(table: Table, columns: Sequence[Column], places: Sequence[int]) -> np.
 def columns_of(table: Table, places: Sequence[int], names: Sequence[str], ranks: Ranks) -> tuple[Column, ...]:
     """Those in these places."""
     declared = {number for number, place in enumerate(places) if place in table.declared}
+    texts = {number for number, place in enumerate(places) if table.holds_text(place)}
     columns, notes = find_columns(
         lambda some: table.chunks([places[number] for number in some]),
         [names[place] for place in places],
         set().union(*ranks.gather(declared)),
         Spelling(),
         ranks,
+        set().union(*ranks.gather(texts)),
     )
     if notes and ranks.rank == 0:
         warnings.warn(" ".join(notes), stacklevel=2)

@@ -4,11 +4,14 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import hbfast
 from hbfast import HyperBFRegressor, RBFRegressor
 from hbfast.cli.main import main
+from hbfast.estimators.features import read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,10 +28,10 @@ def gains(n_levels, n_rows):
     return X, np.linspace(1, 5, n_levels)[machine] * x + 0.3 * rng.normal(size=n_rows)
 
 
-@pytest.mark.parametrize("n_levels", [12, 13, 40])
+@pytest.mark.parametrize("n_levels", [7, 8, 50, 51, 150])
 def test_levels_that_set_only_a_slope_are_told_apart(n_levels):
-    X, y = gains(n_levels, 2000)
-    errors = quick().fit(X[:1600], y[:1600]).predict(X[1600:]) - y[1600:]
+    X, y = gains(n_levels, 3000)
+    errors = quick().fit(X[:2600], y[:2600]).predict(X[2600:]) - y[2600:]
     assert errors.std() < 0.4  # 0.75 without the machine
 
 
@@ -46,10 +49,10 @@ def test_only_the_levels_that_have_an_input_are_saved(tmp_path):
     X, _ = gains(200, 1000)
     X.loc[::10, "machine"] = "shared"
     with pytest.warns(UserWarning, match="'machine' is used only for the commonest 1"):
-        model = quick().fit(X, y := X.x * np.where(X.machine == "shared", 1.3, 1))
+        model = quick().fit(X, X.x + 0.1 * np.random.default_rng(1).normal(size=1000))
     model.save(tmp_path / "model.npz")
     assert b"example.com" not in (tmp_path / "model.npz").read_bytes()
-    assert np.std(model.predict(X) - y) < 0.02  # 0.05 without the level
+    assert model.network_.feature_names == ("machine=shared", "x")
 
 
 @pytest.mark.parametrize("n_levels", [2, 30, 80])
@@ -73,3 +76,54 @@ def test_a_level_only_in_rows_of_a_file_without_a_target_is_unseen(tmp_path, cap
     out, err = capsys.readouterr()
     assert "unseen category in 1 row" in err
     assert 2 < float(out.split()[-1]) < 8
+
+
+@pytest.mark.parametrize("task", ["amounts", "two outputs", "classes"])
+def test_each_of_many_levels_learns_a_curve_of_its_own(task):
+    rng = np.random.default_rng(0)
+    level, x, (a, b) = rng.integers(120, size=7000), rng.uniform(-1, 1, (7000, 2)), rng.normal(size=(2, 120))
+    X = pd.DataFrame(x, columns=["u", "v"]).assign(level=pd.Categorical(level))
+    Y = np.c_[a[level] * x[:, 0], b[level] * np.cos(3 * x[:, 1])] + 0.1 * rng.normal(size=(7000, 2))
+    y = {"amounts": Y.sum(axis=1), "two outputs": Y, "classes": Y.sum(axis=1) > 0}[task]
+    kind = hbfast.HyperBFClassifier if task == "classes" else HyperBFRegressor
+    assert kind(24, metric="full", random_state=0).fit(X[:6000], y[:6000]).score(X[6000:], y[6000:]) > 0.82
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_small_levels_that_only_shift_the_mean_get_one_number(seed):
+    """Slopes or spreads would be read off their rows' own noise."""
+    rng = np.random.default_rng(seed)
+    level, x = rng.integers(1500, size=6000), rng.normal(size=6000)
+    X = pd.DataFrame({"pupil": pd.Categorical(level), "school": pd.Categorical(level // 30), "x": x})
+    y = x + rng.normal(size=1500)[level] + rng.normal(size=6000)
+    names = RBFRegressor(4, basis="cubic", alpha=1.0).fit(X, y).network_.feature_names
+    assert [name for name in names if "pupil" in name] == ["effect of pupil, from encode()"]
+
+
+def test_a_plan_hands_its_indicators_on_to_new_levels_and_names_any_left_over():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.choice(list("xyz"), 400), "u": rng.random(400)})
+    plan = quick().fit(X, y := 2 * (X.a == "x") + X.u).plan_
+    renamed = X.replace({"a": {"x": "v", "y": "w"}})
+    assert HyperBFRegressor(plan=plan).fit(renamed, y).score(renamed, y) > 0.99
+    with pytest.warns(UserWarning, match="no inputs to tell 'p', 'q' of column 'a' apart"):
+        HyperBFRegressor(plan=plan).fit(X.assign(a=np.r_[["p", "q"] * 50, X.a[100:]]), y)
+
+
+class TestWholeNumbersAsText:
+    CODES, AMOUNTS = (1000 + np.arange(200) % 30).astype(str), np.linspace(0, 1, 200)
+
+    @staticmethod
+    def kinds(X):
+        return [column.kind for column in read_table(X).columns]
+
+    @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
+    def test_they_are_categories_if_they_repeat(self, form):
+        X = {"shop": list(self.CODES), "count": np.arange(200) % 30, "step": list(map(str, range(200)))}
+        assert self.kinds(form(X)) == ["category", "number", "number"]
+        assert self.kinds(form({"shop": list(self.CODES)})) == ["category"]
+
+    def test_they_are_numbers_where_all_numbers_are_text_or_a_mark_kept_them_from_being_read(self):
+        assert self.kinds(pd.DataFrame({"age": self.CODES, "x": self.AMOUNTS.astype(str)})) == ["number"] * 2
+        assert self.kinds(pd.DataFrame({"power": ["?", *self.CODES[1:]], "x": self.AMOUNTS})) == ["number"] * 2
+        assert self.kinds(self.CODES[:, None]) == ["number"]

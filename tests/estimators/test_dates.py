@@ -56,3 +56,17 @@ def test_a_stream_that_starts_on_a_single_day_learns_from_later_ones():
     for _ in range(60):
         model.partial_fit(DAYS, TREND)
     assert np.std(model.predict(DAYS) - TREND) < 0.2
+
+
+@pytest.mark.parametrize("peak", ["is_month_end", "is_month_start"])
+def test_the_turn_of_the_month_is_learned(peak):
+    y = 5.0 * getattr(DAYS.day.dt, peak) + DAYS.x + 0.1 * RNG.normal(size=600)
+    model = RBFRegressor(random_state=0).fit(DAYS[:450], y[:450])
+    assert np.std(model.predict(DAYS[450:]) - y[450:]) < 0.2
+
+
+def test_the_hours_of_a_few_odd_days_are_no_cycle():
+    X = pd.DataFrame({"hour": pd.date_range("2022-01-01", periods=24 * 200, freq="h")})
+    weather = np.random.default_rng(0).normal(size=200).repeat(24)
+    model = RBFRegressor(4, basis="cubic", alpha=1.0).fit(X, weather + np.sin(X.hour.dt.hour / 4))
+    assert {each.period for each in model.plan_.inputs if hasattr(each, "period")} == {1.0}

@@ -250,6 +250,18 @@ def test_sparse_and_masked_arrays_are_accepted(mixed, wave):
     np.testing.assert_array_equal(model.predict(masked), model.predict(masked.filled(np.nan)))
 
 
+def test_what_cannot_be_taken_is_refused_with_the_way_out(rng):
+    X, y = pl.DataFrame({"x": rng.random(50), "vector": list(rng.random((50, 3)))}), rng.random(50)
+    with pytest.raises(TypeError, match=r"Pass X.collect\(\)"):
+        quick().fit(X.lazy(), y)
+    for table in (X, X.to_pandas(), X.to_arrow()):
+        with pytest.raises(TypeError, match=r"column number 2.*a column of its own"):
+            quick().fit(table, y)
+    for labels in (rng.random((50, 3)) < 0.5, [["a", "b"], ["b"]] * 25):
+        with pytest.raises(ValueError, match="several labels.*MultiOutputClassifier"):
+            HyperBFClassifier().fit(X[["x"]], labels)
+
+
 def test_compare_encodes_for_its_networks_and_gives_others_the_table(mixed):
     rival = make_pipeline(FunctionTransformer(lambda table: table[["open"]]), LinearRegression())
     with warnings.catch_warnings(action="ignore"):

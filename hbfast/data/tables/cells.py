@@ -27,6 +27,7 @@ class Table:
         self.array: np.ndarray | None = None
         self.declared: set[int] = set()
         self._columns: Any
+        self._has_types = is_frame(X)
         if hasattr(X, "iloc"):
             self._from_pandas(X)
         elif not isinstance(X, np.ndarray):
@@ -44,6 +45,13 @@ class Table:
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         for rows in row_chunks(self.shape[0], CELL_SIZE * len(columns)):
             yield Chunk([self._cells(column, rows) for column in columns], range(rows.start, rows.stop))
+
+    def holds_text(self, column: int) -> bool:
+        """Whether that is the column's own type, which in a plain array it cannot be."""
+        if self.array is not None or not self._has_types or not self.shape[0]:
+            return False
+        cells = self._cells(column, slice(0, min(self.shape[0], 64)))
+        return _holds_text(cells.type) if isinstance(cells, pa.Array) else any(isinstance(each, str) for each in cells)
 
     def _from_pandas(self, frame: Any) -> None:
         types = list(frame.dtypes)
@@ -78,6 +86,22 @@ class Table:
             return plain_arrow(cells)
         array = np.asarray(cells)
         return pa.array(array.astype(f"{array.dtype.kind}8[us]")) if array.dtype.kind in "mM" else array
+
+
+class Stacked(Table):
+    """The rows of one table, and then those of another, which has each of the first's columns in these `places`."""
+
+    def __init__(self, first: Table, second: Table, places: Sequence[int]) -> None:
+        self._first, self._second, self._places = first, second, places
+        self.array, self.declared, self.names = None, first.declared, first.names
+        self.shape = first.shape[0] + second.shape[0], first.shape[1]
+
+    def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
+        yield from self._first.chunks(columns)
+        yield from self._second.chunks([self._places[column] for column in columns])
+
+    def holds_text(self, column: int) -> bool:
+        return self._second.holds_text(self._places[column])
 
 
 class _ByPlace:

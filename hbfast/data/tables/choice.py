@@ -11,16 +11,17 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Dataset, Derived
 from hbfast.data.duplicates import are_replicates, fingerprints
+from hbfast.data.tables.bins import MONTH
 from hbfast.data.tables.columns import NUMBER, TIME, UNUSED, Coded, Column
-from hbfast.data.tables.effects import additive_terms
+from hbfast.data.tables.effects import learn_vectors
 from hbfast.data.tables.encoder import Encoder
+from hbfast.data.tables.imputation import fit_imputers
 from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Sample, Value
-from hbfast.data.tables.levels import common_levels, count_levels, without_unused
+from hbfast.data.tables.levels import common_levels, count_levels, for_levels, without_unused
 from hbfast.network.inputs import row_chunks
 from hbfast.wording import counted
 
-MIN_EFFECT_LEVELS, MIN_SHAPED_VALUES = 8, 4  # with fewer, the network learns each one's worth as well
-EFFECT_EVIDENCE = 8  # in deviance, about three standard errors
+MIN_SHAPED_VALUES = 4  # with fewer, the network learns each one's worth as well
 HEAVY_TAIL = 6  # the 99th percentile of the distance from the median, over its median; 3.8 for a normal
 MAX_ENCODED_VALUES = 1 << 24  # 128 MB; more are encoded as they are read
 EFFECT_VALUES = 1 << 22  # in its sample, which takes a second or two
@@ -41,9 +42,12 @@ def encoded(
         return None, rows
     _require_same_kinds(planned, table.columns)
     counts, folds = count_levels(rows, table.columns), _folds(rows, table.values)
+    planned = [for_levels(each, table.columns[each.column], counts.get(each.column)) for each in planned]
     encoder, notes = without_unused(_fit(rows, folds, table.columns, counts, n_gaps, planned, logarithmic), counts)
     if notes and rows.ranks.rank == 0:
         warnings.warn(" ".join(notes), stacklevel=2)
+    sample = encoder.codes_of(table._replace(values=rows.summary.without_negligible().X))[:]
+    encoder = replace(encoder, imputers=rows.decide(lambda: tuple(fit_imputers(sample, encoder.columns))))
     return encoder, for_training(encoder, rows, encoder.codes_of(table), folds)
 
 
@@ -122,15 +126,16 @@ def _fit(
         batch = batch._replace(Y=np.log1p(batch.Y / small))
 
     def fit() -> Encoder:
-        terms = additive_terms(batch, folds, columns, rows.n_outputs * rows.has_classes)
+        vectors = learn_vectors(batch, folds, columns, rows.n_outputs * rows.has_classes)
         by_column: list[dict[float, Any]] = [{} for _ in columns]
-        for (place, period), term in terms.items():
-            by_column[place][period] = term
+        for (place, period), own in vectors.items():
+            by_column[place][period] = own
 
         def sample(of: Inputs) -> Sample:
             values = of.read(batch.X.T).astype(np.float64)
-            values = values[~np.isnan(values)]
-            return Sample(columns[of.column], values if len(values) else np.zeros(1), by_column[of.column])
+            known = values[~np.isnan(values)]
+            n_missing = len(values) - len(known)
+            return Sample(columns[of.column], known if len(known) else np.zeros(1), n_missing, by_column[of.column])
 
         def choose() -> Iterator[Inputs]:
             for place in used:
@@ -146,11 +151,7 @@ def _fit(
 
 
 def _inputs(place: int, sample: Sample, counts: np.ndarray | None, has_gaps: bool) -> Iterator[Inputs]:
-    effects = {
-        period: Effect(place, period, term.levels.shape[2])
-        for period, term in sample.terms.items()
-        if term.evidence > EFFECT_EVIDENCE
-    }
+    effects = {period: Effect(place, period, own.levels.shape[2]) for period, own in sample.vectors.items()}
     if counts is not None:
         yield from _for_levels(place, sample.column, counts, effects.get(0.0))
         return
@@ -161,7 +162,7 @@ def _inputs(place: int, sample: Sample, counts: np.ndarray | None, has_gaps: boo
         middling, far = np.quantile(sample.deviations, [0.5, 0.99])
         yield from [Compressed(place)] * bool(far > HEAVY_TAIL * middling)
     for period in sorted(effects.keys() - {0.0}):
-        yield from (Cycle(place, period), effects[period])
+        yield from [Cycle(place, period)] * (abs(period) != MONTH) + [effects[period]]
 
 
 def _intervals(X: np.ndarray, medians: dict[int, float]) -> Iterator[Interval]:
@@ -180,5 +181,5 @@ def _for_levels(place: int, column: Column, counts: np.ndarray, effect: Effect |
     shown = common_levels(counts)[-1 if n_levels == 2 else 0 :]
     if n_levels > 1 and len(shown):
         yield Indicators(place, tuple(column.levels[level] for level in shown))
-    if effect and n_levels >= MIN_EFFECT_LEVELS:
+    if effect:
         yield effect

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from hbfast.data.dataset import Derived
+from hbfast.data.tables.bins import Bins
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, UNUSED, Coded, Column
-from hbfast.data.tables.effects import Bins
+from hbfast.data.tables.imputation import Imputer
 from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Value
 from hbfast.wording import counted
 
@@ -19,6 +20,7 @@ class Encoder:
     columns: tuple[Column, ...]
     inputs: tuple[Inputs, ...]
     with_gaps: tuple[int, ...] = ()  # the columns that had any in training
+    imputers: tuple[Imputer, ...] = ()  # a missing number in any other column takes its median
 
     @classmethod
     def filling(cls, names: Sequence[str], fills: np.ndarray) -> "Encoder":
@@ -51,6 +53,11 @@ class Encoder:
         return np.array([each.column for each in self.inputs for _ in each.names(self.columns)])
 
     @cached_property
+    def starts(self) -> list[int]:
+        """The place of the first of each of the `inputs`, among those of the network."""
+        return np.cumsum([0, *(len(each.names(self.columns)) for each in self.inputs[:-1])]).tolist()
+
+    @cached_property
     def is_date(self) -> np.ndarray:
         """Which inputs are days since 1970."""
         dates = [type(each) is Value and self.columns[each.column].kind == TIME for each in self.inputs]
@@ -78,11 +85,18 @@ class Encoder:
 
     def __call__(self, values: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
         """Training rows come with their `folds`."""
-        columns = np.ascontiguousarray(values.T, np.float64)[:, :, None]
-        parts = [
-            each(each.read(columns)) if folds is None else each.in_training(each.read(columns), folds)
-            for each in self.inputs
-        ]
+        filled, missing = values, np.isnan(values)
+        if self.imputers and missing.any():
+            filled, has_gaps = values.astype(np.float64), missing.any(axis=0)
+            for each in (each for each in self.imputers if has_gaps[each.column]):
+                filled[missing[:, each.column], each.column] = each(values[missing[:, each.column]])
+        return self.of_filled(values, filled, folds)
+
+    def of_filled(self, values: np.ndarray, filled: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
+        """With these stand-ins for missing values, whose flags stay set."""
+        given, columns = values.T[:, :, None], np.ascontiguousarray(filled.T, np.float64)[:, :, None]
+        cells = ((each, each.read(given if isinstance(each, Gap) else columns)) for each in self.inputs)
+        parts = [each(own) if folds is None else each.in_training(own, folds) for each, own in cells]
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
     def by_columns(self, values: np.ndarray, by_inputs: np.ndarray) -> np.ndarray:
@@ -104,7 +118,7 @@ class Encoder:
             column, count = self.columns[place], int(n_gaps[place])
             what = "an unseen category" if column.kind == CATEGORY else "a gap"
             found.append(f"{column.name!r} has {what} in {counted(count, 'row')}")
-        return f"Unlike in training, column {'; column '.join(found)}. A typical value stands in." if found else None
+        return f"Unlike in training, column {'; column '.join(found)}. A likely value stands in." if found else None
 
 
-ENCODER_RECORDS = (Encoder, Column, Value, Interval, Gap, Compressed, Indicators, Cycle, Effect, Bins)
+ENCODER_RECORDS = (Encoder, Column, Value, Interval, Gap, Compressed, Indicators, Cycle, Effect, Bins, Imputer)

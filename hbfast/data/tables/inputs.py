@@ -11,8 +11,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from hbfast.data.tables.bins import CYCLES, Bins
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, Column
-from hbfast.data.tables.effects import CYCLES, Bins, Term
+from hbfast.data.tables.effects import Vectors
 
 
 class Sample(NamedTuple):
@@ -20,7 +21,8 @@ class Sample(NamedTuple):
 
     column: Column
     values: np.ndarray  # but for gaps; never empty
-    terms: dict[float, Term]
+    n_gaps: int
+    vectors: dict[float, Vectors]  # by period
 
     @property
     def median(self) -> float:
@@ -120,9 +122,13 @@ class Value(Inputs):
 @dataclass(frozen=True)
 class Gap(Value):
     kinds = (CATEGORY, NUMBER, TIME)
+    count: float = measured(0)  # in the training rows
+
+    def fitted(self, sample: Sample) -> Self:
+        return replace(self, count=sample.n_gaps)
 
     def names(self, columns: Sequence[Column]) -> list[str]:
-        return [f"{columns[self.column].name} is missing (and then taken as {self.fill!r})"]
+        return [f"{columns[self.column].name} is missing"]
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.isnan(values)
@@ -211,7 +217,7 @@ class Cycle(Inputs):
 
 @dataclass(frozen=True)
 class Effect(Inputs):
-    """What the additive model gives for this level or phase. In a model of release 0.2.0, also for a number."""
+    """The vector that was learned for this level or phase. In a model of release 0.2.0, also for a number."""
 
     kinds = (CATEGORY, NUMBER, TIME)
     period: float
@@ -220,9 +226,9 @@ class Effect(Inputs):
     levels: np.ndarray = measured(None)
 
     def fitted(self, sample: Sample) -> Self:
-        if (term := sample.terms.get(self.period)) is None or term.levels.shape[2] != self.width:
-            return replace(self, bins=Bins(np.zeros(0)), levels=np.zeros((1, 1, self.width)))  # a plan for other rows
-        return replace(self, bins=term.bins, levels=term.levels)
+        """Under a plan, these rows may show more or less than the planned width."""
+        bins, levels = sample.vectors.get(self.period, (Bins(np.zeros(0)), np.zeros((1, 1, 0))))
+        return replace(self, bins=bins, levels=np.pad(levels, [(0, 0), (0, 0), (0, self.width)])[..., : self.width])
 
     def recoded(self, kept: np.ndarray) -> Self:
         if not len(self.bins.edges):

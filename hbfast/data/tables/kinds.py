@@ -43,7 +43,8 @@ class Tally:
     numbers: set[float] = field(default_factory=set)  # a few of the different ones
     dates: set[str] = field(default_factory=set)  # those whose form leaves the order of day, month and year open
     zones: set[str] = field(default_factory=set)
-    repeats: bool = False  # whether some numbers are equal, or not whole
+    repeats: bool = False  # whether some numbers are equal
+    has_fractions: bool = False
 
     @property
     def overflows(self) -> bool:
@@ -71,16 +72,18 @@ class Tally:
         for name in ("counts", "texts", "numbers", "dates", "zones"):
             getattr(self, name).update(getattr(other, name))
         self.repeats |= other.repeats
+        self.has_fractions |= other.has_fractions
 
     def _add_typed(self, kind: str, values: np.ndarray) -> None:
         n_gaps = int(np.isnan(values).sum())
         self.counts.update({kind: len(values) - n_gaps, "gap": n_gaps})
 
     def _add_numbers(self, numbers: np.ndarray) -> None:
-        if len(self.numbers) <= tuning.FEW_LEVELS or not self.repeats:
+        self.has_fractions = self.has_fractions or bool((numbers != numbers.round()).any())
+        if len(self.numbers) <= tuning.FEW_LEVELS or not (self.repeats or self.has_fractions):
             different = np.unique(numbers)
             self.numbers.update(different[: tuning.FEW_LEVELS + 1].tolist())
-            self.repeats |= len(different) < len(numbers) or bool((different != different.round()).any())
+            self.repeats |= len(different) < len(numbers)
 
     def _add_texts(self, texts: list[str], which: np.ndarray, spelling: Spelling, as_levels: bool) -> None:
         numbers = np.full(len(texts), np.nan)
@@ -111,7 +114,8 @@ def tallies(
                 try:
                     tally.add(cells, spelling, place in as_levels)
                 except TypeError as error:
-                    raise TypeError(f"{error} Leave out column number {place + 1}, or flatten it.") from None
+                    advice = f"Leave out column number {place + 1}, or give each of its entries a column of its own."
+                    raise TypeError(f"{error} {advice}") from None
     first, *others = ranks.gather(own)
     for theirs in others:
         for tally, other in zip(first, theirs, strict=True):
@@ -120,11 +124,21 @@ def tallies(
 
 
 def find_columns(
-    read: Reader, names: Sequence[str], declared: Collection[int], spelling: Spelling, ranks: Ranks
+    read: Reader,
+    names: Sequence[str],
+    declared: Collection[int],
+    spelling: Spelling,
+    ranks: Ranks,
+    texts: Collection[int] = (),
 ) -> tuple[tuple[Column, ...], list[str]]:
-    """The columns, of which the `declared` ones are categories, and notes on what the user may not expect."""
+    """The columns, of which the `declared` ones are categories, and notes on what the user may not expect.
+
+    `texts` are the columns whose type is text, in a table whose columns have types.
+    """
     found = tallies(read, range(len(names)), declared, spelling, ranks)
     kinds = [CATEGORY if place in declared else _kind(tally) for place, tally in enumerate(found)]
+    for place in _codes(read, found, kinds, texts, spelling, ranks):
+        kinds[place] = CATEGORY
     # Cells that passed for numbers, times or a run of gaps left no texts, and are read again as levels.
     mixed = [place for place, tally in enumerate(found) if tally.texts.total() < tally.counts.total()]
     mixed = [place for place in mixed if kinds[place] == CATEGORY]
@@ -137,7 +151,7 @@ def find_columns(
         elif kind == CATEGORY:
             columns.append(category(name, with_levels.get(place, tally).texts))
             notes += alike_levels(columns[-1])
-            if 2 * tally.n_numeric > tally.n_filled:
+            if tally.n_filled < 2 * tally.n_numeric < 2 * tally.n_filled:
                 word = next(text for text in sorted(tally.texts) if not is_gap(text))
                 notes.append(
                     f"Column {name!r} has numbers beside text such as {word!r}, so all are taken as categories."
@@ -146,6 +160,20 @@ def find_columns(
             order = (spelling.order or tally.order()) if kind == TIME else None
             columns.append(Column(name, kind, (), min(tally.zones, default=None), order, points_mean_dmy=False))
     return tuple(columns), notes
+
+
+def _codes(
+    read: Reader, found: list[Tally], kinds: list[str], texts: Collection[int], spelling: Spelling, ranks: Ranks
+) -> list[int]:
+    """The columns of whole numbers that were made text, and repeat as levels do. That says nothing where all the
+    numbers are text, amounts too, or where a mark such as "?" has kept a reader from converting them."""
+    numeric = [place for place, kind in enumerate(kinds) if kind == NUMBER and not found[place].counts["boolean"]]
+    whole = [place for place in numeric if place in texts and not found[place].has_fractions]
+    if len(whole) < len(numeric) and set(numeric) <= set(texts):
+        return []
+    unmarked = [place for place in whole if found[place].texts.keys() <= {""}]
+    as_levels = zip(unmarked, tallies(read, unmarked, unmarked, spelling, ranks), strict=True)
+    return [place for place, tally in as_levels if not _why_unused("", CATEGORY, tally)]
 
 
 def category(name: str, levels: Iterable[str]) -> Column:
@@ -188,7 +216,7 @@ def _why_unused(name: str, kind: str, tally: Tally) -> str | None:
     if (
         kind == NUMBER
         and IDENTIFIER_NAME.fullmatch(name)
-        and not tally.repeats
+        and not (tally.repeats or tally.has_fractions)
         and len(tally.numbers) > tuning.FEW_LEVELS
     ):
         return "numbers the rows"

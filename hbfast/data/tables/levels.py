@@ -37,6 +37,17 @@ def common_levels(counts: np.ndarray) -> np.ndarray:
     return np.flatnonzero(counts >= least)
 
 
+def for_levels(planned: Inputs, column: Column, counts: np.ndarray | None) -> Inputs:
+    """The commonest levels that a plan does not know take over the indicators of those that its new rows lack."""
+    if counts is None or not isinstance(planned, Indicators):
+        return planned
+    places = [column.place_of(level) for level in planned.levels]
+    new = iter(sorted(set(common_levels(counts)) - set(places), key=lambda place: (-counts[place], place)))
+    taken = [place if place >= 0 and counts[int(place)] else next(new, None) for place in places]
+    pairs = zip(planned.levels, taken, strict=True)
+    return replace(planned, levels=tuple(old if at is None else column.levels[int(at)] for old, at in pairs))
+
+
 def without_unused(encoder: Encoder, counts: dict[int, np.ndarray]) -> tuple[Encoder, list[str]]:
     """Without the columns that give no input and the levels that none tells apart; and a note on each such column."""
     by_column: dict[int, list[Inputs]] = defaultdict(list)
@@ -53,6 +64,9 @@ def without_unused(encoder: Encoder, counts: dict[int, np.ndarray]) -> tuple[Enc
         elif not by_column[place]:
             reason = "it has one value in all the training rows" if n_levels == 1 else "the plan has no input for it"
             notes.append(f"Column {column.name!r} is left out, since {reason}.")
+        elif place in counts and len(alike := _confused(counts[place], by_column[place])) > 1:
+            shown = ", ".join(repr(column.levels[level]) for level in alike[:10])
+            notes.append(f"The plan has no inputs to tell {shown} of column {column.name!r} apart. Fit without it.")
         levels = tuple(column.levels[level] for level in kept.get(place, ()))
         columns[place] = replace(column, levels=levels) if by_column[place] else Column(column.name, UNUSED)
     inputs = (each.recoded(kept[each.column]) if each.column in kept else each for each in encoder.inputs)
@@ -69,13 +83,22 @@ def _told_apart(counts: np.ndarray, inputs: Sequence[Inputs]) -> np.ndarray:
     present = np.flatnonzero(counts)
     if not _are_many(counts) or any(isinstance(each, Effect) for each in inputs):
         return present
-    indicated = [place for each in inputs if isinstance(each, Indicators) for place in each.places]
-    return present[np.isin(present, indicated)]
+    return present[np.isin(present, _indicated(inputs))]
+
+
+def _confused(counts: np.ndarray, inputs: Sequence[Inputs]) -> np.ndarray:
+    """The common levels that have no input of their own, as under a plan that was made for fewer."""
+    common = common_levels(counts)
+    return common[:0] if any(isinstance(each, Effect) for each in inputs) else np.setdiff1d(common, _indicated(inputs))
+
+
+def _indicated(inputs: Sequence[Inputs]) -> list[float]:
+    return [place for each in inputs if isinstance(each, Indicators) for place in each.places]
 
 
 def _note_on_rare_levels(name: str, n_levels: int, n_kept: int) -> str:
     fate = f"is used only for the commonest {n_kept}" if n_kept else "is left out"
     return (
-        f"Column {name!r} {fate}, since its {n_levels:,} levels are too many for an input each, and do not shift the "
-        "mean of y. If they matter in another way, as by a slope of their own, pass them as columns of 0 and 1."
+        f"Column {name!r} {fate}, since its {n_levels:,} levels are too many for an input each, and change neither the "
+        "mean of y, nor its slopes, nor its noise."
     )
