@@ -19,6 +19,7 @@ from hbfast.runtime.ranks import Ranks
 from hbfast.runtime.threads import resolve_threads
 from hbfast.uncertainty.bars import ErrorBars
 from hbfast.uncertainty.calibration import calibrate_on
+from hbfast.uncertainty.novelty import novel_deviations
 from hbfast.wording import counted
 
 
@@ -62,7 +63,8 @@ class Regressor(RegressorMixin, NetworkEstimator):
             return out
         evaluate, deviations = partial(self._error_bars().with_deviations, **self._for_error_bars()), np.empty(shape)
         for rows, found in self._evaluated(table, evaluate):
-            out[rows], deviations[rows] = (each.reshape(-1, *shape[1:]) for each in found)
+            widened = np.hypot(found[1], self._novel_deviations(table[rows]))
+            out[rows], deviations[rows] = (each.reshape(-1, *shape[1:]) for each in (found[0], widened))
         return out, deviations
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
@@ -92,7 +94,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
         ends = np.empty((len(table), self.network_.n_outputs, 2))
         evaluate = partial(bars.with_intervals, coverage=coverage, **self._for_error_bars())
         for rows, found in self._evaluated(table, evaluate):
-            ends[rows] = found[1]
+            ends[rows] = bars.widened(found[1], self._novel_deviations(table[rows]), coverage)
         return ends if self.y_ndim_ == 2 else ends[:, 0]
 
     def calibrate(self, X: Any, y: Any) -> Self:
@@ -208,6 +210,14 @@ class Regressor(RegressorMixin, NetworkEstimator):
                 "it has not seen, or fit afresh with the size left to be chosen."
             )
         return self.error_bars_
+
+    def _novel_deviations(self, values: np.ndarray) -> np.ndarray:
+        def predict(X: np.ndarray) -> np.ndarray:
+            return self.plan_.loss.link(self.network_.predict(X, backend=self.backend, n_threads=self.n_threads))
+
+        if self.encoder_ is None and not np.isnan(values).any():
+            return np.zeros((len(values), 1))
+        return novel_deviations(values.astype(np.float64), self._encoder(), self._error_bars().steps, predict)
 
     def _for_error_bars(self) -> dict[str, Any]:
         return {"network": self.network_, "loss": self.plan_.loss, "n_threads": resolve_threads(self.n_threads)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from hbfast.losses import Loss
 from hbfast.network.inputs import row_chunks
@@ -93,6 +94,14 @@ class ErrorBars:
         for rows, points, distances in self._chunks(X, network, loss, n_threads):
             predictions[rows], ends[rows] = points.predictions, self._intervals(points, distances, coverage)
         return predictions, ends
+
+    def widened(self, ends: np.ndarray, deviations: np.ndarray, coverage: float) -> np.ndarray:
+        """Intervals for a further, normal error of these `deviations`. Those within the bounds stay there."""
+        halves = np.diff(ends) / 2
+        wider = ends + (np.hypot(halves, ndtri((1 + coverage) / 2) * deviations[..., None]) - halves) * [-1, 1]
+        low, high = self.bounds.T[..., None]
+        wider = np.where(ends == ends.clip(low, high), wider.clip(low, high), wider)
+        return wider.clip(min=0) if self.are_positive else wider
 
     def _chunks(
         self, X: np.ndarray, network: Network, loss: Loss, n_threads: int
