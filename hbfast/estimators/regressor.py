@@ -212,12 +212,9 @@ class Regressor(RegressorMixin, NetworkEstimator):
         return self.error_bars_
 
     def _novel_deviations(self, values: np.ndarray) -> np.ndarray:
-        def predict(X: np.ndarray) -> np.ndarray:
-            return self.plan_.loss.link(self.network_.predict(X, backend=self.backend, n_threads=self.n_threads))
-
         if self.encoder_ is None and not np.isnan(values).any():
             return np.zeros((len(values), 1))
-        return novel_deviations(values.astype(np.float64), self._encoder(), self._error_bars().steps, predict)
+        return novel_deviations(values, self._encoder(), self._error_bars(), **self._for_error_bars())
 
     def _for_error_bars(self) -> dict[str, Any]:
         return {"network": self.network_, "loss": self.plan_.loss, "n_threads": resolve_threads(self.n_threads)}

@@ -11,6 +11,9 @@ from scipy.special import ndtri
 from hbfast.data.tables.columns import CATEGORY
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.inputs import Gap, Value
+from hbfast.losses import Loss
+from hbfast.network.model import Network
+from hbfast.uncertainty.bars import ErrorBars
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
@@ -18,12 +21,17 @@ SHARES = (np.arange(24) + 0.5) / 24  # the quantiles at which anything unknown i
 CALIBRATING_GAPS = 30  # with so many in a column, held-out rows have shown the error bars half of what they cost
 
 
-def novel_deviations(values: np.ndarray, encoder: Encoder, spreads: np.ndarray, predict: Predict) -> np.ndarray:
-    """By coded row and output, and 0 for an ordinary row. `spreads` are those of the network's inputs."""
-    inputs = encoder(values)
-    deviations = 0 * predict(inputs[:1]).repeat(len(values), axis=0)
+def novel_deviations(
+    values: np.ndarray, encoder: Encoder, bars: ErrorBars, network: Network, loss: Loss, n_threads: int
+) -> np.ndarray:
+    """By coded row and output, and 0 for an ordinary row."""
+
+    def predict(X: np.ndarray) -> np.ndarray:
+        return loss.link(network.predict(X, n_threads=n_threads))
+
+    inputs, deviations = encoder(values := values.astype(np.float64)), np.zeros((len(values), network.n_outputs))
     if (unknown := np.isnan(values[:, encoder.used]).any(axis=1)).any():
-        deviations[unknown] = _of_unknown_cells(values[unknown], inputs[unknown], encoder, spreads, predict)
+        deviations[unknown] = _of_unknown_cells(values[unknown], inputs[unknown], encoder, bars.steps, predict)
     for each, place in zip(encoder.inputs, encoder.starts, strict=True):
         if isinstance(each, Value) and each.span and not isinstance(each, Gap):
             beyond = np.abs(each.read(values.T) - inputs[:, place])
@@ -36,7 +44,7 @@ def novel_deviations(values: np.ndarray, encoder: Encoder, spreads: np.ndarray, 
 def _of_unknown_cells(
     values: np.ndarray, inputs: np.ndarray, encoder: Encoder, spreads: np.ndarray, predict: Predict
 ) -> np.ndarray:
-    """By multiple imputation. A new level is like any of the known ones."""
+    """By multiple imputation. A new level is like any of the known ones. `spreads` are those of the inputs."""
     imputers = {each.column: each for each in encoder.imputers}
     n_gaps = {each.column: each.count for each in encoder.inputs if isinstance(each, Gap)}
     missing, usual, deviations = np.isnan(values), predict(inputs), np.zeros(1)

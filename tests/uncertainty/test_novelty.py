@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from hbfast import HyperBFRegressor, RBFRegressor
+from hbfast.cli.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unlike in training")
 MODELS = pytest.mark.parametrize("model", [HyperBFRegressor(effort=0.15), RBFRegressor(32)], ids=str)
@@ -59,3 +60,13 @@ def test_noise_that_differs_between_many_levels_is_followed():
     model = HyperBFRegressor(effort=0.15, random_state=0).fit(X[:4000], y[:4000])
     for rows in is_noisy, ~is_noisy:
         assert 0.75 < covered(model, X[4000:][rows[4000:]], y[4000:][rows[4000:]]) < 0.97
+
+
+def test_the_command_line_gives_the_same_intervals(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"kind": rng.choice(list("abc"), 200), "x": rng.random(200)})
+    model = RBFRegressor(8, random_state=0).fit(X, 5 * (X.kind == "a") + X.x + 0.1 * rng.normal(size=200))
+    paths, new = [str(tmp_path / name) for name in ("model.npz", "new.csv", "out.csv")], X[:3].assign(kind=list("abz"))
+    model.save(paths[0]), new.to_csv(paths[1], index=False)
+    main(["predict", *paths[:2], "-o", paths[2], "--interval", "0.9"])
+    np.testing.assert_allclose(pd.read_csv(paths[2]).iloc[:, 1:], model.predict_interval(new))
