@@ -19,6 +19,7 @@ from hbfast.data.labels import as_labels
 from hbfast.estimators import docs, fitting
 from hbfast.estimators.base import NetworkEstimator
 from hbfast.estimators.classifier import CLASS_WEIGHT, Classifier
+from hbfast.estimators.features import checked_table
 from hbfast.estimators.parameters import (
     ARRAY,
     AUTO,
@@ -36,6 +37,7 @@ from hbfast.estimators.parameters import (
     unless_auto,
 )
 from hbfast.estimators.regressor import Regressor
+from hbfast.estimators.streams import FirstRows
 from hbfast.kernels.bases import Basis, traits_of
 from hbfast.losses import LOSSES, Loss, Quantile, SquaredError
 from hbfast.network.metrics import METRICS
@@ -50,6 +52,7 @@ FIXABLE = ("centers", "metrics")
 
 
 class HyperBF(NetworkEstimator):
+    _early: FirstRows | None = None
     _constraints: ClassVar[Constraints] = {
         **NetworkEstimator._constraints,
         "metric": [AUTO, one_of(METRICS)],
@@ -178,9 +181,15 @@ class HyperBF(NetworkEstimator):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         ranks, earlier = Ranks(), self._earlier()
         self._require_fresh_fit_for_limit("partial_fit")
+        if self._early:
+            later = FirstRows.of(table := checked_table(X, 1, self), self._targets(y), sample_weight)
+            places, earlier = self._places(X, table) or range(table.shape[1]), None
+            X, y, sample_weight = self._early.followed_by(later, places)
         dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None, streams=True)
         if dataset.n_rows:
             self._record(fitting.partial_fit(dataset, self._options(), self._resources(ranks), earlier), earlier)
+        if earlier is None and dataset.n_rows < tuning.ROWS_TO_SETTLE and (table := checked_table(X, 1)).array is None:
+            self._early = FirstRows.of(table, self._targets(y), sample_weight).copy()
         return self
 
     def _options(self) -> HyperBFOptions:
@@ -241,7 +250,7 @@ class HyperBF(NetworkEstimator):
     def _record(self, result: fitting.Result, earlier: fitting.Earlier | None) -> None:
         plan, state = result.plan, result.state
         self._adopt(result)
-        self._state = state.without_network()
+        self._state, self._early = state.without_network(), None
         self.search_results_ = list(result.search_results)
         self.metric_, self.backend_ = plan.metric, result.backend
         self.solver_ = plan.solver + "+lm" * state.finished

@@ -1,6 +1,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from hbfast import HyperBFClassifier, HyperBFRegressor
@@ -102,3 +103,15 @@ def test_the_first_batch_does_not_fix_the_scale_of_the_targets(wave, size, weigh
     for _ in range(60):
         model.partial_fit(X, y)
     assert model.score(queries, truth) > 0.97
+
+
+@pytest.mark.filterwarnings("ignore:Column")
+def test_a_table_that_starts_with_single_rows_still_has_its_categories_learned():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"c": rng.choice(list("xyz"), 600), "u": rng.random(600)})
+    y, model = 3 * (X.c == "x") + X.u, HyperBFRegressor(16, random_state=0)
+    model.partial_fit(X[:1], y[:1]).partial_fit(X[1:2].iloc[:, ::-1], y[1:2], [2.0]).partial_fit(X[2:], y[2:])
+    assert model.n_samples_seen_ == 600
+    for _ in range(10):
+        model.partial_fit(X, y)
+    assert model.score(X, y) > 0.95
