@@ -20,6 +20,7 @@ from hbfast.estimators.features import numbered_names
 from hbfast.network.model import Network
 from hbfast.runtime.files import is_open_as, replacing
 from hbfast.runtime.threads import resolve_threads
+from hbfast.uncertainty.novelty import novel_deviations
 from hbfast.wording import counted
 
 
@@ -38,6 +39,8 @@ class Predictions:
             self._encoder = Encoder.filling(model.feature_names or numbered_names(model.n_features), gaps)
         else:
             has_names, self._encoder = hasattr(model, "feature_names_in_"), model._table_encoder()
+        if self._encoder.projection:
+            raise ValueError(f"{arguments.model} was fitted on a sparse matrix, so it predicts only from Python.")
         names = [self._encoder.columns[place].name for place in self._encoder.used]
         self._source = source = open_source(arguments.data, arguments, names[0] if has_names else None)
         self._features = source.find_all(names) if has_names else _by_position(source, self._encoder)
@@ -68,16 +71,18 @@ class Predictions:
             kept = [
                 np.array(texts, object)[which] for texts, which in map(distinct, chunk.columns[len(self._features) :])
             ]
-            yield from map(list, zip(*kept, *self._columns(encoder(values)), strict=True))
+            yield from map(list, zip(*kept, *self._columns(values), strict=True))
         if not n_rows:
             raise ValueError(f"{self._source.path} has no rows of data.")
         self.notes = [*self._source.notes, *filter(None, [encoder.surprises(n_gaps)])]
 
-    def _columns(self, inputs: np.ndarray) -> list[list[Any]]:
-        n_threads = resolve_threads(self._arguments.threads)
+    def _columns(self, values: np.ndarray) -> list[list[Any]]:
+        inputs, n_threads = self._encoder(values), resolve_threads(self._arguments.threads)
         if coverage := self._arguments.interval:
             bars, loss = self._model.error_bars_, self._model.plan_.loss
             predicted, ends = bars.with_intervals(inputs, self._network, loss, n_threads, coverage)
+            novel = novel_deviations(values, self._encoder, bars, self._network, loss, n_threads)
+            ends = bars.widened(ends, novel, coverage)
             return np.c_[predicted, ends.reshape(len(inputs), 2 * self._network.n_outputs)].T.tolist()
         outputs = self._network.predict(inputs, n_threads=n_threads)
         predicted = outputs if self._model is self._network else self._model.plan_.loss.link(outputs)
@@ -123,7 +128,7 @@ def info(arguments: Namespace) -> None:
     network = getattr(model, "network_", model)
     inputs = list(network.feature_names or map(str, range(network.n_features)))
     encoder = getattr(model, "encoder_", None)
-    names = [column.name for column in encoder.columns] if encoder else inputs
+    names = list(model._column_names()) if encoder else inputs
     facts = {
         "model": type(model).__name__,
         **output.below_last_layer(network),
@@ -132,7 +137,7 @@ def info(arguments: Namespace) -> None:
         "basis": network.basis,
         "parameters": network.n_parameters,
         "holds_training_rows": network.centers_are_rows or None,
-        "features": names,
+        "features": len(names) if encoder and encoder.projection else names,
         "inputs": inputs if encoder else None,
         "outputs": network.n_outputs,
         "targets": getattr(model, "target_names_", None),

@@ -206,7 +206,8 @@ class NetworkEstimator(TableEstimator):
         chosen = tuple(each.unfitted() for each in self.encoder_.inputs) if self.encoder_ else ()
         self.network_ = result.network
         self.plan_ = replace(result.plan, feature_names=self._feature_names() or (), inputs=chosen)
-        self.feature_importances_ = result.importances
+        projection = self.encoder_ and self.encoder_.projection
+        self.feature_importances_ = projection.importances(result.importances) if projection else result.importances
         self.n_units_, self.validation_error_ = result.network.n_units, result.validation_error
 
     def _warn_if_useless(self, result: Result, dataset: Dataset) -> None:

@@ -1,6 +1,6 @@
 """Classification: what labels are, and what the network's outputs mean."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -210,7 +210,7 @@ class Classifier(ClassifierMixin, NetworkEstimator):
 
 
 def _has_several_labels(y: Any) -> bool:
-    if len(shape := getattr(y, "shape", ())) > 1:
+    if len(shape := list(getattr(y, "shape", []))) > 1:
         return shape[1] > 1
     rows = islice(y, 64) if isinstance(y, Iterable) else ()
-    return any(isinstance(row, Sized) and not isinstance(row, str | bytes) and len(row) != 1 for row in rows)
+    return any(isinstance(row, set) or np.size(row) != 1 for row in rows)

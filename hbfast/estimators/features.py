@@ -3,15 +3,18 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hbfast.data.dataset import Dataset, Derived
 from hbfast.data.scaling import column_ranges
+from hbfast.data.sparse import fit_projection, is_thin
 from hbfast.data.tables.cells import Table, is_frame
 from hbfast.data.tables.choice import encoded, for_training, widened
 from hbfast.data.tables.columns import NUMBER, UNUSED, Coded, Column, coded_chunks
@@ -60,10 +63,16 @@ class TableEstimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _first_table(self, X: Any, min_rows: int) -> Table | Coded:
+    def _first_table(self, X: Any, min_rows: int) -> Table | Coded | csr_array:
         """Of a fresh fit, whose columns it records."""
-        table = X if isinstance(X, Coded) else checked_table(X, min_rows, self)
-        names = table.names
+        table = (
+            X
+            if isinstance(X, Coded)
+            else checked_sparse(X, min_rows)
+            if issparse(X)
+            else checked_table(X, min_rows, self)
+        )
+        names = None if issparse(table) else table.names
         if repeated := [name for name, count in Counter(names or ()).items() if count > 1]:
             raise ValueError(f"X has several columns named {repeated[0]!r}. Rename all but one.")
         self.encoder_, self.n_features_in_ = None, table.shape[1]
@@ -72,9 +81,16 @@ class TableEstimator(BaseEstimator):
         return table
 
     def _first_rows(
-        self, table: Table | Coded, dataset_of: Callable[[Any], Dataset], ranks: Ranks, streams: bool
+        self, table: Table | Coded | csr_array, dataset_of: Callable[[Any], Dataset], ranks: Ranks, streams: bool
     ) -> Dataset:
         """Fit an encoder, if the table needs one."""
+        ranks.require_same("whether X is sparse", issparse(table))
+        if isinstance(table, csr_array):
+            is_planned_dense = self.plan is not None and not self.plan.inputs
+            if is_thin(table, ranks) and not (streams or is_planned_dense or self._holds_every_row()):
+                return self._projected(table, dataset_of)
+            with ranks.failing_together():
+                table = checked_table(table, 0, self)
         names, planned = self._column_names(), self._planned_inputs()
         values, n_gaps = table.values if isinstance(table, Coded) else table.array, None
         with ranks.failing_together():
@@ -98,6 +114,13 @@ class TableEstimator(BaseEstimator):
             dataset_of(values), Coded(values, columns), n_gaps, planned, self._loss().logarithmic
         )
         return rows.as_predicted() if self._holds_every_row() else rows
+
+    def _projected(self, matrix: csr_array, dataset_of: Callable[[Any], Dataset]) -> Dataset:
+        numbered = dataset_of(np.arange(float(matrix.shape[0]))[:, None])
+        projection, dense = fit_projection(matrix, numbered, self.plan and self.plan.n_features)
+        names = [column.name for column in projection.columns]
+        self.encoder_ = replace(Encoder.filling(names, np.zeros(len(names))), projection=projection)
+        return dataset_of(dense).changed(X_as_predicted=projection(matrix), feature_names=tuple(names))
 
     def _further_rows(self, values: Any, dataset_of: Callable[[Any], Dataset], ranks: Ranks) -> Dataset:
         """For the encoder that the first rows gave."""
@@ -139,6 +162,9 @@ class TableEstimator(BaseEstimator):
         """Coded, in the columns of the fit."""
         if isinstance(X, Coded):
             return self.encoder_.codes_of(X) if self.encoder_ else X.values
+        if self.encoder_ and self.encoder_.projection:
+            validate_data(self, matrix := checked_sparse(X, min_rows), reset=False, skip_check_array=True)
+            return self.encoder_.projection(matrix)
         table = checked_table(X, min_rows, self)
         if hasattr(self, "columns_") and set(self.columns_["features"]) <= set(table.names or ()):
             encoder = self._table_encoder()
@@ -208,11 +234,17 @@ class TableEstimator(BaseEstimator):
 
 
 def checked_table(X: Any, min_rows: int, estimator: Any = None) -> Table:
+    if isinstance(X, Table):
+        return X
     if hasattr(X, "collect_schema") and hasattr(X, "collect"):
         raise TypeError("X is a lazy frame, which has no rows yet. Pass X.collect().")
     if hasattr(X, "toarray"):
         size = X.shape[0] * X.shape[-1] * X.dtype.itemsize
-        require_memory(size, f"A sparse X of shape {X.shape}, made dense,", "Pass the categories themselves instead.")
+        require_memory(
+            size,
+            f"A sparse X of shape {X.shape}, made dense,",
+            "Fit on all the rows at once, without missing values or max_error, so that it can stay sparse.",
+        )
         X = X.toarray()
     elif np.ma.is_masked(X):
         X = X.astype(object if X.dtype.kind in "OUS" else float).filled(np.nan)
@@ -222,6 +254,16 @@ def checked_table(X: Any, min_rows: int, estimator: Any = None) -> Table:
     if table.shape[0] < min_rows or not table.shape[1]:
         raise ValueError(f"X must have rows and columns, but has the shape {table.shape}.")
     return table
+
+
+def checked_sparse(X: Any, min_rows: int) -> csr_array:
+    """Each cell has at most one entry, and none is zero."""
+    matrix = csr_array(
+        check_array(X, "csr", dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=min_rows, copy=True)
+    )
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def read_table(X: Any) -> Coded:

@@ -87,7 +87,7 @@ def _check_fits(network: Network, fitted: dict[str, Any], classifies: bool) -> N
     else:
         outputs_fit = fitted["y_ndim_"] == 2 or (fitted["y_ndim_"], network.n_outputs) == (1, 1)
     if encoder := fitted["encoder_"]:
-        inputs_fit = (fitted["n_features_in_"], network.n_features) == (len(encoder.columns), len(encoder.input_names))
+        inputs_fit = (fitted["n_features_in_"], network.n_features) == (encoder.n_columns, len(encoder.input_names))
     else:
         inputs_fit = (fitted["n_features_in_"], names) == (network.n_features, network.feature_names)
     if not (outputs_fit and inputs_fit and all(map(is_fitted_attribute, fitted))):

@@ -244,7 +244,7 @@ def test_sparse_and_masked_arrays_are_accepted(mixed, wave):
     dense, thin = (make_pipeline(OneHotEncoder(sparse_output=kind), quick()).fit(X, y) for kind in (False, True))
     np.testing.assert_array_equal(thin.predict(X), dense.predict(X))
     with pytest.raises(ValueError, match="made dense"):
-        quick().fit(sparse.csr_array((10**6, 10**9)), np.zeros(10**6))
+        quick().partial_fit(sparse.csr_array((10**6, 10**9)), np.zeros(10**6))
     masked = np.ma.masked_greater(wave[0], 0.9)
     model = quick(max_iter=1).fit(masked, wave[1])
     np.testing.assert_array_equal(model.predict(masked), model.predict(masked.filled(np.nan)))
@@ -258,7 +258,7 @@ def test_what_cannot_be_taken_is_refused_with_the_way_out(rng):
         with pytest.raises(TypeError, match=r"column number 2.*a column of its own"):
             quick().fit(table, y)
     for labels in (rng.random((50, 3)) < 0.5, [["a", "b"], ["b"]] * 25):
-        with pytest.raises(ValueError, match="several labels.*MultiOutputClassifier"):
+        with pytest.raises(ValueError, match=r"several labels.*MultiOutputClassifier"):
             HyperBFClassifier().fit(X[["x"]], labels)
 
 

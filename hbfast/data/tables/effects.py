@@ -135,7 +135,7 @@ def _features(terms: Sequence[Term], n_rows: int) -> np.ndarray:
     found = [np.empty((n_rows, 0), np.float32)]
     for term in terms:
         counts = np.bincount(term.codes)
-        degree = min(SLOPE_DEGREE, np.count_nonzero(counts) - 1)
+        degree = min(SLOPE_DEGREE, int(np.count_nonzero(counts)) - 1)
         found.append(rank_polynomials(counts, degree)[term.codes, 1:].astype(np.float32))
     features = np.hstack(found)
     return (features - features.mean(axis=0)) / features.std(axis=0).clip(min=1e-6)

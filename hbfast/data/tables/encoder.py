@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hbfast.data.dataset import Derived
+from hbfast.data.sparse import Projection
 from hbfast.data.tables.bins import Bins
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, UNUSED, Coded, Column
 from hbfast.data.tables.imputation import Imputer
@@ -21,6 +22,7 @@ class Encoder:
     inputs: tuple[Inputs, ...]
     with_gaps: tuple[int, ...] = ()  # the columns that had any in training
     imputers: tuple[Imputer, ...] = ()  # a missing number in any other column takes its median
+    projection: Projection | None = None  # from a sparse matrix to these columns
 
     @classmethod
     def filling(cls, names: Sequence[str], fills: np.ndarray) -> "Encoder":
@@ -38,6 +40,11 @@ class Encoder:
         )
         columns = (Column(name, CATEGORY, levels[name]) if name in levels else Column(name) for name in names)
         return cls(tuple(columns), (*map(Value, numbers, fills.tolist()), *indicators))
+
+    @property
+    def n_columns(self) -> int:
+        """Of X."""
+        return self.projection.n_columns if self.projection else len(self.columns)
 
     @cached_property
     def takes_numbers(self) -> bool:
@@ -108,6 +115,8 @@ class Encoder:
             found = (by_inputs[:, :, start : (start := start + slopes.shape[1])] * slopes[:, None]).sum(axis=2)
             for place, sign in each.signs.items():
                 jacobians[:, :, place] += sign * found
+        if self.projection:
+            return self.projection.by_columns(jacobians)
         undefined = np.isnan(values) | [column.kind == CATEGORY for column in self.columns]
         return np.where(undefined[:, None], np.nan, jacobians)
 
@@ -121,4 +130,17 @@ class Encoder:
         return f"Unlike in training, column {'; column '.join(found)}. A likely value stands in." if found else None
 
 
-ENCODER_RECORDS = (Encoder, Column, Value, Interval, Gap, Compressed, Indicators, Cycle, Effect, Bins, Imputer)
+ENCODER_RECORDS = (
+    Encoder,
+    Column,
+    Value,
+    Interval,
+    Gap,
+    Compressed,
+    Indicators,
+    Cycle,
+    Effect,
+    Bins,
+    Imputer,
+    Projection,
+)
