@@ -106,7 +106,7 @@ class Batch(NamedTuple):
         _, means, deviations = Moments.of(self.Y, capped)
         with np.errstate(over="ignore", invalid="ignore"):
             squares = ((self.Y - means) / np.where(deviations > 0, deviations, np.inf)) ** 2
-            return weights * squares.max(axis=1, initial=1) >= NEGLIGIBLE_WEIGHT * capped.mean()
+            return weights * np.fmax.reduce(squares, axis=1, initial=1) >= NEGLIGIBLE_WEIGHT * capped.mean()
 
     def without_negligible(self) -> "Batch":
         return self if self.weights is None else self.take(self.is_weighty())
@@ -131,6 +131,7 @@ class Dataset:
     """
 
     observations_per_row = 1.0  # against whose number the penalties are set
+    lacks_targets = False  # whether some rows have NaN for some of several
     target_map: ColumnMap | None = None  # to the scale of training, where that is not to be measured
     given_ranges: tuple[np.ndarray, np.ndarray] | None = None  # of the features, from before any were blanked out
     jacobian_scales: np.ndarray | None = None  # by which the errors of given Jacobians count as the scaled targets' do
@@ -369,7 +370,7 @@ class Dataset:
     def _inheriting(self, other: "Dataset") -> "Dataset":
         other.observations_per_row, other.target_map = self.observations_per_row, self.target_map
         other.sources, other.n_columns, other.is_date = self.sources, self.n_columns, self.is_date
-        other.given_ranges = self.given_ranges
+        other.given_ranges, other.lacks_targets = self.given_ranges, self.lacks_targets
         other.jacobian_scales = self.jacobian_scales if other.has_jacobians else None
         return other
 

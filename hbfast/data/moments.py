@@ -7,7 +7,9 @@ import numpy as np
 
 
 class Moments(NamedTuple):
-    weight: float
+    """Where the table has NaN, that is left out, and each column has a weight of its own."""
+
+    weight: float | np.ndarray
     mean: np.ndarray
     deviation: np.ndarray
 
@@ -17,6 +19,11 @@ class Moments(NamedTuple):
             table, weights = table[weights > 0], weights[weights > 0]
         if not len(table):
             return cls(0.0, np.zeros(table.shape[1]), np.zeros(table.shape[1]))
+        if (missing := np.isnan(table)).any():
+            masses = np.ones(len(table)) if weights is None else weights
+            return cls._side_by_side(
+                cls.of(column[:, None], masses * ~gaps) for column, gaps in zip(table.T, missing.T, strict=True)
+            )
         weight = float(len(table) if weights is None else weights.sum(dtype=np.float64))
         # Scaling by a power of two is exact and keeps squares in range. A constant is exactly its first value.
         columns = np.array(table.T, np.float64, order="C")
@@ -31,9 +38,20 @@ class Moments(NamedTuple):
 
     @classmethod
     def join(cls, parts: Iterable["Moments"]) -> "Moments":
+        parts = list(parts)
+        if any(np.ndim(part.weight) for part in parts):
+            by_column = (np.transpose(np.broadcast_arrays(*part)) for part in parts)
+            return cls._side_by_side(
+                cls.join(cls(weight, mean[None], size[None]) for weight, mean, size in own)
+                for own in zip(*by_column, strict=True)
+            )
         weights, means, deviations = map(np.array, zip(*parts, strict=True))
         between, within = cls.of(means, weights), cls.of(deviations, weights)
         return between._replace(deviation=np.hypot(between.deviation, within.root_mean_square))
+
+    @classmethod
+    def _side_by_side(cls, columns: Iterable["Moments"]) -> "Moments":
+        return cls(*map(np.hstack, zip(*columns, strict=True)))
 
     @property
     def root_mean_square(self) -> np.ndarray:

@@ -90,6 +90,13 @@ def centre_only(sample: Batch) -> ColumnMap:
     return ColumnMap.of(medians.astype(float), np.ones(sample.X.shape[1]))
 
 
+def with_medians(table: np.ndarray) -> np.ndarray:
+    """In place of each column's missing values."""
+    if not (missing := np.isnan(table)).any():
+        return table
+    return np.where(missing, np.ma.median(np.ma.array(table, mask=missing), axis=0).filled(0), table)
+
+
 def principal_axes(u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Variances, largest first, and their directions as columns, leaving out those that hold nothing."""
     outlying = (np.abs(u) > tuning.OUTLIER).any(axis=1)
@@ -132,7 +139,7 @@ def transfer(standard: ColumnMap, transform: np.ndarray, wanted: np.ndarray | No
 
 def robust_targets(sample: Batch) -> tuple[np.ndarray, np.ndarray]:
     """Each target's median, and a spread that outliers do not move."""
-    low, middle, high = np.quantile(sample.Y.astype(np.float64), [0.16, 0.5, 0.84], axis=0)
+    low, middle, high = np.nanquantile(sample.Y.astype(np.float64), [0.16, 0.5, 0.84], axis=0)
     return middle, np.where(high > low, (high - low) / 2, Moments.of(sample.Y).deviation)
 
 

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.duplicates import fingerprints
-from hbfast.data.scaling import reciprocal
+from hbfast.data.scaling import reciprocal, with_medians
 from hbfast.data.tables.columns import Column
 from hbfast.runtime.ranks import Ranks
 
@@ -105,8 +105,8 @@ def _targets(batch: Batch, rows: Dataset) -> np.ndarray:
     if rows.has_classes:
         table = mix[batch.Y[:, 0].astype(np.intp)]
     else:  # a wild target would be all the variance
-        ends = np.quantile(rows.summary.Y.astype(np.float64), [0.001, 0.999], axis=0)
-        table = ((batch.Y - ends[0]) * reciprocal(ends[1] - ends[0])).clip(-1, 2) @ mix
+        ends = np.nanquantile(rows.summary.Y.astype(np.float64), [0.001, 0.999], axis=0)
+        table = ((with_medians(batch.Y) - ends[0]) * reciprocal(ends[1] - ends[0])).clip(-1, 2) @ mix
     return (table - rows.total(batch.masses @ table) / rows.n_rows).astype(np.float32)
 
 

@@ -12,9 +12,11 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from hbfast import tuning
 from hbfast.data import labels as labelling
 from hbfast.data.dataset import Batch, Dataset, Derived
 from hbfast.data.disk import DiskArray
+from hbfast.data.scaling import with_medians
 from hbfast.estimators.features import TableEstimator
 from hbfast.estimators.fitting import Result
 from hbfast.estimators.parameters import (
@@ -139,7 +141,7 @@ class NetworkEstimator(TableEstimator):
             if not (self.encoder_ or self._planned_inputs() or (reset and getattr(table, "array", None) is None)):
                 self._check_options(n_rows)
             described = self._described() if ranks.size > 1 else {}
-            inputs.require_finite(targets, "y")
+            n_missing = self._count_missing(targets, "y", not streams)
             self._loss().check_targets(targets)
         ranks.require_same("the estimator", type(self).__name__)
         ranks.require_same("the columns of X", self._feature_names() or table.shape[1])
@@ -150,6 +152,7 @@ class NetworkEstimator(TableEstimator):
         for name, value in described.items():
             ranks.require_same(name, value)
         Y, row_weights, n_outputs = self._encode(targets, weights, ranks, reset, streams)
+        lacks_targets = any(ranks.gather(n_missing.any()))
         numbered = None if groups is None else labelling.numbered_groups(groups, ranks)
 
         def dataset_of(values: Any) -> Dataset:
@@ -159,6 +162,9 @@ class NetworkEstimator(TableEstimator):
             )
             if reset or not streams:
                 inputs.require_some_weight(rows.n_rows)
+            rows.lacks_targets = lacks_targets
+            if lacks_targets and (counts := (~np.isnan(rows.summary.Y)).sum(axis=0)).min() < tuning.MIN_ROWS_TO_JUDGE:
+                raise ValueError(f"Column {counts.argmin()} of y is NaN in nearly all rows. Fit it by itself.")
             return rows
 
         if reset:
@@ -172,6 +178,16 @@ class NetworkEstimator(TableEstimator):
     def _targets(self, y: Any) -> Any:
         return y if isinstance(y, DiskArray) else self._check_targets(y)
 
+    def _count_missing(self, targets: Any, name: str, is_allowed: bool = True) -> np.ndarray:
+        """In each column. Only some of several targets may be missing, and only where the fit can leave them out."""
+        if is_allowed and self._leaves_targets_out() and targets.ndim == 2 and targets.shape[1] > 1:
+            return inputs.count_gaps(targets, name)
+        inputs.require_finite(targets, name)
+        return np.zeros(1)
+
+    def _leaves_targets_out(self) -> bool:
+        return False
+
     def _validation(self, X: Any, y: Any, dataset: Dataset) -> Batch | None:
         """A sample of the rows to judge by that any ranks were given."""
         ranks, rows, summary = dataset.ranks, dataset.take(slice(0))._replace(weights=None), dataset.summary
@@ -183,7 +199,7 @@ class NetworkEstimator(TableEstimator):
                 if len(targets) != len(values):
                     raise ValueError(f"X_val has {counted(len(values), 'row')}, but y_val has {len(targets)}.")
                 inputs.count_gaps(values, "X_val", self._feature_names())
-                inputs.require_finite(targets, "y_val")
+                self._count_missing(targets, "y_val")
                 self._loss().check_targets(targets)
                 size = MAX_VALIDATION_ROWS // ranks.size + 1
                 some = np.sort(np.random.default_rng(0).choice(len(values), min(size, len(values)), replace=False))
@@ -211,7 +227,7 @@ class NetworkEstimator(TableEstimator):
         self.n_units_, self.validation_error_ = result.network.n_units, result.validation_error
 
     def _warn_if_useless(self, result: Result, dataset: Dataset) -> None:
-        varies = np.ptp(dataset.summary.Y, axis=0).any()
+        varies = np.ptp(with_medians(dataset.summary.Y), axis=0).any()
         if varies and not result.beats_constant and dataset.ranks.rank == 0:
             warnings.warn(
                 "The model does no better than a constant, as far as these rows can show. Either X says little "
@@ -241,7 +257,7 @@ class NetworkEstimator(TableEstimator):
             raise ValueError(
                 f"X and y need the same number of samples, above zero, not {len(table)} and {len(targets)}."
             )
-        inputs.require_finite(targets, "y")
+        self._count_missing(targets, "y")
         weights = inputs.as_sample_weight(1 if sample_weight is None else sample_weight, len(table))
         inputs.require_some_weight(largest := float(weights.max()))
         for rows, outputs in self._chunks_of_outputs(table):

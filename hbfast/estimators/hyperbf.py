@@ -44,7 +44,7 @@ from hbfast.network.metrics import METRICS
 from hbfast.runtime.ranks import Ranks
 from hbfast.selection.memory import require_room
 from hbfast.selection.options import HyperBFOptions, unsearched_plan
-from hbfast.training.plan import PENALTIES, HyperBFPlan
+from hbfast.training.plan import PENALTIES, HyperBFPlan, RBFPlan
 from hbfast.training.solvers import SOLVERS
 from hbfast.wording import counted
 
@@ -157,6 +157,8 @@ class HyperBF(NetworkEstimator):
                 raise ValueError("gradients need the second derivative of the basis, which a hbfast.Basis lacks.")
             if self._has_layers(dataset):
                 raise ValueError("gradients cannot go with hidden layers or n_components. Fit afresh, without either.")
+            if dataset.lacks_targets:
+                raise ValueError("gradients cannot go with NaN in y. Drop those rows, or fit each output by itself.")
             if self.encoder_:
                 raise ValueError("gradients need an X of finite numbers, without gaps, categories or dates.")
         return with_jacobians(dataset, gradients)
@@ -172,6 +174,11 @@ class HyperBF(NetworkEstimator):
 
     def _holds_every_row(self) -> bool:
         return self.max_error is not None or getattr(self.plan, "max_error", None) is not None
+
+    def _leaves_targets_out(self) -> bool:
+        """Kriging and the linear model solve for all outputs on the same rows."""
+        has_solved_part = self.plan is not None and any(isinstance(own, RBFPlan) for _, own in self.plan.parts)
+        return not (has_solved_part or self._holds_every_row())
 
     def _has_partial_fit(self) -> bool:
         if self.solver not in ("auto", "adam"):

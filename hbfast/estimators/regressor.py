@@ -125,7 +125,7 @@ class Regressor(RegressorMixin, NetworkEstimator):
                 f"{counted(self.network_.n_outputs, 'target')}, but X has {counted(len(table), 'row')} and y has the "
                 f"shape {np.shape(y)}."
             )
-        inputs.require_finite(targets, "y")
+        self._count_missing(targets, "y")
         some = np.sort(np.random.default_rng(0).permutation(len(table))[: tuning.CALIBRATION_ROWS])
         rows = Batch(inputs.as_table(self._encoded(table[some])), targets[some].astype(np.float64), None)
         with self._fitting():

@@ -10,8 +10,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """Outputs are (rows, outputs), and targets are scaled. A loss may have one field, its parameter, which is named
-    as the estimator's parameter is."""
+    """Outputs are (rows, outputs), and targets are scaled. A missing one is NaN, and adds nothing.
+
+    A loss may have one field, its parameter, which is named as the estimator's parameter is.
+    """
 
     name: ClassVar[str]
     classifies: ClassVar[bool] = False  # targets are one column of class numbers, and are not scaled
@@ -37,16 +39,30 @@ class Loss(ABC):
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The c >= 0 with which Gauss-Newton takes a change in outputs to cost sum c contrasts(change, c)^2 / 2."""
 
-    @abstractmethod
     def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         """The best constant outputs."""
+        if (known := ~np.isnan(targets)).all():
+            return self._baseline(targets, weights, n_outputs)
+        levels = np.zeros(n_outputs)
+        for output in np.flatnonzero(known.any(axis=0)):
+            rows = known[:, output]
+            (levels[output],) = self._baseline(
+                targets[rows, output, None], None if weights is None else weights[rows], 1
+            )
+        return levels
+
+    @abstractmethod
+    def _baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+        """Where none is missing."""
 
     def check_targets(self, targets: np.ndarray) -> None:  # noqa: B027
         """Refuse those, in the user's units, for which the loss means nothing."""
 
     def error(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> float:
         """What the user is told, of what `link` gives and of targets in the user's units."""
-        return root_mean_square(predictions - targets, weights)
+        return (
+            root_mean_square(if_known(targets, predictions - targets), weights) / known_share(targets, weights) ** 0.5
+        )
 
     def noise(self, mean_loss: float, n_outputs: int) -> float:
         """The most noise, as a variance per output, that the targets can hold if a sound fit has this loss."""
@@ -71,6 +87,15 @@ class Loss(ABC):
     def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """By which choices are judged on held-out rows."""
         return self.value(outputs, targets)
+
+
+def if_known(targets: np.ndarray, values: np.ndarray | float) -> np.ndarray:
+    """The `values`, but 0 where a target is missing."""
+    return np.where(np.isnan(targets), 0, values)
+
+
+def known_share(targets: np.ndarray, weights: np.ndarray | None) -> float:
+    return float(np.average(np.mean(~np.isnan(targets), axis=1), weights=weights))
 
 
 def root_mean_square(table: np.ndarray, weights: np.ndarray | None = None) -> float:

@@ -28,7 +28,7 @@ class CrossEntropy(Loss):
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return self.link(outputs)
 
-    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+    def _baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         counts = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
         return np.log((counts / counts.sum()).clip(min=np.finfo(float).tiny))
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from hbfast import tuning
-from hbfast.losses.base import Loss
+from hbfast.losses.base import Loss, if_known, known_share
 from hbfast.network.inputs import row_chunks
 
 WILD_RESIDUAL = 3.0  # in spreads; under Huber's loss, a held-out row counts for no more
@@ -21,15 +21,15 @@ class SquaredError(Loss):
     quadratic = squares = True
 
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return ((outputs - targets) ** 2).sum(axis=1)
+        return (if_known(targets, outputs - targets) ** 2).sum(axis=1)
 
     def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return 2 * (outputs - targets)
+        return 2 * if_known(targets, outputs - targets)
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return np.full(outputs.shape, 2.0)
+        return if_known(targets, np.full(outputs.shape, 2.0))
 
-    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+    def _baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         return np.average(targets, axis=0, weights=weights)
 
 
@@ -43,16 +43,16 @@ class Huber(Loss):
 
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         clipped = self.gradient(outputs, targets) / 2
-        return (clipped * (2 * (outputs - targets) - clipped)).sum(axis=1)
+        return (clipped * (2 * if_known(targets, outputs - targets) - clipped)).sum(axis=1)
 
     def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return 2 * (outputs - targets).clip(-self.huber_delta, self.huber_delta)
+        return 2 * if_known(targets, outputs - targets).clip(-self.huber_delta, self.huber_delta)
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Of the parabola that touches the loss here and lies above it, since the tangent has none."""
-        return 2 / (np.abs(outputs - targets) / self.huber_delta).clip(min=1)
+        return if_known(targets, 2 / (np.abs(outputs - targets) / self.huber_delta).clip(min=1))
 
-    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+    def _baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         level = np.median(targets, axis=0)
         for _ in range(tuning.REWEIGHTINGS):
             shares = self.curvature(level, targets) * (1 if weights is None else weights[:, None])
@@ -60,7 +60,7 @@ class Huber(Loss):
         return level
 
     def validation_score(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return self.value(np.abs(outputs - targets).clip(max=WILD_RESIDUAL), np.zeros(1))
+        return self.value(np.abs(if_known(targets, outputs - targets)).clip(max=WILD_RESIDUAL), np.zeros(1))
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,15 @@ class Poisson(Loss):
 
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         halves = xlogy(targets, targets) - targets * outputs.clip(max=self.parameter) + self._means(outputs) - targets
-        return 2 * halves.clip(min=0).sum(axis=1)  # they cancel near zero
+        return 2 * if_known(targets, halves).clip(min=0).sum(axis=1)  # they cancel near zero
 
     def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return 2 * (self._means(outputs) - targets)
+        return 2 * if_known(targets, self._means(outputs) - targets)
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return 2 * self._means(outputs)
+        return 2 * if_known(targets, self._means(outputs))
 
-    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+    def _baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         return np.log(np.average(targets, axis=0, weights=weights).clip(min=math.exp(-self.parameter)))
 
     def check_targets(self, targets: np.ndarray) -> None:
@@ -111,20 +111,21 @@ class Quantile(Loss):
     quantile: float = 0.5
 
     def value(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return (self.gradient(outputs, targets) * (outputs - targets)).sum(axis=1)
+        return (self.gradient(outputs, targets) * if_known(targets, outputs - targets)).sum(axis=1)
 
     def gradient(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return ((outputs > targets) - self.quantile) / self._spread
+        return if_known(targets, ((outputs > targets) - self.quantile) / self._spread)
 
     def curvature(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Of a parabola that touches the loss here and lies above it (Hunter and Lange 2000)."""
-        return 0.5 / self._spread / np.abs(outputs - targets).clip(min=QUANTILE_ROUNDING)
+        return if_known(targets, 0.5 / self._spread / np.abs(outputs - targets).clip(min=QUANTILE_ROUNDING))
 
-    def baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
+    def _baseline(self, targets: np.ndarray, weights: np.ndarray | None, n_outputs: int) -> np.ndarray:
         return np.quantile(targets, self.quantile, axis=0, weights=weights, method="inverted_cdf")
 
     def error(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray | None) -> float:
-        return float(np.average(self._spread * self.value(predictions, targets) / targets.shape[1], weights=weights))
+        mean = np.average(self._spread * self.value(predictions, targets) / targets.shape[1], weights=weights)
+        return float(mean) / known_share(targets, weights)
 
     def noise(self, mean_loss: float, n_outputs: int) -> float:
         return (2 * mean_loss / n_outputs) ** 2

@@ -424,7 +424,7 @@ class Network:
         if weights is not None and len(weights):
             inputs.require_some_weight(weights.max())
         backend = resolve_backend(backend, self.basis)
-        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, Y=targets):
+        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), rows):
             loss, gradient = self._evaluator.loss_and_gradient(
                 rows, targets, weights, backend, resolve_threads(n_threads)
             )
@@ -465,7 +465,7 @@ class Network:
         """
         rows = inputs.as_rows(X, self.n_features, self.feature_names)
         cotangents, backend = self._by_output(cotangent, "cotangent", len(rows)), resolve_backend(backend, self.basis)
-        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows, cotangent=cotangents):
+        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), rows):
             gradient, by_x = self._evaluator.vjp(rows, cotangents, backend, resolve_threads(n_threads))
         return gradient.as_gradient(), by_x
 
@@ -556,6 +556,7 @@ class Network:
             table = table[:, None]
         if table.shape != (n_rows, self.n_outputs):
             raise ValueError(f"{name} must have shape {(n_rows, self.n_outputs)}, not {np.shape(values)}.")
+        inputs.require_finite(table, name)
         return table
 
     def _evaluate(
@@ -565,7 +566,7 @@ class Network:
         if out is not None:
             inputs.check_out(out, (len(rows), self.n_outputs), rows)
         backend = resolve_backend(backend, self.basis)
-        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), X=rows):
+        with unbound(), _naming_non_finite(self.feature_names or inputs.column_names(X), rows):
             return self._evaluator.evaluate(quantity, rows, backend, resolve_threads(n_threads), out)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -592,11 +593,10 @@ class Network:
 
 
 @contextmanager
-def _naming_non_finite(feature_names: Sequence[str] | None, **tables: np.ndarray) -> Iterator[None]:
+def _naming_non_finite(feature_names: Sequence[str] | None, X: np.ndarray) -> Iterator[None]:
     """The kernels notice NaN as they read, which saves a pass; only then is it looked for."""
     try:
         yield
     except NonFiniteInput:
-        for name, table in tables.items():
-            inputs.require_finite(table, name, feature_names if name == "X" else None)
+        inputs.require_finite(X, "X", feature_names)
         raise

@@ -63,7 +63,12 @@ def outputs_for(dataset: Dataset, plan: Plan, emphasis: np.ndarray, resources: R
     """Outputs of no `emphasis` are left to their means. That of the others counts only in finding their modes."""
     kept = np.flatnonzero(emphasis)
     may_have_modes = len(kept) >= tuning.MIN_FIELD_OUTPUTS and dataset.n_rows >= tuning.MIN_ROWS_TO_JUDGE
-    if (emphasis.all() and not may_have_modes) or not plan.loss.quadratic or dataset.has_jacobians:
+    if (
+        (emphasis.all() and not may_have_modes)
+        or not plan.loss.quadratic
+        or dataset.has_jacobians
+        or dataset.lacks_targets
+    ):
         return Outputs(dataset)
     standard, back = standardised(dataset, plan).scaling.targets, eye_array(len(emphasis), format="csr")[kept]
     lost = (reciprocal(standard.transform) * (emphasis == 0)) ** 2

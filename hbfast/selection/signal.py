@@ -31,7 +31,7 @@ def output_emphasis(dataset: Dataset, options: HyperBFOptions, budget: Budget, r
     """
     alike, plan = np.ones(dataset.n_outputs), unsearched_plan(options, dataset.n_rows, dataset.n_features)
     few = dataset.n_targets == 1 or dataset.n_rows < tuning.MIN_ROWS_TO_JUDGE
-    if few or not plan.loss.quadratic or dataset.has_jacobians:
+    if few or not plan.loss.quadratic or dataset.has_jacobians or dataset.lacks_targets:
         return alike
     if options.plan is not None:
         planned = plan.output_emphasis

@@ -37,7 +37,7 @@ RIDGE_GAIN, RIDGE_TRIES, LIKELIHOOD_TRIES = 0.001, 3, 30  # a share of the loss;
 
 def first_plans(options: HyperBFOptions, rows: Dataset) -> Iterator[tuple[str, RBFPlan]]:
     """Named, and still to be `tuned`."""
-    if not options.leaves_all_open:
+    if not options.leaves_all_open or rows.lacks_targets:
         return
     common, shape = (
         RBFOptions(loss=options.loss, scale=options.scale, dtype=options.dtype),

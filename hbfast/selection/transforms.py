@@ -62,7 +62,7 @@ def by_roughness(data: ScaledDataset, plan: HyperBFPlan, found: Parameters, scal
     """With the features scaled up along which neighbouring rows have like residuals: detail finer than the units."""
     rows, loss = data.rows.summary.spaced(tuning.SAMPLE_VALUES // (len(scales) * len(found.bias)) + 1), plan.loss
     outputs = plan.evaluator(found, data.scaling.inputs).evaluate(Quantity.OUTPUTS, rows.X)
-    residuals = loss.link(outputs) - loss.ideal(data.targets(rows), outputs.shape[1])
+    residuals = np.nan_to_num(loss.link(outputs) - loss.ideal(data.targets(rows), outputs.shape[1]))
     residuals = residuals.clip(*np.quantile(residuals, [0.01, 0.99]))
     residuals -= residuals.mean(axis=0)
     standard, factors = ColumnMap.of(data.scaling.inputs.offset, scales).apply(rows.X), np.ones(len(scales))

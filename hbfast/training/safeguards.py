@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from hbfast import tuning
 from hbfast.data.dataset import Batch
 from hbfast.data.scaled import ScaledDataset
+from hbfast.data.scaling import with_medians
 from hbfast.kernels.driver import Quantity
 from hbfast.kernels.layout import ColumnMap
 from hbfast.training.mean_loss import row_losses
@@ -48,7 +49,7 @@ def overshoot(data: ScaledDataset, plan: HyperBFPlan, state: State, trusted: Sta
         )
         for each in (state, trusted)
     )
-    found, known = plan.loss.link(found), np.vstack([plan.loss.link(other), data.targets(sample)])
+    found, known = plan.loss.link(found), np.vstack([plan.loss.link(other), with_medians(data.targets(sample))])
     excess = np.maximum(found.max(axis=0) - known.max(axis=0), known.min(axis=0) - found.min(axis=0))
     return data.rows.agreed(float(np.max((excess - 1e-6) / (np.ptp(known, axis=0) + 1e-300))))
 

@@ -69,7 +69,9 @@ def _with_trend(parameters: Parameters, data: ScaledDataset) -> Parameters:
     rows = rows.take(tame_rows(data.inputs(rows)))
     roots = np.sqrt(rows.masses)[:, None]
     terms = roots * np.c_[np.ones(len(rows.X)), data.inputs(rows)]
-    found = np.linalg.solve(terms.T @ terms + np.eye(terms.shape[1]), terms.T @ (roots * data.targets(rows)))
+    found = np.linalg.solve(
+        terms.T @ terms + np.eye(terms.shape[1]), terms.T @ (roots * np.nan_to_num(data.targets(rows)))
+    )
     return parameters._replace(bias=found[0], linear=found[1:])
 
 

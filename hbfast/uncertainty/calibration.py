@@ -50,6 +50,7 @@ class Judged(NamedTuple):
 def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnMap, n_threads: int) -> ErrorBars:
     """`standard` brings the features to unit spread."""
     held_out, steps = held_out.up_to(tuning.CALIBRATION_ROWS), reciprocal(standard.transform)
+    held_out = held_out._replace(rows=_completed(held_out.rows, held_out.predictions))
     rows, points = held_out.rows, Points.at(held_out.rows.X, network, loss, steps, n_threads)
     stretch, steepness = _sensitivities(network, rows.X, steps, n_threads)
     remoteness, distances = _remoteness(held_out, ColumnMap.of(standard.offset, standard.transform * stretch))
@@ -61,7 +62,10 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
     spreads = _mean_sizes(rows.Y - np.median(rows.Y, axis=0))
     profiles = [_profile(outputs, points, spreads) for outputs in _bands_of(network.n_outputs)]
     errors, trained = rows.Y - held_out.predictions, held_out.trained
-    at_rows = errors if trained is None else trained.Y - loss.link(network.predict(trained.X, n_threads=n_threads))
+    at_rows = errors
+    if trained is not None:
+        fitted = loss.link(network.predict(trained.X, n_threads=n_threads))
+        at_rows = _completed(trained, fitted).Y - fitted
     # The network's own predictions have seen these rows' targets.
     points = points._replace(predictions=held_out.predictions)
     bands, sizes = zip(*(_band(profile, points, judged, errors, at_rows) for profile in profiles), strict=True)
@@ -76,6 +80,19 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
     return ErrorBars(
         steps, remoteness, places, bands, size, np.hypot(spreads, size), rates, _bounds(rows), loss.logarithmic
     )
+
+
+def _completed(rows: Batch, predictions: np.ndarray) -> Batch:
+    """A missing target takes the error of the row with the next prediction, so that errors keep their sizes."""
+    Y, missing = rows.Y.copy(), np.isnan(rows.Y)
+    for output in np.flatnonzero(missing.any(axis=0)):
+        own, lacks = predictions[:, output], missing[:, output]
+        if lacks.all():
+            raise ValueError(f"Column {output} of y has too few values to hold any out. Fit it by itself.")
+        donors = np.flatnonzero(~lacks)[np.argsort(own[~lacks])]
+        donors = donors[np.searchsorted(own[donors], own[lacks]).clip(max=len(donors) - 1)]
+        Y[lacks, output] = own[lacks] + Y[donors, output] - own[donors]
+    return rows._replace(Y=Y)
 
 
 def _remoteness(held_out: HeldOut, inputs: ColumnMap) -> tuple[Remoteness, np.ndarray]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.duplicates import fingerprints
+from hbfast.data.scaling import with_medians
 from hbfast.losses import Loss
 from hbfast.validation.splits import Split
 
@@ -43,7 +44,9 @@ class HeldOut(NamedTuple):
         turns = np.unique(fingerprints(rows.X), return_inverse=True)[1]
         if not turns.any():
             return None
-        means = np.array([rows.Y[turns != turn].mean(axis=0, dtype=np.float64) for turn in range(turns.max() + 1)])
+        means = np.array(
+            [with_medians(rows.Y)[turns != turn].mean(axis=0, dtype=np.float64) for turn in range(turns.max() + 1)]
+        )
         return cls(rows, means[turns], turns, rows.X, turns, trained=rows)
 
     def error(self, loss: Loss) -> float:

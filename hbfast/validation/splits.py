@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from hbfast import tuning
 from hbfast.data.dataset import Batch, Dataset
 from hbfast.data.duplicates import are_replicates, fingerprints
-from hbfast.data.scaling import compose, standardise
+from hbfast.data.scaling import compose, standardise, with_medians
 from hbfast.kernels.layout import ColumnMap
 from hbfast.network.inputs import row_chunks
 from hbfast.validation.groups import (
@@ -180,9 +180,7 @@ def _labeller(rows: Dataset, rng: np.random.Generator) -> Callable[[np.ndarray, 
 
 def _filled(rows: Batch) -> Batch:
     """With each feature's median for its missing values."""
-    if not (missing := np.isnan(rows.X)).any():
-        return rows
-    return rows._replace(X=np.where(missing, np.ma.median(np.ma.array(rows.X, mask=missing), axis=0).filled(0), rows.X))
+    return rows if (X := with_medians(rows.X)) is rows.X else rows._replace(X=X)
 
 
 def _sharing_counts(rows: Batch, observations_per_row: float, rng: np.random.Generator) -> Split:

@@ -68,7 +68,8 @@ def test_the_effects_of_levels_multiply_under_the_poisson_loss():
     towns, sizes = rng.integers(100, size=2000), rng.normal(4, 1.5, 100)
     table, y = np.c_[X[:, 0].astype(object), np.char.add("t", towns.astype(str))], np.exp(sizes[towns] + X[:, 0])
     model = HyperBFRegressor(8, metric="diag", loss="poisson", max_iter=1).fit(table, rng.poisson(y))
-    assert np.corrcoef(model.encode(table)[:, -1], sizes[towns])[0, 1] > 0.97
+    first = next(place for place, name in enumerate(model.network_.feature_names) if name.startswith("effect"))
+    assert np.corrcoef(model.encode(table)[:, first], sizes[towns])[0, 1] > 0.97
 
 
 @pytest.mark.parametrize("level", [20, 2000])

@@ -1,5 +1,7 @@
 """What any loss must satisfy. A new one is tested by being in LOSSES."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from oracle import assert_close
@@ -10,11 +12,13 @@ from hbfast.kernels.layout import ColumnMap, Layout, Shape
 from hbfast.losses import LOSSES
 
 
-@pytest.fixture(params=LOSSES)
+@pytest.fixture(params=list(product(LOSSES, [0, 0.3])), ids=str)
 def case(request):
-    rng, loss = np.random.default_rng(0), LOSSES[request.param]()
+    rng, loss, missing = np.random.default_rng(0), LOSSES[request.param[0]](), request.param[1]
     targets = rng.integers(3, size=(40, 1)).astype(float) if loss.classifies else rng.exponential(size=(40, 3))
-    return loss, rng.normal(size=(40, 3)), targets, rng.uniform(0.5, 2, 40)
+    outputs, weights = rng.normal(size=(40, 3)), rng.uniform(0.5, 2, 40)
+    targets[rng.random(targets.shape) < missing * (not loss.classifies)] = np.nan
+    return loss, outputs, targets, weights
 
 
 def test_the_gradient_is_that_of_the_value(case):

@@ -11,6 +11,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Dataset, Derived
 from hbfast.data.duplicates import are_replicates, fingerprints
+from hbfast.data.scaling import with_medians
 from hbfast.data.tables.bins import MONTH
 from hbfast.data.tables.columns import NUMBER, TIME, UNUSED, Coded, Column
 from hbfast.data.tables.effects import learn_vectors
@@ -121,6 +122,7 @@ def _fit(
     batch, folds = rows.changed(groups=folds).sample_with_groups(size, np.random.default_rng(0))  # type: ignore[assignment]
     weighty = batch.is_weighty()
     batch, folds = batch.take(weighty), folds[weighty]
+    batch = batch._replace(Y=with_medians(batch.Y))
     if logarithmic:
         small = [np.quantile(each[each > 0], SMALL_COUNTS) if each.any() else 1 for each in batch.Y.T]
         batch = batch._replace(Y=np.log1p(batch.Y / small))

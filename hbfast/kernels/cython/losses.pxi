@@ -1,6 +1,11 @@
 # Each is a `LossKernel`, with lanes across rows. The classes in `hbfast.losses` have the same names.
+# A missing target arrives as infinity, and adds nothing.
 
 from libc.math cimport INFINITY, log, sqrt
+
+
+cdef inline vec if_known(vec target, vec value) noexcept nogil:
+    return if_less(target, splat(INFINITY), value, splat(0))
 
 
 cdef double squared_error(
@@ -15,7 +20,7 @@ cdef double huber(index n_outputs, double delta, const vec* targets, const vec* 
     cdef vec sum = splat(0), residual, clipped
     for output in range(n_outputs):
         for i in range(width):
-            residual = outputs[output * width + i] - targets[output * width + i]
+            residual = if_known(targets[output * width + i], outputs[output * width + i] - targets[output * width + i])
             clipped = maximum(splat(-delta), minimum(splat(delta), residual))
             sum += weights[i] * clipped * (residual + (residual - clipped))
             outputs[output * width + i] = splat(2) * weights[i] * clipped
@@ -36,8 +41,9 @@ cdef double poisson(index n_outputs, double most, const vec* targets, const vec*
             for term in range(9, 2, -1):
                 series = splat(1) + series * miss * splat(1.0 / term)
             series = target * miss * miss * series * splat(0.5)
-            sum += weights[i] * if_less(miss * miss, splat(0.01), series, (mean - target) - target * miss)
-            outputs[output * width + i] = splat(2) * weights[i] * (mean - target)
+            series = if_less(miss * miss, splat(0.01), series, (mean - target) - target * miss)
+            sum += weights[i] * if_known(target, series)
+            outputs[output * width + i] = splat(2) * weights[i] * if_known(target, mean - target)
     return 2 * total(sum)
 
 
@@ -50,8 +56,8 @@ cdef double quantile(index n_outputs, double share, const vec* targets, const ve
         for i in range(width):
             residual = outputs[output * width + i] - targets[output * width + i]
             slope = weights[i] * if_less(splat(0), residual, splat((1 - share) / spread), splat(-share / spread))
-            sum += slope * residual
-            outputs[output * width + i] = slope
+            sum += if_known(targets[output * width + i], slope * residual)
+            outputs[output * width + i] = if_known(targets[output * width + i], slope)
     return total(sum)
 
 

@@ -76,7 +76,7 @@ cdef bint load_tile(const Steps* job, const Scratch* scratch, index n_rows, inde
     cdef const Model* model = job.model
     cdef bint finite = load_inputs(model, &job.inputs, scratch, n_padded)
     cdef index row
-    finite &= model.kernels.load(&job.target_map, &job.targets, scratch.rows, scratch.targets, scratch.columns)
+    model.kernels.load(&job.target_map, &job.targets, scratch.rows, scratch.targets, scratch.columns)
     if job.weighted:
         finite &= model.kernels.load(&job.weight_map, &job.weights, scratch.rows, scratch.weights, scratch.columns)
     else:
