@@ -1,6 +1,7 @@
 """Additive models of binned columns, by backfitting. Each term is a smooth curve, a random effect or a random slope."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,15 +47,17 @@ def backfit(terms: Sequence[Term], targets: np.ndarray, weights: np.ndarray) -> 
     if not (total := weights.sum()):
         return fits
     masses, residuals = [term.masses(weights) for term in terms], targets - weights @ targets / total
-    for _ in range(SWEEPS if len(terms) > 1 else 2):
-        for place, (term, mass) in enumerate(zip(terms, masses, strict=True)):
-            old, weighted = fits[place].levels, residuals * weights[:, None]
-            noise = np.sqrt(max(np.vdot(weighted, residuals) / total / targets.shape[1], 1e-6))
-            levels, evidence = term.smoother(mass, (term.sums(weighted) + mass[:, None] * old) / noise)
-            if term.loadings is None:
-                levels = (levels - mass @ levels / total) * (mass[:, None] > 0 if term.smoother is shrunk else 1)
-            residuals -= term.outputs((noise * levels - old)[term.codes])
-            fits[place] = Fit(noise * levels, evidence)
+    # Straight lines go first, or the phases of a year would take a trend's slope, and be slow to give it back.
+    lines = [(place, partial(curve, degree=1)) for place, term in enumerate(terms) if term.smoother is curve]
+    sweep = [(place, term.smoother) for place, term in enumerate(terms)]
+    for place, smoother in lines + sweep * (SWEEPS if len(terms) > 1 else 2):
+        term, mass, old, weighted = terms[place], masses[place], fits[place].levels, residuals * weights[:, None]
+        noise = np.sqrt(max(np.vdot(weighted, residuals) / total / targets.shape[1], 1e-6))
+        levels, evidence = smoother(mass, (term.sums(weighted) + mass[:, None] * old) / noise)
+        if term.loadings is None:
+            levels = (levels - mass @ levels / total) * (mass[:, None] > 0 if smoother is shrunk else 1)
+        residuals -= term.outputs((noise * levels - old)[term.codes])
+        fits[place] = Fit(noise * levels, evidence)
     return fits
 
 
@@ -80,11 +83,11 @@ def shrunk(masses: np.ndarray, sums: np.ndarray) -> Fit:
     return Fit(sums / (masses + priors[gains.argmax()])[:, None] * (gains.max() > 0), float(gains.max()))
 
 
-def curve(masses: np.ndarray, sums: np.ndarray) -> Fit:
+def curve(masses: np.ndarray, sums: np.ndarray, degree: int = CURVE_DEGREE) -> Fit:
     """The best of a few polynomials in the rank. The last bin is of missing values, and has a level of its own."""
     missing = sums[-1] / (masses[-1] + tuning.COMMON_LEVEL_ROWS)
     masses, sums = masses[:-1], sums[:-1]
-    terms = rank_polynomials(masses, CURVE_DEGREE)
+    terms = rank_polynomials(masses, degree)
     factor = np.linalg.cholesky(terms.T * masses @ terms + 1e-3 * np.eye(terms.shape[1]))
     white = np.linalg.solve(factor, terms.T)
     parts = white @ sums

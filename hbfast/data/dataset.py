@@ -133,6 +133,7 @@ class Dataset:
     observations_per_row = 1.0  # against whose number the penalties are set
     lacks_targets = False  # whether some rows have NaN for some of several
     target_map: ColumnMap | None = None  # to the scale of training, where that is not to be measured
+    trend: tuple[int, int] | None = None  # the features of a date whose trend is to go on, and of its overrun
     given_ranges: tuple[np.ndarray, np.ndarray] | None = None  # of the features, from before any were blanked out
     jacobian_scales: np.ndarray | None = None  # by which the errors of given Jacobians count as the scaled targets' do
 
@@ -369,7 +370,8 @@ class Dataset:
 
     def _inheriting(self, other: "Dataset") -> "Dataset":
         other.observations_per_row, other.target_map = self.observations_per_row, self.target_map
-        other.sources, other.n_columns, other.is_date = self.sources, self.n_columns, self.is_date
+        other.sources, other.n_columns = self.sources, self.n_columns
+        other.is_date, other.trend = self.is_date, self.trend
         other.given_ranges, other.lacks_targets = self.given_ranges, self.lacks_targets
         other.jacobian_scales = self.jacobian_scales if other.has_jacobians else None
         return other

@@ -46,6 +46,7 @@ from hbfast.training.solved import beside_solved_units
 from hbfast.training.state import State
 from hbfast.training.stream import running_mean_weight, train_one_pass
 from hbfast.training.totals import with_totals_met
+from hbfast.training.trends import with_trend
 from hbfast.uncertainty.bars import ErrorBars
 from hbfast.uncertainty.calibration import calibrate
 from hbfast.validation.held_out import HeldOut
@@ -164,7 +165,9 @@ def _afresh(dataset: Dataset, options: HyperBFOptions, resources: Resources) -> 
     if has_skill is None:
         has_skill = beats_constant(rows, plan, state, held_out and held_out.error(plan.loss), resources.n_threads)
     importances, state = feature_importances(rows, plan, state, resources.n_threads), outputs.restored(state)
-    network = state.to_network(plan, dataset.feature_names, _ranges(rows, None))
+    network = with_trend(
+        state.to_network(plan, dataset.feature_names, _ranges(rows, None)), dataset, resources.n_threads
+    )
     backend = resolve_backend(resources.backend, plan.basis)
     noise = np.flatnonzero(emphasis == 0).tolist()
     result = Result(network, plan, state, importances, backend, None, results, has_skill, noise_outputs=noise)
@@ -235,6 +238,7 @@ def _onward(dataset: Dataset, options: HyperBFOptions, resources: Resources, ear
 def _result(dataset: Dataset, plan: Plan, state: State, resources: Resources, earlier: Earlier | None = None) -> Result:
     importances = feature_importances(dataset, plan, state, resources.n_threads)
     network = state.to_network(plan, dataset.feature_names, _ranges(dataset, earlier))
+    network = with_trend(network, dataset, resources.n_threads)
     return Result(network, plan, state, importances, resolve_backend(resources.backend, plan.basis))
 
 

@@ -257,7 +257,8 @@ class HyperBF(NetworkEstimator):
     def _record(self, result: fitting.Result, earlier: fitting.Earlier | None) -> None:
         plan, state = result.plan, result.state
         self._adopt(result)
-        self._state, self._early = state.without_network(), None
+        has_trend = self.encoder_ and self.encoder_.trend  # which the network has, and training must not see
+        self._state, self._early = state if has_trend else state.without_network(), None
         self.search_results_ = list(result.search_results)
         self.metric_, self.backend_ = plan.metric, result.backend
         self.solver_ = plan.solver + "+lm" * state.finished

@@ -87,7 +87,7 @@ class PlainRBF(NetworkEstimator):
             dataset.validation = self._validation(X_val, y_val, dataset)
             result = fitting.fit_plain(dataset, self._options(), self._resources(ranks), bool(self.verbose))
             self._adopt(result)
-            factors = self.network_.factors
+            factors = result.state.scaling.to_users(result.state.parameters).factors  # without any trend
             self.width_ = 1 / (np.sqrt(2) * (factors[0] if factors.ndim == 2 else factors))
             self.alpha_ = self.plan_.alpha * result.penalty_unit
             self._warn_if_useless(result, dataset)

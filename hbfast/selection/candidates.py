@@ -74,6 +74,7 @@ def _trained(options: HyperBFOptions, data: ScaledDataset) -> Iterator[tuple[str
     has_layers = (
         may_layer and options.hidden is None and (may_project or (rows.n_features > 1 and not rows.has_classes))
     )
+    has_layers &= rows.trend is None  # which they could not carry on
     layers = SHALLOW if rows.has_classes else DEEP | {"stiffens": not options.loss.robust}
     layered = "layers" + " on a projection" * may_project, 1 / 6, layers | projection
     scales = common_scale(data) if is_very_wide and options.may_stretch else None

@@ -72,6 +72,8 @@ class State:
         return replace(self, scaling=scaling, parameters=NO_PARAMETERS, loss_curve=[])
 
     def with_network(self, network: Network, plan: Plan) -> "State":
+        if len(self.parameters.bias):
+            return replace(self, loss_curve=[])
         scaling, transform = self.scaling, network.input_transform
         parameters = Parameters(*(getattr(network, name) for name in LayeredGradient._fields))
         if len(scaling.inputs.offset):  # kept, since the network has it only as a product with the projection

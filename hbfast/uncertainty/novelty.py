@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from hbfast.data.tables.columns import CATEGORY
 from hbfast.data.tables.encoder import Encoder
-from hbfast.data.tables.inputs import Gap, Value
+from hbfast.data.tables.inputs import Gap, Overrun, Value
 from hbfast.losses import Loss
 from hbfast.network.model import Network
 from hbfast.uncertainty.bars import ErrorBars
@@ -19,6 +19,7 @@ Predict = Callable[[np.ndarray], np.ndarray]
 
 SHARES = (np.arange(24) + 0.5) / 24  # the quantiles at which anything unknown is tried
 CALIBRATING_GAPS = 30  # with so many in a column, held-out rows have shown the error bars half of what they cost
+TRUST_IN_TREND = 0.75  # the share of a trend that goes on which is not counted as drift
 
 
 def novel_deviations(
@@ -33,10 +34,10 @@ def novel_deviations(
     if (unknown := np.isnan(values[:, encoder.used]).any(axis=1)).any():
         deviations[unknown] = _of_unknown_cells(values[unknown], inputs[unknown], encoder, bars.steps, predict)
     for each, place in zip(encoder.inputs, encoder.starts, strict=True):
-        if isinstance(each, Value) and each.span and not isinstance(each, Gap):
+        if isinstance(each, Value) and each.span and not isinstance(each, Gap | Overrun):
             beyond = np.abs(each.read(values.T) - inputs[:, place])
             if (rows := beyond > 0).any():
-                drift = _of_drift(inputs[rows], place, each.span, beyond[rows], predict)
+                drift = _of_drift(inputs[rows], place, each.span, beyond[rows], encoder.trend, predict)
                 deviations[rows] = np.hypot(deviations[rows], drift)
     return deviations
 
@@ -66,7 +67,12 @@ def _of_unknown_cells(
 
 
 def _of_drift(
-    inputs: np.ndarray, place: int, span: tuple[float, float], beyond: np.ndarray, predict: Predict
+    inputs: np.ndarray,
+    place: int,
+    span: tuple[float, float],
+    beyond: np.ndarray,
+    trend: tuple[int, int] | None,
+    predict: Predict,
 ) -> np.ndarray:
     """Over so many days, predictions may change as they did over such lags within the `span`. Past half of it, the
     change goes on in proportion."""
@@ -75,6 +81,8 @@ def _of_drift(
 
     def at(days: np.ndarray) -> np.ndarray:
         moved[:, place] = days
+        if trend and trend[0] == place:
+            moved[:, trend[1]] = inputs[:, trend[1]] + TRUST_IN_TREND * (end - days)
         return predict(moved)
 
     for share in (shares := SHARES[1::3]):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import hbfast
 from hbfast import HyperBFRegressor, RBFRegressor
 
 RNG = np.random.default_rng(0)
@@ -70,3 +71,45 @@ def test_the_hours_of_a_few_odd_days_are_no_cycle():
     weather = np.random.default_rng(0).normal(size=200).repeat(24)
     model = RBFRegressor(4, basis="cubic", alpha=1.0).fit(X, weather + np.sin(X.hour.dt.hour / 4))
     assert {each.period for each in model.plan_.inputs if hasattr(each, "period")} == {1.0}
+
+
+class TestTrends:
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=1200), "x": RNG.random(1200)})
+    YEARS, NOISE = np.arange(1200) / 365.25, 0.1 * RNG.normal(size=1200)
+    REST = np.sin(2 * np.pi * YEARS) + np.sin(4 * X.x.to_numpy())
+
+    @pytest.mark.parametrize(
+        "model",
+        [
+            HyperBFRegressor(effort=0.25),
+            HyperBFRegressor(48, metric="spherical", linear=True),
+            HyperBFRegressor(24, metric="full", n_components=4),
+            HyperBFRegressor(24, metric="lowrank", loss="poisson"),
+            RBFRegressor(),
+        ],
+        ids=str,
+    )
+    def test_a_steady_one_goes_on_in_the_network_itself(self, model, tmp_path):
+        link = np.exp if getattr(model, "loss", None) == "poisson" else np.array
+        truth = (2 * self.YEARS + self.REST) / 2
+        model.set_params(random_state=0).fit(self.X[:900], link(truth + self.NOISE)[:900]).save(tmp_path / "model.npz")
+        model, later = hbfast.load(tmp_path / "model.npz"), self.X[900:]
+        outputs = model.network_.predict(model.encode(later))[:, 0]
+        assert np.abs(outputs - truth[900:]).mean() < 0.2  # 0.41 if it stops
+        np.testing.assert_array_equal(link(outputs), model.predict(later))
+
+    def test_further_training_takes_it_on_from_the_new_end(self, tmp_path):
+        y = 2 * self.YEARS + self.REST + self.NOISE
+        HyperBFRegressor(24, metric="diag", random_state=0).fit(self.X[:700], y[:700]).save(tmp_path / "model.npz")
+        model = hbfast.load(tmp_path / "model.npz").set_params(warm_start=True).fit(self.X[:950], y[:950])
+        assert np.abs(model.predict(self.X[950:]) - y[950:]).mean() < 0.35  # 0.7 if it stops
+
+    @pytest.mark.parametrize("shape", [np.minimum(YEARS, 1), np.abs(YEARS - 1.5), 1.0 * (YEARS > 1.2)])
+    def test_one_that_has_stopped_or_turned_does_not(self, shape):
+        model = RBFRegressor(4, basis="cubic", alpha=1.0).fit(self.X, 3 * shape + self.REST + self.NOISE)
+        assert model.encoder_.trend is None
+
+    def test_a_span_between_two_dates_is_no_part_of_it(self):
+        y = 10.0 * NIGHTS + 0.2 * (STAYS.arrival - STAYS.arrival[0]).dt.days
+        model = RBFRegressor(16, random_state=0).fit(STAYS[:700], y[:700])
+        assert np.abs(model.predict(STAYS[700:]) - y[700:]).mean() < 4  # 16 if it stops

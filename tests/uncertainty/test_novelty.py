@@ -49,7 +49,7 @@ def test_a_later_date_is_as_uncertain_as_time_has_mattered(model, drift):
     model.set_params(random_state=0).fit(X[:700], y[:700])
     soon, late = np.median(model.predict(X[700:], return_std=True)[1].reshape(10, -1), axis=1)[[0, -1]]
     assert covered(model, X[700:], y[700:]) > 0.8
-    assert soon < 0.6 and (late > 2 * soon if drift else late < 0.5)
+    assert soon < 0.6 and (late > 1.5 * soon if drift else late < 0.5)
 
 
 def test_noise_that_differs_between_many_levels_is_followed():

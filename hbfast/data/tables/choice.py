@@ -14,10 +14,21 @@ from hbfast.data.duplicates import are_replicates, fingerprints
 from hbfast.data.scaling import with_medians
 from hbfast.data.tables.bins import MONTH
 from hbfast.data.tables.columns import NUMBER, TIME, UNUSED, Coded, Column
-from hbfast.data.tables.effects import learn_vectors
+from hbfast.data.tables.effects import Vectors, learn_vectors
 from hbfast.data.tables.encoder import Encoder
 from hbfast.data.tables.imputation import fit_imputers
-from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Sample, Value
+from hbfast.data.tables.inputs import (
+    Compressed,
+    Cycle,
+    Effect,
+    Gap,
+    Indicators,
+    Inputs,
+    Interval,
+    Overrun,
+    Sample,
+    Value,
+)
 from hbfast.data.tables.levels import common_levels, count_levels, for_levels, without_unused
 from hbfast.network.inputs import row_chunks
 from hbfast.wording import counted
@@ -47,6 +58,7 @@ def encoded(
     encoder, notes = without_unused(_fit(rows, folds, table.columns, counts, n_gaps, planned, logarithmic), counts)
     if notes and rows.ranks.rank == 0:
         warnings.warn(" ".join(notes), stacklevel=2)
+    encoder = widened(encoder, rows)  # to the rows that its sample lacked
     sample = encoder.codes_of(table._replace(values=rows.summary.without_negligible().X))[:]
     encoder = replace(encoder, imputers=rows.decide(lambda: tuple(fit_imputers(sample, encoder.columns))))
     return encoder, for_training(encoder, rows, encoder.codes_of(table), folds)
@@ -61,7 +73,7 @@ def for_training(encoder: Encoder, rows: Dataset, values: Any, folds: np.ndarray
         X=X[:] if len(X) * width <= MAX_ENCODED_VALUES else X,
         X_as_predicted=replace(X, sources=(values,)) if is_cross_fitted else None,
     )
-    rows.sources, rows.is_date = encoder.sources, encoder.is_date
+    rows.sources, rows.is_date, rows.trend = encoder.sources, encoder.is_date, encoder.trend
     if rows.feature_names or width != rows.n_columns or not encoder.takes_numbers:
         rows.feature_names = encoder.input_names
     return rows
@@ -144,6 +156,9 @@ def _fit(
                 yield from _inputs(place, sample(Value(place)), counts.get(place), bool(n_gaps[place]))
             medians = {place: sample(Value(place)).median for place in used if columns[place].kind == TIME}
             yield from _intervals(batch.X, medians)
+            gains = {place: _gain_of_trend(by_column[place][0.0]) for place in medians if 0.0 in by_column[place]}
+            if max(gains.values(), default=0) > 0:
+                yield Overrun(max(gains, key=gains.__getitem__))
 
         used = [place for place, column in enumerate(columns) if column.kind != UNUSED]
         fitted = tuple(each.fitted(sample(each)) for each in planned or list(choose()) or [Gap(used[0])])
@@ -176,6 +191,17 @@ def _intervals(X: np.ndarray, medians: dict[int, float]) -> Iterator[Interval]:
         earlier, later = sorted(min(pairs, key=variances.__getitem__), key=medians.__getitem__)
         joined |= {earlier, later}
         yield Interval(later, since=earlier)
+
+
+def _gain_of_trend(curve: Vectors) -> float:
+    """In a backtest from several dates: by how much a line's squared error is under half that of stopping."""
+    days, levels = curve.bins.edges[:-1], curve.levels.mean(axis=0)[:-1]
+    levels, gain = (levels[1:] + levels[:-1]) / 2, 0.0
+    for count in (len(days) * sixths // 6 for sixths in (2, 3, 4) if len(days) >= 6):
+        changes, ahead = levels[count:] - levels[count - 1], days[count:] - days[count - 1]
+        slopes = np.polyfit(days[:count] - days[0], levels[:count], 1)[0]
+        gain += np.mean(changes**2) / 2 - np.mean((changes - np.outer(ahead, slopes)) ** 2)
+    return gain
 
 
 def _for_levels(place: int, column: Column, counts: np.ndarray, effect: Effect | None) -> Iterator[Inputs]:

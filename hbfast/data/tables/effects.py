@@ -29,7 +29,10 @@ class Vectors(NamedTuple):
 def learn_vectors(
     rows: Batch, folds: np.ndarray, columns: Sequence[Column], n_classes: int
 ) -> dict[tuple[int, float], Vectors]:
-    """By column and period, where there is evidence for any. Curves of the numbers keep their share out of them."""
+    """By column and period, where there is evidence for any. Curves of the numbers keep their share out of them.
+
+    A column of times has its own curve under the period 0.
+    """
     binned = _binned(rows.X, columns)
     terms = [
         Term(bins(rows.X[:, at]).astype(np.int32), bins.size, shrunk if _is_level(columns[at], bins) else curve)
@@ -40,7 +43,8 @@ def learn_vectors(
         for number, (term, (_, bins)) in enumerate(zip(terms, binned, strict=True))
         if term.smoother is shrunk and (bins.period or np.count_nonzero(np.bincount(term.codes)) >= MIN_EFFECT_LEVELS)
     ]
-    if not wanted:
+    times = [number for number, (at, bins) in enumerate(binned) if columns[at].kind == TIME and not bins.period]
+    if not (wanted or times):
         return {}
     targets, weights = _targets(rows, n_classes), rows.masses
     fits = cross_fit(terms, targets, weights, folds)
@@ -60,7 +64,7 @@ def learn_vectors(
         sizes = _log_sizes(targets, predictions(terms, fits), weights)
         owners, fits = owners + categories, fits + [_spreads(terms[each], sizes, weights, folds) for each in categories]
     found = {}
-    for number in categories + cycles:
+    for number in categories + cycles + times:
         own = (fit for owner, fit in zip(owners, fits, strict=True) if owner == number)
         if levels := [fit.levels for fit in own if fit.evidence > tuning.EVIDENCE]:
             place, bins = binned[number]

@@ -12,7 +12,7 @@ from hbfast.data.sparse import Projection
 from hbfast.data.tables.bins import Bins
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, UNUSED, Coded, Column
 from hbfast.data.tables.imputation import Imputer
-from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Value
+from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Overrun, Value
 from hbfast.wording import counted
 
 
@@ -69,6 +69,14 @@ class Encoder:
         """Which inputs are days since 1970."""
         dates = [type(each) is Value and self.columns[each.column].kind == TIME for each in self.inputs]
         return np.repeat(dates, [len(each.names(self.columns)) for each in self.inputs])
+
+    @cached_property
+    def trend(self) -> tuple[int, int] | None:
+        """The input that is a date whose trend goes on, and the one with the days by which it overruns its range."""
+        for each, start in zip(self.inputs, self.starts, strict=True):
+            if isinstance(each, Overrun):
+                return int(np.argmax(self.is_date & (self.sources == each.column))), start
+        return None
 
     @cached_property
     def used(self) -> list[int]:
@@ -130,17 +138,5 @@ class Encoder:
         return f"Unlike in training, column {'; column '.join(found)}. A likely value stands in." if found else None
 
 
-ENCODER_RECORDS = (
-    Encoder,
-    Column,
-    Value,
-    Interval,
-    Gap,
-    Compressed,
-    Indicators,
-    Cycle,
-    Effect,
-    Bins,
-    Imputer,
-    Projection,
-)
+INPUTS = (Value, Interval, Overrun, Gap, Compressed, Indicators, Cycle, Effect)
+ENCODER_RECORDS = (Encoder, Column, Bins, Imputer, Projection, *INPUTS)

@@ -158,6 +158,22 @@ class Interval(Value):
 
 
 @dataclass(frozen=True)
+class Overrun(Value):
+    """The days beyond the range trained on, by which a trend goes on."""
+
+    kinds = (TIME,)
+
+    def names(self, columns: Sequence[Column]) -> list[str]:
+        return [f"days by which {columns[self.column].name} was clipped"]
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(values - super().__call__(values))
+
+    def slopes(self, values: np.ndarray) -> np.ndarray:
+        return 1.0 * (self(values) != 0)
+
+
+@dataclass(frozen=True)
 class Compressed(Value):
     """For a heavy tail, beside which most rows would lie in one place."""
 
