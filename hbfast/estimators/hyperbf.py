@@ -104,9 +104,9 @@ class HyperBF(NetworkEstimator):
         Parameters
         ----------
         X : table or array-like of shape (n_samples, n_features)
-            An array, a memory map, or a pandas, polars or Arrow table. It may have gaps, text and dates.
+            An array, a memory map, a sparse matrix, or a pandas, polars or Arrow table with gaps, text and dates.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Targets, or for a classifier one label for each row.
+            Targets, of which some of several may be NaN; or for a classifier one label for each row.
         sample_weight : array-like of shape (n_samples,), default=None
             Zero or more for each row; a whole number counts as so many copies. None weights all rows alike.
         groups : array-like of shape (n_samples,), default=None

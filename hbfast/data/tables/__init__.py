@@ -2,5 +2,6 @@
 
 The first needs no targets. `cells` reads any kind of table, `kinds` finds what each column holds, by the rules of
 `spelling`, and `columns` codes each cell as one float. The second learns from the training rows: `choice` picks the
-`inputs` that each column gives, guided by an additive model's `effects`, and the `encoder` computes them.
+`inputs` that each column gives, `effects` learns a vector for each level, `imputation` a stand-in for each missing
+number, and the `encoder` computes them all.
 """
