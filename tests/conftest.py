@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import subprocess
@@ -15,6 +16,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores; t
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     threadpool_limits(1, "blas")  # NumPy's, which has already read that variable
 os.environ["PYTHONPATH"] = str(Path(hbfast.__file__).parents[1])
+
+
+def pytest_collection_finish():
+    """The libraries are imported by now, and the collector need not walk through them again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -18,10 +18,9 @@ from hbfast.data.tables.columns import Column
 from hbfast.runtime.ranks import Ranks
 
 DENSE_SHARE = 0.02  # of its cells filled, from which a matrix is as well made dense
-
+DENSE_COLUMNS, DENSE_CELLS = 1000, 1 << 25  # and so is one within both of these, whose columns can then all interact
 OWN_SHARE, MAX_OWN = 0.05, 64  # of the rows, for a column to be an input of its own; and how many may be
 MAX_SCORES = 256  # more classes or outputs are projected to so many
-
 PRIOR_ROWS = 30  # from about so many, a column's weight is trusted as much as a common one's
 MAX_ITERATIONS, LEAST_GAIN = 100, 1e-3  # of conjugate gradients, and the share of the held-out error that one must gain
 
@@ -32,7 +31,7 @@ class Projection:
     filled: np.ndarray  # the columns that had any entry in training, in order
     own: np.ndarray  # the places among those of the commonest
     weights: np.ndarray  # (filled, scores)
-    sizes: np.ndarray  # the root mean square of each that is filled
+    sizes: np.ndarray  # about the root mean square of each that is filled
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -41,8 +40,7 @@ class Projection:
 
     def __call__(self, matrix: csr_array) -> np.ndarray:
         matrix = _only(matrix, self.filled)
-        gapless = csr_array((np.nan_to_num(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-        return np.hstack([matrix[:, self.own].toarray(), gapless @ self.weights], dtype=np.float64)
+        return np.hstack([matrix[:, self.own].toarray(), matrix @ self.weights], dtype=np.float64)
 
     def by_columns(self, by_dense: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """By the chain rule, on the last axis."""
@@ -63,7 +61,9 @@ class Projection:
 def is_thin(matrix: csr_array, ranks: Ranks) -> bool:
     """Whether all ranks' rows together are too sparse to be made dense. Missing values need a dense table."""
     n_entries, n_rows, n_gaps = ranks.sum(np.array([matrix.nnz, matrix.shape[0], np.isnan(matrix.data).sum()]))
-    return bool(0 < n_entries < DENSE_SHARE * n_rows * matrix.shape[1] and not n_gaps)
+    n_cells = int(n_rows) * matrix.shape[1]
+    is_large = matrix.shape[1] > DENSE_COLUMNS or n_cells > DENSE_CELLS
+    return bool(is_large and 0 < n_entries < DENSE_SHARE * n_cells and not n_gaps)
 
 
 def fit_projection(matrix: csr_array, rows: Dataset, width: int | None) -> tuple[Projection, np.ndarray]:
@@ -71,26 +71,34 @@ def fit_projection(matrix: csr_array, rows: Dataset, width: int | None) -> tuple
     batch, ranks = rows.take(slice(None)), rows.ranks
     numbers = batch.X[:, 0].astype(np.intp)
     filled = np.unique(np.concatenate(ranks.gather(np.unique(matrix[numbers].indices))))
+    if not len(filled):
+        raise ValueError("X is all zeros in the rows that have any weight, so there is nothing to learn from.")
     X, targets = _only(matrix[numbers], filled), _targets(batch, rows)
     counts = rows.total(np.bincount(X.indices, minlength=len(filled)))
-    sizes = np.sqrt(rows.total(np.bincount(X.indices, X.data.astype(float) ** 2, len(filled))) / counts)
+    sizes = rows.total(np.bincount(X.indices, np.abs(X.data), len(filled)).astype(float)) / counts
     n_own = min(np.count_nonzero(counts >= OWN_SHARE * rows.n_rows), MAX_OWN)
     own = np.sort(np.argsort(-counts, kind="stable")[: n_own if width is None else max(width - targets.shape[1], 0)])
-    # Words and indicators keep their sizes beside each other, and amounts in other units are brought down to those.
-    scales = 1 / sizes.clip(min=np.quantile(sizes, 0.9))
-    X = csr_array((X.data * scales[X.indices], X.indices, X.indptr), X.shape, dtype=np.float32)
-    marks = X @ np.random.default_rng(0).random(len(filled))
-    folds = rows.groups_at(slice(None)) if rows.has_groups else fingerprints(marks[:, None]) >> 32
-    weights, scores = _cross_fit(X, targets, batch.masses, folds % tuning.EFFECT_FOLDS, rows)
+    X = csr_array((X.data / sizes[X.indices], X.indices, X.indptr), X.shape, dtype=np.float32)
+    weights, scores = _cross_fit(X, targets, batch.masses, _folds(X, rows), rows)
     root_mean_squares = sizes * np.sqrt(counts / rows.n_rows)
-    projection = Projection(matrix.shape[1], filled, own, weights * scales[:, None], root_mean_squares)
+    projection = Projection(matrix.shape[1], filled, own, weights / sizes[:, None], root_mean_squares)
     dense = projection(matrix)
     dense[numbers, len(own) :] = scores
     return projection, dense
 
 
+def _folds(X: csr_array, rows: Dataset) -> np.ndarray:
+    """Copies share one, and so does a group. But a row of one entry is just a level, which new rows will repeat."""
+    if rows.has_groups:
+        return rows.groups_at(slice(None)) % tuning.EFFECT_FOLDS
+    marks = np.c_[X @ np.random.default_rng(0).random(X.shape[1]), np.arange(X.shape[0]) * (np.diff(X.indptr) == 1)]
+    return (fingerprints(marks) >> 32) % tuning.EFFECT_FOLDS
+
+
 def _only(matrix: csr_array, columns: np.ndarray) -> csr_array:
     """SciPy's indexing would take time and memory for each of the others."""
+    if np.isnan(matrix.data).any():
+        raise ValueError("X has NaN, which a model of a sparse matrix cannot take. Replace it with a number.")
     places = np.searchsorted(columns, matrix.indices).clip(max=len(columns) - 1)
     kept = columns[places] == matrix.indices
     starts = np.r_[0, kept.cumsum()][matrix.indptr]

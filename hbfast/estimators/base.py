@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
@@ -141,7 +142,7 @@ class NetworkEstimator(TableEstimator):
             if not (self.encoder_ or self._planned_inputs() or (reset and getattr(table, "array", None) is None)):
                 self._check_options(n_rows)
             described = self._described() if ranks.size > 1 else {}
-            n_missing = self._count_missing(targets, "y", not streams)
+            lacks_targets = inputs.has_missing_targets(targets, "y", self._leaves_targets_out() and not streams)
             self._loss().check_targets(targets)
         ranks.require_same("the estimator", type(self).__name__)
         ranks.require_same("the columns of X", self._feature_names() or table.shape[1])
@@ -152,7 +153,7 @@ class NetworkEstimator(TableEstimator):
         for name, value in described.items():
             ranks.require_same(name, value)
         Y, row_weights, n_outputs = self._encode(targets, weights, ranks, reset, streams)
-        lacks_targets = any(ranks.gather(n_missing.any()))
+        lacks_targets = any(ranks.gather(lacks_targets))
         numbered = None if groups is None else labelling.numbered_groups(groups, ranks)
 
         def dataset_of(values: Any) -> Dataset:
@@ -178,18 +179,15 @@ class NetworkEstimator(TableEstimator):
     def _targets(self, y: Any) -> Any:
         return y if isinstance(y, DiskArray) else self._check_targets(y)
 
-    def _count_missing(self, targets: Any, name: str, is_allowed: bool = True) -> np.ndarray:
-        """In each column. Only some of several targets may be missing, and only where the fit can leave them out."""
-        if is_allowed and self._leaves_targets_out() and targets.ndim == 2 and targets.shape[1] > 1:
-            return inputs.count_gaps(targets, name)
-        inputs.require_finite(targets, name)
-        return np.zeros(1)
+    def _discount_novelty(self, values: np.ndarray) -> None:
+        """Only regressors have error bars."""
 
     def _leaves_targets_out(self) -> bool:
         return False
 
-    def _validation(self, X: Any, y: Any, dataset: Dataset) -> Batch | None:
-        """A sample of the rows to judge by that any ranks were given."""
+    def _validation(self, X: Any, y: Any, dataset: Dataset) -> tuple[Batch | None, np.ndarray]:
+        """A sample of the rows to judge by that any ranks were given, and their coded values."""
+        coded = []
         ranks, rows, summary = dataset.ranks, dataset.take(slice(0))._replace(weights=None), dataset.summary
         with ranks.failing_together():
             if (X is None) != (y is None):
@@ -199,15 +197,15 @@ class NetworkEstimator(TableEstimator):
                 if len(targets) != len(values):
                     raise ValueError(f"X_val has {counted(len(values), 'row')}, but y_val has {len(targets)}.")
                 inputs.count_gaps(values, "X_val", self._feature_names())
-                self._count_missing(targets, "y_val")
+                inputs.has_missing_targets(targets, "y_val", self._leaves_targets_out())
                 self._loss().check_targets(targets)
                 size = MAX_VALIDATION_ROWS // ranks.size + 1
                 some = np.sort(np.random.default_rng(0).choice(len(values), min(size, len(values)), replace=False))
                 Y, weights = self._encode_validation(targets[some], dataset.n_targets)
-                table = self._encoded(values[some], np.median(summary.X, axis=0))
+                coded, table = [values[some]], self._encoded(values[some], np.median(summary.X, axis=0))
                 rows = Batch(inputs.as_table(table), inputs.as_table(Y), weights)
         rows = Batch.join(ranks.gather(rows))
-        return rows if len(rows.X) else None
+        return (rows, np.concatenate([*chain(*ranks.gather(coded))])) if len(rows.X) else (None, np.empty(0))
 
     def _resources(self, ranks: Ranks) -> Resources:
         """With random_state=None the seed is from the system, so that NumPy's global state is left alone."""
@@ -257,7 +255,7 @@ class NetworkEstimator(TableEstimator):
             raise ValueError(
                 f"X and y need the same number of samples, above zero, not {len(table)} and {len(targets)}."
             )
-        self._count_missing(targets, "y")
+        inputs.has_missing_targets(targets, "y")
         weights = inputs.as_sample_weight(1 if sample_weight is None else sample_weight, len(table))
         inputs.require_some_weight(largest := float(weights.max()))
         for rows, outputs in self._chunks_of_outputs(table):

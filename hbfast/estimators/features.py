@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,7 +18,7 @@ from hbfast.data.tables.cells import Table, is_frame
 from hbfast.data.tables.choice import encoded, for_training, widened
 from hbfast.data.tables.columns import NUMBER, UNUSED, Coded, Column, coded_chunks
 from hbfast.data.tables.encoder import Encoder
-from hbfast.data.tables.inputs import Inputs, Value
+from hbfast.data.tables.inputs import Inputs, Projected, Value
 from hbfast.data.tables.kinds import IDENTIFIER_NAME, find_columns
 from hbfast.data.tables.spelling import Spelling, matches
 from hbfast.losses import Loss
@@ -65,13 +64,8 @@ class TableEstimator(BaseEstimator):
 
     def _first_table(self, X: Any, min_rows: int) -> Table | Coded | csr_array:
         """Of a fresh fit, whose columns it records."""
-        table = (
-            X
-            if isinstance(X, Coded)
-            else checked_sparse(X, min_rows)
-            if issparse(X)
-            else checked_table(X, min_rows, self)
-        )
+        is_sparse = issparse(X) or self._plans_projection()
+        table = X if isinstance(X, Coded) else (checked_sparse if is_sparse else checked_table)(X, min_rows, self)
         names = None if issparse(table) else table.names
         if repeated := [name for name, count in Counter(names or ()).items() if count > 1]:
             raise ValueError(f"X has several columns named {repeated[0]!r}. Rename all but one.")
@@ -86,8 +80,7 @@ class TableEstimator(BaseEstimator):
         """Fit an encoder, if the table needs one."""
         ranks.require_same("whether X is sparse", issparse(table))
         if isinstance(table, csr_array):
-            is_planned_dense = self.plan is not None and not self.plan.inputs
-            if is_thin(table, ranks) and not (streams or is_planned_dense or self._holds_every_row()):
+            if self._projects(table, ranks, streams):
                 return self._projected(table, dataset_of)
             with ranks.failing_together():
                 table = checked_table(table, 0, self)
@@ -115,12 +108,19 @@ class TableEstimator(BaseEstimator):
         )
         return rows.as_predicted() if self._holds_every_row() else rows
 
+    def _projects(self, matrix: csr_array, ranks: Ranks, streams: bool) -> bool:
+        if self.plan is not None:
+            return self._plans_projection()
+        return is_thin(matrix, ranks) and not (streams or self._holds_every_row())
+
+    def _plans_projection(self) -> bool:
+        return any(isinstance(each, Projected) for each in getattr(self.plan, "inputs", ()))
+
     def _projected(self, matrix: csr_array, dataset_of: Callable[[Any], Dataset]) -> Dataset:
         numbered = dataset_of(np.arange(float(matrix.shape[0]))[:, None])
         projection, dense = fit_projection(matrix, numbered, self.plan and self.plan.n_features)
-        names = [column.name for column in projection.columns]
-        self.encoder_ = replace(Encoder.filling(names, np.zeros(len(names))), projection=projection)
-        return dataset_of(dense).changed(X_as_predicted=projection(matrix), feature_names=tuple(names))
+        self.encoder_ = Encoder.after(projection)
+        return dataset_of(dense).changed(X_as_predicted=projection(matrix), feature_names=self.encoder_.input_names)
 
     def _further_rows(self, values: Any, dataset_of: Callable[[Any], Dataset], ranks: Ranks) -> Dataset:
         """For the encoder that the first rows gave."""
@@ -256,10 +256,18 @@ def checked_table(X: Any, min_rows: int, estimator: Any = None) -> Table:
     return table
 
 
-def checked_sparse(X: Any, min_rows: int) -> csr_array:
+def checked_sparse(X: Any, min_rows: int, estimator: Any = None) -> csr_array:
     """Each cell has at most one entry, and none is zero."""
     matrix = csr_array(
-        check_array(X, "csr", dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=min_rows, copy=True)
+        check_array(
+            X,
+            "csr",
+            dtype=float,
+            ensure_all_finite="allow-nan",
+            ensure_min_samples=min_rows,
+            copy=True,
+            estimator=estimator,
+        )
     )
     matrix.sum_duplicates()
     matrix.eliminate_zeros()

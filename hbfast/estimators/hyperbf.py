@@ -138,9 +138,10 @@ class HyperBF(NetworkEstimator):
         with self._fitting():
             dataset = self._dataset(X, y, sample_weight, ranks, reset=earlier is None, groups=groups)
             dataset = self._with_gradients(dataset, gradients)
-            dataset.validation, resources = self._validation(X_val, y_val, dataset), self._resources(ranks)
+            (dataset.validation, coded), resources = self._validation(X_val, y_val, dataset), self._resources(ranks)
             result = fitting.fit(dataset, self._options(), resources, self._watching(resources.seed, started), earlier)
             self._record(result, earlier)
+            self._discount_novelty(coded)
             self._warn_if_useless(result, dataset)
             if ranks.rank == 0 and (complaint := _complaint(result)):
                 warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
@@ -196,7 +197,8 @@ class HyperBF(NetworkEstimator):
         if dataset.n_rows:
             self._record(fitting.partial_fit(dataset, self._options(), self._resources(ranks), earlier), earlier)
         if earlier is None and dataset.n_rows < tuning.ROWS_TO_SETTLE and (table := checked_table(X, 1)).array is None:
-            self._early = FirstRows.of(table, self._targets(y), sample_weight).copy()
+            first = FirstRows.of(table, self._targets(y), sample_weight)
+            self._early = first.copy() if len(first.weights) < tuning.ROWS_TO_SETTLE else None
         return self
 
     def _options(self) -> HyperBFOptions:

@@ -84,12 +84,13 @@ class PlainRBF(NetworkEstimator):
         ranks = Ranks(comm)
         with self._fitting():
             dataset = self._dataset(X, y, sample_weight, ranks, reset=True, groups=groups)
-            dataset.validation = self._validation(X_val, y_val, dataset)
+            dataset.validation, coded = self._validation(X_val, y_val, dataset)
             result = fitting.fit_plain(dataset, self._options(), self._resources(ranks), bool(self.verbose))
             self._adopt(result)
             factors = result.state.scaling.to_users(result.state.parameters).factors  # without any trend
             self.width_ = 1 / (np.sqrt(2) * (factors[0] if factors.ndim == 2 else factors))
             self.alpha_ = self.plan_.alpha * result.penalty_unit
+            self._discount_novelty(coded)
             self._warn_if_useless(result, dataset)
         if self.verbose and ranks.rank == 0:
             basis = self.plan_.basis if isinstance(self.plan_.basis, str) else "own"

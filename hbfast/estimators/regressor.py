@@ -1,5 +1,6 @@
 """Regression: what targets are, and the predictions with their derivatives and error bars."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -125,11 +126,12 @@ class Regressor(RegressorMixin, NetworkEstimator):
                 f"{counted(self.network_.n_outputs, 'target')}, but X has {counted(len(table), 'row')} and y has the "
                 f"shape {np.shape(y)}."
             )
-        self._count_missing(targets, "y")
+        inputs.has_missing_targets(targets, "y")
         some = np.sort(np.random.default_rng(0).permutation(len(table))[: tuning.CALIBRATION_ROWS])
         rows = Batch(inputs.as_table(self._encoded(table[some])), targets[some].astype(np.float64), None)
         with self._fitting():
             self.error_bars_ = calibrate_on(rows, **self._for_error_bars())
+            self._discount_novelty(table[some])
         return self
 
     def jacobian(self, X: Any) -> np.ndarray:
@@ -210,6 +212,12 @@ class Regressor(RegressorMixin, NetworkEstimator):
                 "it has not seen, or fit afresh with the size left to be chosen."
             )
         return self.error_bars_
+
+    def _discount_novelty(self, values: np.ndarray) -> None:
+        """The error bars come from these coded rows, which may have had new levels or later dates themselves."""
+        if self.error_bars_ is not None and len(values) >= tuning.MIN_ROWS_TO_JUDGE:
+            novelty = Moments.of(self._novel_deviations(values)).root_mean_square
+            self.error_bars_ = replace(self.error_bars_, novelty=novelty)
 
     def _novel_deviations(self, values: np.ndarray) -> np.ndarray:
         if self.encoder_ is None and not np.isnan(values).any():

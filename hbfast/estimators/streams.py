@@ -25,5 +25,6 @@ class FirstRows(NamedTuple):
 
     def followed_by(self, later: "FirstRows", places: Sequence[int]) -> "FirstRows":
         """`places` says where the later table has each column."""
-        targets, weights = (np.concatenate(pair) for pair in zip(self[1:], later[1:], strict=True))
+        targets = np.concatenate([self.targets, later.targets.reshape(-1, *self.targets.shape[1:])])
+        weights = np.r_[self.weights, later.weights]
         return FirstRows(Stacked(self.table, later.table, places), targets, weights)

@@ -54,6 +54,8 @@ def slice_along(
     >>> hbfast.plot.slice_along(hbfast.RBFRegressor().fit(X, y), 0, X, y).figure.savefig("slice.png")
     """
     _require_output(model, output)
+    if model.encoder_ and model.encoder_.projection:
+        raise ValueError("A model of a sparse matrix has no slices to draw. Fit it on X.toarray().")
     columns, network = model._columns(), model.network_
     names: list[Any] = [column.name for column in columns]
     place: Any = names.index(feature) if feature in names else feature

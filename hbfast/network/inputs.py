@@ -128,6 +128,14 @@ def count_gaps(table: Any, name: str, names: Sequence[str] | None = None) -> np.
     return counts
 
 
+def has_missing_targets(targets: Any, name: str, is_allowed: bool = True) -> bool:
+    """Infinity is refused, and so is NaN unless it is allowed and there are several targets."""
+    if is_allowed and targets.ndim == 2 and targets.shape[1] > 1:
+        return bool(count_gaps(targets, name).any())
+    require_finite(targets, name)
+    return False
+
+
 def as_columns(array: Any) -> Any:
     return array if array.ndim == 2 else array.reshape(len(array), 1)
 

@@ -76,6 +76,7 @@ class ErrorBars:
     rates: np.ndarray  # the spreads by which it changes over a unit of distance
     bounds: np.ndarray  # that the targets pile up against, or infinities
     are_positive: bool  # by the loss
+    novelty: np.ndarray | float = 0.0  # the novel deviation that the calibrating rows had, and so the sizes hold
 
     def with_deviations(
         self, X: np.ndarray, network: Network, loss: Loss, n_threads: int

@@ -88,7 +88,7 @@ def _completed(rows: Batch, predictions: np.ndarray) -> Batch:
     for output in np.flatnonzero(missing.any(axis=0)):
         own, lacks = predictions[:, output], missing[:, output]
         if lacks.all():
-            raise ValueError(f"Column {output} of y has too few values to hold any out. Fit it by itself.")
+            raise ValueError(f"Output {output} is NaN in all the held-out rows. Give more values for it.")
         donors = np.flatnonzero(~lacks)[np.argsort(own[~lacks])]
         donors = donors[np.searchsorted(own[donors], own[lacks]).clip(max=len(donors) - 1)]
         Y[lacks, output] = own[lacks] + Y[donors, output] - own[donors]

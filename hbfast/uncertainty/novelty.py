@@ -25,7 +25,7 @@ TRUST_IN_TREND = 0.75  # the share of a trend that goes on which is not counted 
 def novel_deviations(
     values: np.ndarray, encoder: Encoder, bars: ErrorBars, network: Network, loss: Loss, n_threads: int
 ) -> np.ndarray:
-    """By coded row and output, and 0 for an ordinary row."""
+    """By coded row and output, beyond what the `bars` hold already. It is 0 for an ordinary row."""
 
     def predict(X: np.ndarray) -> np.ndarray:
         return loss.link(network.predict(X, n_threads=n_threads))
@@ -39,7 +39,8 @@ def novel_deviations(
             if (rows := beyond > 0).any():
                 drift = _of_drift(inputs[rows], place, each.span, beyond[rows], encoder.trend, predict)
                 deviations[rows] = np.hypot(deviations[rows], drift)
-    return deviations
+    held = np.minimum(bars.novelty, deviations)
+    return np.sqrt(deviations - held) * np.sqrt(deviations + held)
 
 
 def _of_unknown_cells(

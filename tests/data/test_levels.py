@@ -127,3 +127,16 @@ class TestWholeNumbersAsText:
         assert self.kinds(pd.DataFrame({"age": self.CODES, "x": self.AMOUNTS.astype(str)})) == ["number"] * 2
         assert self.kinds(pd.DataFrame({"power": ["?", *self.CODES[1:]], "x": self.AMOUNTS})) == ["number"] * 2
         assert self.kinds(self.CODES[:, None]) == ["number"]
+
+    @pytest.mark.parametrize("is_amount", [True, False])
+    def test_they_are_amounts_after_all_if_their_order_matters(self, is_amount):
+        rng = np.random.default_rng(0)
+        code, x = 2 * rng.integers(100, size=900), rng.random(900)
+        X = pd.DataFrame({"code": code.astype(str), "x": x})
+        worth = np.arange(200) / 50 if is_amount else rng.normal(size=200)
+        model = quick().fit(X, y := worth[code] + 9 * x + 0.1 * rng.normal(size=900))
+        for each in model, HyperBFRegressor(plan=model.plan_).fit(X, y):
+            assert each.encoder_.columns[0].kind == ("number" if is_amount else "category")
+            assert each.score(X, y) > 0.99
+        if is_amount:
+            assert model.predict(pd.DataFrame({"code": ["25.5"], "x": 0.5})) == pytest.approx(5.01, abs=0.1)

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from mpi4py import MPI
 from mpi4py.util import pkl5
+from scipy import sparse
 from sklearn.base import clone
 
 from hbfast import HyperBFClassifier, HyperBFRegressor, RBFClassifier, RBFRegressor, tuning
@@ -184,6 +185,10 @@ def tables():
         )
         assert len(set(comm.allgather(model.predict(table).tobytes()))) == 1
         assert (model.score(table, target) > 0.95, model.feature_importances_[2]) == (True, 0)
+    words = sparse.csr_array((np.ones(1200), (range(1200), 100 * shops)))
+    part = np.arange(1200 * (comm.rank == 1))
+    fitted = RBFRegressor(4, basis="cubic", alpha=1.0).fit(words[part], worth[shops][part], comm=comm)
+    assert fitted.score(words, worth[shops]) > 0.95
     with pytest.raises(ValueError, match=r"On rank 1: Column 'a' has '\$5'"):
         model.fit(table.assign(a=["$5" if comm.rank == 1 else 1, *X[1:, 0]]), target, comm=comm)
 

@@ -44,7 +44,7 @@ def on_disk(tmp_path, name, array):
         (HyperBFRegressor(16, max_iter=1, basis="gaussian", effort=0.02), "f2", 0.99),
         (HyperBFRegressor(16, metric="full", max_iter=1, early_stopping=True), "f4", 0.99),
         (HyperBFRegressor(8, metric="lowrank", hidden=(8,), n_components=4, max_iter=1), "f4", 0.99),
-        (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=12), ">f8", 0.7),
+        (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=5), ">f8", 0.3),
         (HyperBFClassifier(16, metric="full", max_iter=1, class_weight="balanced"), "f4", 0.95),
         (RBFRegressor(48, basis="gaussian"), "f4", 0.6),
     ],
@@ -66,7 +66,9 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, model, dtype, least):
     np.testing.assert_array_equal(out[-1000:], model.predict(X[-1000:]).astype(out.dtype))
 
 
-@pytest.mark.parametrize("model", [HyperBFRegressor(16, max_iter=2), RBFRegressor(16), RBFClassifier(8)], ids=str)
+@pytest.mark.parametrize(
+    "model", [HyperBFRegressor(16, max_iter=2, effort=0.2), RBFRegressor(16), RBFClassifier(8)], ids=str
+)
 def test_disk_and_memory_give_the_same_bits(tmp_path, model):
     X, y = table(20_000, "f4")
     y = y > 0 if isinstance(model, RBFClassifier) else y

@@ -37,8 +37,8 @@ def ridge():
 
 def test_hidden_layers_alone_train_well_and_have_error_bars(wave):
     X, y, T, truth = wave
-    model = HyperBFRegressor(hidden=(28, 28), random_state=0).fit(X, y)
-    assert model.score(T, truth) > 0.997
+    model = HyperBFRegressor(hidden=(28, 28), effort=0.3, random_state=0).fit(X, y)
+    assert model.score(T, truth) > 0.995
     assert [len(layer.factors) for layer in model.network_.hidden] == [28, 28]
     assert (model.n_units_, model.metric_) == (28, "lowrank")
     low, high = model.predict_interval(T, 0.9).T

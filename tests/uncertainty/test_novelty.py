@@ -70,3 +70,14 @@ def test_the_command_line_gives_the_same_intervals(tmp_path):
     model.save(paths[0]), new.to_csv(paths[1], index=False)
     main(["predict", *paths[:2], "-o", paths[2], "--interval", "0.9"])
     np.testing.assert_allclose(pd.read_csv(paths[2]).iloc[:, 1:], model.predict_interval(new))
+
+
+@pytest.mark.parametrize("how", ["calibrate", "X_val"])
+def test_new_levels_among_the_calibrating_rows_are_not_counted_twice(how):
+    rng = np.random.default_rng(0)
+    level, x = np.r_[rng.integers(40, size=600), rng.integers(40, 400, 600)], rng.random(1200)
+    X, y = pd.DataFrame({"school": pd.Categorical(level), "x": x}), 3 * x + rng.normal(size=400)[level]
+    model = RBFRegressor(32, random_state=0)
+    model.fit(X[:600], y[:600], **{"X_val": X[600:], "y_val": y[600:]} if how == "X_val" else {})
+    mean, std = (model.calibrate(X[600:], y[600:]) if how == "calibrate" else model).predict(X[600:], return_std=True)
+    assert np.median(std) == pytest.approx(np.sqrt(np.mean((mean - y[600:]) ** 2)), rel=0.15)

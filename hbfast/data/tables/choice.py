@@ -11,8 +11,8 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.dataset import Dataset, Derived
 from hbfast.data.duplicates import are_replicates, fingerprints
-from hbfast.data.scaling import with_medians
 from hbfast.data.tables.bins import MONTH
+from hbfast.data.tables.codes import settled
 from hbfast.data.tables.columns import NUMBER, TIME, UNUSED, Coded, Column
 from hbfast.data.tables.effects import Vectors, learn_vectors
 from hbfast.data.tables.encoder import Encoder
@@ -30,7 +30,7 @@ from hbfast.data.tables.inputs import (
     Value,
 )
 from hbfast.data.tables.levels import common_levels, count_levels, for_levels, without_unused
-from hbfast.network.inputs import row_chunks
+from hbfast.network.inputs import count_gaps, row_chunks
 from hbfast.wording import counted
 
 MIN_SHAPED_VALUES = 4  # with fewer, the network learns each one's worth as well
@@ -52,6 +52,9 @@ def encoded(
         raise ValueError("There is no column to learn from: all are empty, identifiers or free text.")
     if not (planned or n_gaps.any()) and all(column.kind == NUMBER for column in table.columns):
         return None, rows
+    if (columns := settled(table.columns, rows, planned)) != table.columns:
+        table = Coded(Encoder(columns, ()).codes_of(table)[:], columns)
+        rows, n_gaps = rows.changed(X=table.values), rows.total(count_gaps(table.values, "X"))
     _require_same_kinds(planned, table.columns)
     counts, folds = count_levels(rows, table.columns), _folds(rows, table.values)
     planned = [for_levels(each, table.columns[each.column], counts.get(each.column)) for each in planned]
@@ -74,7 +77,7 @@ def for_training(encoder: Encoder, rows: Dataset, values: Any, folds: np.ndarray
         X_as_predicted=replace(X, sources=(values,)) if is_cross_fitted else None,
     )
     rows.sources, rows.is_date, rows.trend = encoder.sources, encoder.is_date, encoder.trend
-    if rows.feature_names or width != rows.n_columns or not encoder.takes_numbers:
+    if rows.feature_names or width != rows.n_columns or encoder.projection or not encoder.takes_numbers:
         rows.feature_names = encoder.input_names
     return rows
 
@@ -134,9 +137,8 @@ def _fit(
     batch, folds = rows.changed(groups=folds).sample_with_groups(size, np.random.default_rng(0))  # type: ignore[assignment]
     weighty = batch.is_weighty()
     batch, folds = batch.take(weighty), folds[weighty]
-    batch = batch._replace(Y=with_medians(batch.Y))
     if logarithmic:
-        small = [np.quantile(each[each > 0], SMALL_COUNTS) if each.any() else 1 for each in batch.Y.T]
+        small = [np.quantile(each[each > 0], SMALL_COUNTS) if (each > 0).any() else 1 for each in batch.Y.T]
         batch = batch._replace(Y=np.log1p(batch.Y / small))
 
     def fit() -> Encoder:

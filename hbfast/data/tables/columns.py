@@ -35,6 +35,7 @@ class Column:
     zone: str | None = None  # whose clock times are read on; None is UTC
     order: str | None = None  # in dates such as 01/02/2024
     points_mean_dmy: bool = True  # as in models of release 0.2.0, which recorded no order for dates such as 01.02.24
+    may_be_amounts: bool = False  # of a category whose levels are whole numbers, until the targets tell
 
     def coded(self, cells: Cells, spelling: Spelling) -> np.ndarray | Unreadable:
         if self.kind == CATEGORY:
@@ -55,6 +56,11 @@ class Column:
         if is_null(level):
             return self._null_place
         return self._places_by_gist.get(gist(level) or loosely(level), self._null_place if is_gap(level) else np.nan)
+
+    @cached_property
+    def amounts(self) -> np.ndarray:
+        """That its levels spell."""
+        return np.array([Spelling().number(level) for level in self.levels], float)
 
     @cached_property
     def _places(self) -> dict[str, float]:

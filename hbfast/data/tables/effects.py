@@ -11,6 +11,7 @@ import numpy as np
 from hbfast import tuning
 from hbfast.data.additive import Fit, Term, backfit, cross_fit, curve, predictions, rank_polynomials, shrunk
 from hbfast.data.dataset import Batch
+from hbfast.data.scaling import with_medians
 from hbfast.data.tables.bins import Bins
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, Column
 
@@ -46,7 +47,7 @@ def learn_vectors(
     times = [number for number, (at, bins) in enumerate(binned) if columns[at].kind == TIME and not bins.period]
     if not (wanted or times):
         return {}
-    targets, weights = _targets(rows, n_classes), rows.masses
+    targets, weights = summarised_targets(rows, n_classes), rows.masses
     fits = cross_fit(terms, targets, weights, folds)
     residuals = targets - predictions(terms, fits).mean(axis=0)
     categories = [number for number in wanted if not binned[number][1].period]
@@ -87,7 +88,7 @@ def _binned(X: np.ndarray, columns: Sequence[Column]) -> list[tuple[int, Bins]]:
     return found
 
 
-def _targets(rows: Batch, n_classes: int) -> np.ndarray:
+def summarised_targets(rows: Batch, n_classes: int) -> np.ndarray:
     """A few columns of unit size that tell the targets apart."""
     width = n_classes or rows.Y.shape[1]
     if width > MAX_EFFECTS:
@@ -97,7 +98,8 @@ def _targets(rows: Batch, n_classes: int) -> np.ndarray:
     if n_classes:
         table = mix[rows.Y[:, 0].astype(np.intp)]
     else:
-        table = rows.Y.astype(np.float64) - np.median(rows.Y, axis=0)
+        table = with_medians(rows.Y).astype(np.float64)
+        table -= np.median(table, axis=0)
         sizes = np.array([np.quantile(np.abs(each[each != 0]), 0.99) if each.any() else 1 for each in table.T])
         table = (table / sizes).clip(-2, 2) @ mix  # a wild target would be all the variance
     table = table - table.mean(axis=0)

@@ -12,7 +12,18 @@ from hbfast.data.sparse import Projection
 from hbfast.data.tables.bins import Bins
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, UNUSED, Coded, Column
 from hbfast.data.tables.imputation import Imputer
-from hbfast.data.tables.inputs import Compressed, Cycle, Effect, Gap, Indicators, Inputs, Interval, Overrun, Value
+from hbfast.data.tables.inputs import (
+    Compressed,
+    Cycle,
+    Effect,
+    Gap,
+    Indicators,
+    Inputs,
+    Interval,
+    Overrun,
+    Projected,
+    Value,
+)
 from hbfast.wording import counted
 
 
@@ -28,6 +39,11 @@ class Encoder:
     def filling(cls, names: Sequence[str], fills: np.ndarray) -> "Encoder":
         """Numbers pass as they are."""
         return cls(tuple(map(Column, names)), tuple(map(Value, range(len(names)), fills.tolist())))
+
+    @classmethod
+    def after(cls, projection: Projection) -> "Encoder":
+        columns = projection.columns
+        return cls(columns, tuple(map(Projected, range(len(columns)))), projection=projection)
 
     @classmethod
     def of_format_1(cls, described: dict[str, Any], fills: np.ndarray) -> "Encoder":
@@ -83,11 +99,11 @@ class Encoder:
         return [place for place, column in enumerate(self.columns) if column.kind != UNUSED]
 
     def codes_of(self, table: Coded) -> Any:
-        """Its values, with each level at the place that it has here, or NaN if it has none."""
+        """Its values, with each level at the place that it has here, or NaN if it has none; or as its amount."""
         changed = {
-            place: np.array([*map(own.place_of, theirs.levels), np.nan])
+            place: np.array([*(map(own.place_of, theirs.levels) if own.kind == CATEGORY else theirs.amounts), np.nan])
             for place, (own, theirs) in enumerate(zip(self.columns, table.columns, strict=True))
-            if own.kind == CATEGORY and own.levels != theirs.levels
+            if own.kind != UNUSED and own.levels != theirs.levels
         }
 
         def recoded(values: np.ndarray) -> np.ndarray:
@@ -138,5 +154,5 @@ class Encoder:
         return f"Unlike in training, column {'; column '.join(found)}. A likely value stands in." if found else None
 
 
-INPUTS = (Value, Interval, Overrun, Gap, Compressed, Indicators, Cycle, Effect)
+INPUTS = (Value, Interval, Overrun, Projected, Gap, Compressed, Indicators, Cycle, Effect)
 ENCODER_RECORDS = (Encoder, Column, Bins, Imputer, Projection, *INPUTS)

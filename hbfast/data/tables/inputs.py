@@ -120,6 +120,11 @@ class Value(Inputs):
 
 
 @dataclass(frozen=True)
+class Projected(Value):
+    """One of the columns that stand for a sparse matrix."""
+
+
+@dataclass(frozen=True)
 class Gap(Value):
     kinds = (CATEGORY, NUMBER, TIME)
     count: float = measured(0)  # in the training rows

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -137,7 +137,7 @@ def find_columns(
     """
     found = tallies(read, range(len(names)), declared, spelling, ranks)
     kinds = [CATEGORY if place in declared else _kind(tally) for place, tally in enumerate(found)]
-    for place in _codes(read, found, kinds, texts, spelling, ranks):
+    for place in (codes := _codes(read, found, kinds, texts, spelling, ranks)):
         kinds[place] = CATEGORY
     # Cells that passed for numbers, times or a run of gaps left no texts, and are read again as levels.
     mixed = [place for place, tally in enumerate(found) if tally.texts.total() < tally.counts.total()]
@@ -149,7 +149,7 @@ def find_columns(
             columns.append(Column(name, UNUSED))
             notes.append(f"Column {name!r} is left out, since it {reason}.")
         elif kind == CATEGORY:
-            columns.append(category(name, with_levels.get(place, tally).texts))
+            columns.append(replace(category(name, with_levels.get(place, tally).texts), may_be_amounts=place in codes))
             notes += alike_levels(columns[-1])
             if tally.n_filled < 2 * tally.n_numeric < 2 * tally.n_filled:
                 word = next(text for text in sorted(tally.texts) if not is_gap(text))
