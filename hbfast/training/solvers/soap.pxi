@@ -15,8 +15,8 @@ cdef enum:
 # second moment. Beside Adam's usual ones they halve the error of a short run.
 cdef double SOAP_MOMENTUM = 0.98, LOOK_AHEAD = 0.05, LOG_SOAP_MEMORY = log(0.9)
 # So the momentum outlives a spike's second moment, and one from a column that is rarely filled would throw the
-# weights far away. A gradient is cut off at so many times its recent size.
-cdef double MAX_SPIKE = 20
+# weights far away. A gradient is cut off at so many times its recent size; at 20, one fit in seven still strayed.
+cdef double MAX_SPIKE = 4
 cdef double COVARIANCE_SHARE = 0.12
 
 cdef struct Side:
