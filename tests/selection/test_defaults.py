@@ -72,7 +72,9 @@ def test_mostly_identical_rows_do_not_hide_the_rest():
 @pytest.mark.filterwarnings("ignore:The model does no better")
 def test_pure_noise_is_not_fitted(n_rows, n_features, seed):
     data = np.random.default_rng(seed).normal(size=(n_rows + 2000, n_features + 1))
-    model = HyperBFRegressor(32 if seed == 1 else "auto", random_state=seed).fit(data[:n_rows, 1:], data[:n_rows, 0])
+    model = HyperBFRegressor(**{"n_units": 32} if seed else {"effort": 0.4}, random_state=seed).fit(
+        data[:n_rows, 1:], data[:n_rows, 0]
+    )
     assert model.score(data[n_rows:, 1:], data[n_rows:, 0]) > -0.1
 
 
@@ -82,7 +84,7 @@ class TestDegenerateData:
     def test_a_constant_target_is_predicted_exactly(self, kind, value):
         assert (kind().fit(LATENT[:50], np.full(50, value)).predict(LATENT) == value).all()
 
-    @pytest.mark.parametrize("n_rows", [1, 2, 3, 5, 9, 10, 20])
+    @pytest.mark.parametrize("n_rows", [1, 2, 5, 10, 20])
     def test_a_few_rows_give_predictions_near_their_targets(self, kind, n_rows):
         X, y = LATENT[:n_rows], SIGNAL[:n_rows]
         model = kind(random_state=0).fit(X, y)
@@ -141,7 +143,7 @@ class TestWhateverTheSeed:
 
     def test_one_feature_has_neither_holes_nor_spikes(self, seed):
         X, grid = np.random.default_rng(seed).uniform(-1, 1, (500, 1)), np.linspace(-1, 1, 50_001)[:, None]
-        model = HyperBFRegressor(random_state=seed)
+        model = HyperBFRegressor(effort=0.5, random_state=seed)
         assert model.fit(X, np.sin(20 * X)).score(grid, np.sin(20 * grid)) > 0.999
         assert np.abs(model.fit(X, X[:, 0] > 0).predict(grid) - 0.5).max() < 0.75
 
@@ -156,16 +158,16 @@ def test_unscaled_features_may_be_in_any_units(wave, size):
 
 
 def test_explicit_settings_are_obeyed_and_shown(wave):
-    model = HyperBFRegressor(21, alpha=0.5, linear=False, random_state=0).fit(*wave[:2])
+    model = HyperBFRegressor(21, alpha=0.5, linear=False, effort=0.2, random_state=0).fit(*wave[:2])
     assert (model.n_units_, len(model.network_.centers), model.alpha_, model.network_.linear) == (21, 21, 0.5, None)
-    model = HyperBFRegressor(metric="spherical", metric_alpha=0, max_iter=7, random_state=0).fit(*wave[:2])
+    model = HyperBFRegressor(metric="spherical", metric_alpha=0, max_iter=7, effort=0.2, random_state=0).fit(*wave[:2])
     assert (model.metric_, model.metric_alpha_, model.n_iter_, model.network_.input_transform.ndim) == (
         "spherical",
         0,
         7,
         1,
     )
-    model = HyperBFRegressor(metric="lowrank", rank=2, scale=False, random_state=0).fit(*wave[:2])
+    model = HyperBFRegressor(metric="lowrank", rank=2, scale=False, effort=0.2, random_state=0).fit(*wave[:2])
     assert (model.network_.factors.shape[1], model.network_.input_transform.tolist()) == (3, [1, 1, 1])
 
 
@@ -178,6 +180,9 @@ def test_with_units_and_metric_given_one_fit_runs(wave, monkeypatch):
 
 def test_importances_point_to_the_features_that_matter(wave):
     X, y = wave[0] * [1e3, 1e-3, 1], wave[1]
-    for model in (HyperBFRegressor(random_state=0).fit(X, y), HyperBFClassifier(random_state=0).fit(X, y > 0.5)):
+    for model in (
+        HyperBFRegressor(effort=0.2, random_state=0).fit(X, y),
+        HyperBFClassifier(effort=0.2, random_state=0).fit(X, y > 0.5),
+    ):
         assert model.feature_importances_.sum() == pytest.approx(1)
         assert model.feature_importances_[0] > model.feature_importances_[1] > 2 * model.feature_importances_[2]

@@ -58,10 +58,12 @@ def test_an_exact_finish_is_planned_only_without_noise():
     "model",
     [
         HyperBFRegressor(effort=0.3),
-        HyperBFRegressor(loss="huber", huber_delta=0.5, basis="matern52", scale=False, max_iter=30, dtype="float32"),
+        HyperBFRegressor(
+            loss="huber", huber_delta=0.5, basis="matern52", scale=False, max_iter=30, effort=0.2, dtype="float32"
+        ),
         HyperBFRegressor(8, metric="lowrank", rank=2, solver="lbfgs", max_iter=30, fixed="centers"),
         HyperBFRegressor(8, metric="tied", early_stopping=True, alpha=0.3, batch_size=50, learning_rate=0.03),
-        HyperBFClassifier(12, effort=0.5),
+        HyperBFClassifier(12, effort=0.2),
         RBFRegressor(30, metric="spherical", centers="random"),
         RBFRegressor(centers="all", basis="wendland"),
         RBFRegressor(),

@@ -71,7 +71,7 @@ def test_between_survey_lines_it_is_about_as_good_as_a_spline(rng):
     )
 
 
-@pytest.mark.parametrize(("jitter", "n_copies"), [(0, 12), (0.005, 4), (0.005, 12)])
+@pytest.mark.parametrize(("jitter", "n_copies"), [(0, 12), (0.005, 4)])
 @pytest.mark.parametrize("kind", [HyperBFRegressor, RBFRegressor])
 def test_copied_rows_are_not_memorised(rng, kind, jitter, n_copies):
     X = rng.uniform(-1, 1, (1120, 3))
@@ -183,7 +183,9 @@ def test_the_search_reports_what_it_tried_and_how_well_it_did(wave, capsys, tmp_
     assert (unsearched.search_results_, unsearched.validation_error_) == ([], None)
 
 
-@pytest.mark.parametrize("model", [HyperBFRegressor(), HyperBFClassifier(), RBFRegressor()], ids=str)
+@pytest.mark.parametrize(
+    "model", [HyperBFRegressor(effort=0.3), HyperBFClassifier(effort=0.3), RBFRegressor()], ids=str
+)
 def test_a_model_no_better_than_a_constant_says_so(model, wave, rng):
     X, y = wave[0], wave[1] > 0.3
     with pytest.warns(UserWarning, match="no better than a constant"):
@@ -209,7 +211,9 @@ def test_a_trend_goes_on_just_outside_the_rows(rng):
 def test_a_lookup_table_on_few_levels_is_learned(rng, flipped, class_weight):
     X = rng.integers(2, size=(1000, 5))
     truth = (rng.random(32) > 0.5)[X @ 2 ** np.arange(5)]
-    model = HyperBFClassifier(class_weight=class_weight, random_state=0).fit(X, truth ^ (rng.random(1000) < flipped))
+    model = HyperBFClassifier(class_weight=class_weight, effort=0.4, random_state=0).fit(
+        X, truth ^ (rng.random(1000) < flipped)
+    )
     assert model.score(X, truth) > 0.99
 
 

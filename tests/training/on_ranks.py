@@ -133,7 +133,7 @@ def classes_and_empty_parts():
             RBFClassifier(20, basis="gaussian"),
         ):
             assert fits(model, labels, 0.9, part).classes_.tolist() == ["highest", "low", "middle"]
-        fits(HyperBFRegressor(12, max_iter=40, basis="gaussian"), y, 0.9, part)
+        fits(HyperBFRegressor(12, max_iter=40, effort=0.1, basis="gaussian"), y, 0.9, part)
 
 
 def shared_search():
@@ -201,7 +201,9 @@ def surrogates():
     )
     assert np.std(model.jacobian(X) - slopes) < 0.1
     some = np.arange(len(X))[mine][::40]
-    model = HyperBFRegressor(n_threads=1, random_state=0).fit(X[some], exact[some], gradients=slopes[some], comm=comm)
+    model = HyperBFRegressor(effort=0.3, n_threads=1, random_state=0).fit(
+        X[some], exact[some], gradients=slopes[some], comm=comm
+    )
     assert np.std(model.jacobian(X) - slopes) < 0.05
     assert len(set(comm.allgather(model.predict_interval(X).tobytes()))) == 1
     model = HyperBFRegressor(max_error=0.01, n_threads=1, random_state=0).fit(X[mine], exact[mine], comm=comm)

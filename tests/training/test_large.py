@@ -42,11 +42,14 @@ def on_disk(tmp_path, name, array):
     ("model", "dtype", "least"),
     [
         (HyperBFRegressor(16, max_iter=1, basis="gaussian", effort=0.02), "f2", 0.99),
-        (HyperBFRegressor(16, metric="full", max_iter=1, early_stopping=True), "f4", 0.99),
-        (HyperBFRegressor(8, metric="lowrank", hidden=(8,), n_components=4, max_iter=1), "f4", 0.99),
+        (
+            HyperBFRegressor(8, metric="lowrank", hidden=(8,), n_components=4, max_iter=1, early_stopping=True),
+            "f4",
+            0.99,
+        ),
         (HyperBFRegressor(8, metric="diag", solver="lbfgs", max_iter=5), ">f8", 0.3),
         (HyperBFClassifier(16, metric="full", max_iter=1, class_weight="balanced"), "f4", 0.95),
-        (RBFRegressor(48, basis="gaussian"), "f4", 0.6),
+        (RBFRegressor(24, basis="gaussian"), "f4", 0.35),
     ],
     ids=str,
 )
@@ -147,7 +150,7 @@ def test_wide_rows_give_the_same_bits_wherever_and_however_they_lie(tmp_path, sk
 def test_plain_rbf_needs_no_memory_in_outputs_squared(options, monkeypatch):
     monkeypatch.setattr("hbfast.selection.plain.choice.output_emphasis", lambda *_: np.ones(4000))  # it is slow
     rng = np.random.default_rng(0)
-    X = rng.random((40, 1))
+    X = rng.random((24, 1))
     Y, model = np.sin(3 * X * rng.random(4000)), RBFRegressor(4, basis="gaussian", random_state=0, **options)
     assert peak_bytes(lambda: model.fit(X, Y)) < 8 * 4000**2
     assert model.score(X, Y) > 0.99

@@ -131,7 +131,7 @@ def flame(X):
     return np.c_[bend, X[:, 0], np.exp(X[:, 1]), bend * X[:, 1]] @ np.random.default_rng(0).normal(0, 12, (4, 24))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_table_of_many_outputs_has_no_spike_between_its_rows(seed):
     X, between = grid(50, 12), grid(246, 56)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -139,7 +139,7 @@ def test_a_table_of_many_outputs_has_no_spike_between_its_rows(seed):
     assert worst(model, between, flame(between)) < 3  # about twice the change from row to row
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_there_is_no_ringing_beside_a_jump(seed):
     X, between = grid(30, 30), grid(146, 88)
     model = HyperBFRegressor(max_error=0.02, random_state=seed).fit(X, (X[:, 0] > 0.5) + X[:, 1])

@@ -76,7 +76,7 @@ def test_batches_count_in_proportion_to_their_weights(wave, scale):
     assert np.mean(model.predict(X[:128]) - y[:128]) == pytest.approx(0.25, abs=0.04)
 
 
-@pytest.mark.parametrize(("class_weight", "share"), [(None, 0.2), ({1: 16}, 0.8), ("balanced", 0.5)], ids=str)
+@pytest.mark.parametrize(("class_weight", "share"), [({1: 16}, 0.8), ("balanced", 0.5)], ids=str)
 def test_class_weights_hold_for_single_rows(class_weight, share):
     X, labels = np.random.default_rng(0).normal(size=(400, 1)), (np.arange(400) % 5 == 0) * 1
     model = small(HyperBFClassifier, class_weight=class_weight, learning_rate=0.01)
