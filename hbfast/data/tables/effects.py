@@ -19,6 +19,7 @@ MIN_EFFECT_LEVELS = 8  # with fewer, the network learns as much from their indic
 MAX_EFFECTS = 8  # for one column; more classes or outputs are projected to so many
 MAX_SHAPED = 200  # among more columns, curves cost more than the fit
 MAX_SLOPES, SLOPE_DEGREE, SLOPE_ITERATIONS = 3, 3, 12
+SLOPE_PRIOR_ROWS = 8  # by which slopes are shrunk while their function is sought
 SLOPE_PRICE = 3  # in deviance for each coefficient of a slope's function; on noise they gain up to 2
 
 
@@ -156,7 +157,7 @@ def _steepest(term: Term, features: np.ndarray, residuals: np.ndarray, weights: 
         term = term._replace(loadings=(loadings := loadings / (loadings.std() or 1.0)))
         # Each row is weighed against the others of its level, since its own noise would agree with any mix.
         others = term.sums(weighted)[term.codes, 0] - (weighted * loadings).sum(axis=1)
-        slopes = others / (term.masses(weights)[term.codes] + MIN_EFFECT_LEVELS)
+        slopes = others / (term.masses(weights)[term.codes] + SLOPE_PRIOR_ROWS)
         mix = features.T @ (slopes[:, None] * weighted).astype(np.float32)
     return term
 

@@ -127,7 +127,7 @@ class Projected(Value):
 @dataclass(frozen=True)
 class Gap(Value):
     kinds = (CATEGORY, NUMBER, TIME)
-    count: float = measured(0)  # in the training rows
+    count: int | None = measured(None)  # in the training rows; models of release 0.2.0 do not say
 
     def fitted(self, sample: Sample) -> Self:
         return replace(self, count=sample.n_gaps)
