@@ -48,7 +48,8 @@ def _of_unknown_cells(
 ) -> np.ndarray:
     """By multiple imputation. A new level is like any of the known ones. `spreads` are those of the inputs."""
     imputers = {each.column: each for each in encoder.imputers}
-    n_gaps = {each.column: np.inf if each.count is None else each.count for each in encoder.inputs if isinstance(each, Gap)}
+    flags = (each for each in encoder.inputs if isinstance(each, Gap))
+    n_gaps = {each.column: np.inf if each.count is None else each.count for each in flags}
     missing, usual, deviations = np.isnan(values), predict(inputs), np.zeros(1)
     places = [place for place in encoder.used if missing[:, place].any()]
     for shares in np.transpose([np.random.default_rng(place).permutation(SHARES) for place in places]):
