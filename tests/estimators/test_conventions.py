@@ -24,7 +24,7 @@ REPEATS = {
 
 
 @parametrize_with_checks(
-    [HyperBFRegressor(effort=0.05), HyperBFClassifier(effort=0.05), RBFRegressor(), RBFClassifier()],
+    [HyperBFRegressor(effort=0.05), HyperBFClassifier(effort=0.05), RBFRegressor(), RBFClassifier(12)],
     expected_failed_checks=lambda _: REPEATS,
 )
 def test_scikit_learns_checks(estimator, check, request):

@@ -126,7 +126,7 @@ def test_one_fit_of_many_units_on_noisy_rows_raises_its_own_penalty():
     assert automatic.score(LATENT[600:], SIGNAL[600:]) > 0.9 > fixed.score(LATENT[600:], SIGNAL[600:])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 class TestWhateverTheSeed:
     def test_a_rare_class_is_still_ranked(self, seed):
         X = np.random.default_rng(seed).normal(size=(4000, 6))

@@ -130,7 +130,7 @@ def classes_and_empty_parts():
     for part in (mine, slice(0, 1200 * (comm.rank == 1))):
         for model in (
             HyperBFClassifier(12, metric="full", max_iter=30, class_weight="balanced"),
-            RBFClassifier(20, basis="gaussian"),
+            RBFClassifier(20, basis="gaussian", width=1.0),
         ):
             assert fits(model, labels, 0.9, part).classes_.tolist() == ["highest", "low", "middle"]
         fits(HyperBFRegressor(12, max_iter=40, effort=0.1, basis="gaussian"), y, 0.9, part)

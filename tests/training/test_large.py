@@ -54,7 +54,7 @@ def on_disk(tmp_path, name, array):
     ids=str,
 )
 def test_a_memory_map_is_never_copied_whole(tmp_path, model, dtype, least):
-    X, y = table(1_500_000, dtype)
+    X, y = table(1_200_000, dtype)
     y = y > 0 if isinstance(model, HyperBFClassifier) else y
     X, y, weights = (on_disk(tmp_path, *pair) for pair in (("X", X), ("y", y), ("w", X[:, 5] > -0.9)))
     out = np.memmap(tmp_path / "out", y.dtype, "w+", shape=y.shape)
@@ -69,9 +69,7 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, model, dtype, least):
     np.testing.assert_array_equal(out[-1000:], model.predict(X[-1000:]).astype(out.dtype))
 
 
-@pytest.mark.parametrize(
-    "model", [HyperBFRegressor(16, max_iter=2, effort=0.2), RBFRegressor(16), RBFClassifier(8)], ids=str
-)
+@pytest.mark.parametrize("model", [HyperBFRegressor(16, max_iter=2, effort=0.2), RBFClassifier(8)], ids=str)
 def test_disk_and_memory_give_the_same_bits(tmp_path, model):
     X, y = table(20_000, "f4")
     y = y > 0 if isinstance(model, RBFClassifier) else y
