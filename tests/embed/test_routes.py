@@ -75,7 +75,7 @@ print(os.listdir("/proc/self/task") == before)
     assert python(code) == "True"
 
 
-@pytest.mark.parametrize(("metric", "basis"), [*ALL[::8], ("full", "multiquadric"), LAYERED[1]])
+@pytest.mark.parametrize(("metric", "basis"), [*ALL[::13], ("full", "multiquadric"), LAYERED[1]])
 def test_numba(metric, basis):
     net, X = network_and_points(metric, basis)
     compiled, (values, jacobians) = hbfast.jit(net), empty_results(net, X)

@@ -15,7 +15,7 @@ from hbfast.selection import candidates
 def small_windows(monkeypatch):
     monkeypatch.setattr("hbfast.data.passes.WINDOW_BYTES", 1 << 17)
     monkeypatch.setattr("hbfast.data.passes.WINDOW_RUNS", 16)
-    monkeypatch.setattr(inputs, "CHUNK_BYTES", 1 << 18)
+    monkeypatch.setattr(inputs, "CHUNK_BYTES", 1 << 19)
     monkeypatch.setattr("hbfast.data.dataset.SEARCH_ROWS", 2048)
     monkeypatch.setattr(tuning, "CALIBRATION_ROWS", 512)
 
