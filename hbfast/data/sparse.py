@@ -108,8 +108,10 @@ def _only(matrix: csr_array, columns: np.ndarray) -> csr_array:
 def _targets(batch: Batch, rows: Dataset) -> np.ndarray:
     """Centred, and of unit size."""
     width = rows.n_outputs
-    mix = np.eye(width)[:, int(rows.has_classes and width == 2) :] if width <= MAX_SCORES else None
-    mix = np.random.default_rng(0).normal(size=(width, MAX_SCORES)) if mix is None else mix
+    if width > MAX_SCORES:
+        mix = np.random.default_rng(0).normal(size=(width, MAX_SCORES))
+    else:
+        mix = np.eye(width)[:, int(rows.has_classes and width == 2) :]
     if rows.has_classes:
         table = mix[batch.Y[:, 0].astype(np.intp)]
     else:  # a wild target would be all the variance

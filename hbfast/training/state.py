@@ -72,6 +72,7 @@ class State:
         return replace(self, scaling=scaling, parameters=NO_PARAMETERS, loss_curve=[])
 
     def with_network(self, network: Network, plan: Plan) -> "State":
+        """A state that kept its own parameters, as it does where a trend was added to the network, needs none."""
         if len(self.parameters.bias):
             return replace(self, loss_curve=[])
         scaling, transform = self.scaling, network.input_transform

@@ -84,7 +84,9 @@ def calibrate(network: Network, loss: Loss, held_out: HeldOut, standard: ColumnM
 
 def _completed(rows: Batch, predictions: np.ndarray) -> Batch:
     """A missing target takes the error of the row with the next prediction, so that errors keep their sizes."""
-    Y, missing = rows.Y.copy(), np.isnan(rows.Y)
+    if not (missing := np.isnan(rows.Y)).any():
+        return rows
+    Y = rows.Y.copy()
     for output in np.flatnonzero(missing.any(axis=0)):
         own, lacks = predictions[:, output], missing[:, output]
         if lacks.all():

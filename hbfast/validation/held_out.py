@@ -44,9 +44,8 @@ class HeldOut(NamedTuple):
         turns = np.unique(fingerprints(rows.X), return_inverse=True)[1]
         if not turns.any():
             return None
-        means = np.array(
-            [with_medians(rows.Y)[turns != turn].mean(axis=0, dtype=np.float64) for turn in range(turns.max() + 1)]
-        )
+        Y = with_medians(rows.Y)
+        means = np.array([Y[turns != turn].mean(axis=0, dtype=np.float64) for turn in range(turns.max() + 1)])
         return cls(rows, means[turns], turns, rows.X, turns, trained=rows)
 
     def error(self, loss: Loss) -> float:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hbfast.data.additive import Term, curve
 from hbfast.data.tables.columns import CATEGORY, ZONED_DAYS, Column
 
 MAX_BINS = 256  # along a curve
@@ -35,6 +36,10 @@ class Bins(NamedTuple):
         """One for each level, or for each of some quantiles."""
         if column.kind == CATEGORY:
             return cls.between(np.arange(float(len(column.levels))))
+        return cls.along(values)
+
+    @classmethod
+    def along(cls, values: np.ndarray) -> "Bins":
         different = np.unique(values := values[~np.isnan(values)])
         if len(different) > MAX_BINS:
             different = np.unique(np.quantile(values, np.linspace(0, 1, MAX_BINS), method="lower"))
@@ -49,6 +54,11 @@ class Bins(NamedTuple):
             for period, (_, n_bins) in CYCLES.items()
             if len(days) and np.ptp(days) >= MIN_CYCLES * abs(period) and np.ptp(phases(days, period)) > 1e-6
         ]
+
+
+def curve_along(values: np.ndarray) -> Term:
+    bins = Bins.along(values)
+    return Term(bins(values), bins.size, curve)
 
 
 def phases(days: np.ndarray, period: float) -> np.ndarray:

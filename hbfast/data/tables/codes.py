@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from hbfast import tuning
-from hbfast.data.additive import Term, backfit, curve, shrunk
+from hbfast.data.additive import Term, backfit, shrunk
 from hbfast.data.dataset import Dataset
-from hbfast.data.tables.bins import Bins
+from hbfast.data.tables.bins import curve_along
 from hbfast.data.tables.columns import NUMBER, Column
 from hbfast.data.tables.effects import MAX_SHAPED, summarised_targets
 from hbfast.data.tables.inputs import Inputs, Value
@@ -31,7 +31,7 @@ def _ordered(columns: Sequence[Column], doubtful: list[int], rows: Dataset) -> l
     sample = rows.summary.without_negligible()
     values = [columns[place].amounts[sample.X[:, place].astype(np.intp)] for place in doubtful]
     values += [own for own, column in zip(sample.X.T, columns, strict=True) if column.kind == NUMBER][:MAX_SHAPED]
-    curves = [Term((bins := Bins.of(Column(""), own))(own), bins.size, curve) for own in values]
+    curves = list(map(curve_along, values))
     levels = [Term(sample.X[:, place].astype(np.intp), len(columns[place].levels), shrunk) for place in doubtful]
     fits = backfit(curves + levels, summarised_targets(sample, rows.n_outputs * rows.has_classes), sample.masses)
     pairs = zip(doubtful, fits, fits[len(curves) :], strict=False)

@@ -12,7 +12,7 @@ from hbfast import tuning
 from hbfast.data.additive import Fit, Term, backfit, cross_fit, curve, predictions, rank_polynomials, shrunk
 from hbfast.data.dataset import Batch
 from hbfast.data.scaling import with_medians
-from hbfast.data.tables.bins import Bins
+from hbfast.data.tables.bins import Bins, curve_along
 from hbfast.data.tables.columns import CATEGORY, NUMBER, TIME, Column
 
 MIN_EFFECT_LEVELS = 8  # with fewer, the network learns as much from their indicators
@@ -165,8 +165,7 @@ def _steepest(term: Term, features: np.ndarray, residuals: np.ndarray, weights: 
 def _log_sizes(targets: np.ndarray, by_fold: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of the residuals under each fold's predictions, beyond what the height of those explains."""
     sizes, heights = np.abs(targets - by_fold).mean(axis=2, keepdims=True), by_fold[..., 0].mean(axis=0)
-    logs, bins = np.log(sizes + sizes.mean() / 4 + 1e-9), Bins.of(Column(""), heights)
-    term = Term(bins(heights), bins.size, curve)
+    logs, term = np.log(sizes + sizes.mean() / 4 + 1e-9), curve_along(heights)
     return logs - backfit([term], logs.mean(axis=0), weights)[0].levels[term.codes]
 
 

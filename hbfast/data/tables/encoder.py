@@ -116,8 +116,8 @@ class Encoder:
 
     def __call__(self, values: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
         """Training rows come with their `folds`."""
-        filled, missing = values, np.isnan(values)
-        if self.imputers and missing.any():
+        filled = values
+        if self.imputers and (missing := np.isnan(values)).any():
             filled, has_gaps = values.astype(np.float64), missing.any(axis=0)
             for each in (each for each in self.imputers if has_gaps[each.column]):
                 filled[missing[:, each.column], each.column] = each(values[missing[:, each.column]])

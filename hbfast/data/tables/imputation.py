@@ -43,19 +43,17 @@ def fit_imputers(X: np.ndarray, columns: Sequence[Column]) -> Iterator[Imputer]:
         middles = (counts.cumsum() - counts / 2 + 0.5) / (counts.sum() + 1)
         scores[:, place] = np.r_[ndtri(middles), 0][codes[place]]
     categories = [place for place in used if columns[place].kind == CATEGORY]
-
-    def term(place: int) -> Term:
-        return Term(codes[place], bins[place].size, shrunk if place in categories else curve)
-
+    terms = {place: Term(codes[place], bins[place].size, shrunk if place in categories else curve) for place in used}
+    squares = scores**2
     for column in sorted(wanted, key=lambda place: -n_missing[place])[:MAX_IMPUTED]:
         targets, known = scores[:, [column]], 1.0 * ~missing[:, column]
         # A first look, in deviance, at what each other column says by itself.
-        evidence = (targets[:, 0] @ scores) ** 2 / (known @ scores**2).clip(min=1)
+        evidence = (targets[:, 0] @ scores) ** 2 / (known @ squares).clip(min=1)
         for place in categories:
-            evidence[place] = shrunk(term(place).masses(known), term(place).sums(targets)).evidence
+            evidence[place] = shrunk(terms[place].masses(known), terms[place].sums(targets)).evidence
         evidence[column] = 0
         best = [int(place) for place in np.argsort(-evidence)[:MAX_PREDICTORS] if evidence[place] > tuning.EVIDENCE]
-        fits = backfit(list(map(term, best)), targets, known)
+        fits = backfit([terms[place] for place in best], targets, known)
         mean = float(np.average(targets[:, 0], weights=known))
         errors = targets - mean - sum(fit.levels[codes[place]] for place, fit in zip(best, fits, strict=True))
         predictors = tuple((place, bins[place], fit.levels[:, 0]) for place, fit in zip(best, fits, strict=True))
